@@ -1,0 +1,1 @@
+"""Live anomaly detection for 5G and O-RAN KPIs."""

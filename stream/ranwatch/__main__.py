@@ -1,0 +1,3 @@
+from ranwatch.cli import main
+
+main()

@@ -1,0 +1,51 @@
+"""The command line. A command imports its work when it runs, so that `--help` is quick."""
+
+import logging
+import sys
+from importlib import import_module
+
+import typer
+
+from ranwatch.cli.options import with_settings
+from ranwatch.errors import RanwatchError
+from ranwatch.terminal import printable
+
+# Each is a function of that name, in a module of that name.
+COMMANDS = [
+    "demo",
+    "simulate",
+    "inspect",
+    "train",
+    "score",
+    "evaluate",
+    "run",
+    "replay",
+    "bridge",
+    "record",
+    "incidents",
+    "fetch",
+]
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="Live anomaly detection for 5G and O-RAN KPIs.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for name in COMMANDS:
+        if not __import__("importlib.util").util.find_spec(f"ranwatch.cli.{name}"):
+            continue
+        app.command(name)(with_settings(getattr(import_module(f"ranwatch.cli.{name}"), name)))
+    return app
+
+
+def main() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("ranwatch").setLevel(logging.INFO)
+    try:
+        build()(prog_name="ranwatch")
+    except (RanwatchError, OSError) as error:
+        sys.exit("\n".join(map(printable, f"ranwatch: {error}".split("\n"))))

@@ -1,0 +1,50 @@
+"""Turns groups of settings into flags and RANWATCH_* variables."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from typer import Argument, Option
+from typer.models import OptionInfo
+
+Captures = Annotated[
+    list[Path], Argument(metavar="CAPTURE...", help="Capture files, or folders of them.")
+]
+Model = Annotated[Path, Option(help="The folder of a model bundle.")]
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces each dataclass parameter of `command` with one option for each of its fields."""
+    groups: dict[str, Any] = {}
+    parameters = []
+    for parameter in inspect.signature(command).parameters.values():
+        if is_dataclass(group := parameter.annotation):
+            groups[parameter.name] = group
+            parameters += [_option(field, group.__doc__) for field in _fields(group)]
+        else:
+            parameters.append(_option(parameter, None))
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{f.name: values.pop(f.name) for f in _fields(group)})
+        command(**values)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _fields(group: Any) -> list[inspect.Parameter]:
+    return list(inspect.signature(group).parameters.values())
+
+
+def _option(parameter: inspect.Parameter, panel: str | None) -> inspect.Parameter:
+    for info in get_args(parameter.annotation):
+        if isinstance(info, OptionInfo):
+            info.envvar = info.envvar or f"RANWATCH_{parameter.name.upper()}"
+            info.rich_help_panel = panel
+    return parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)

@@ -1,0 +1,62 @@
+"""Runs a bundle's ONNX graphs on batches of windows."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import onnxruntime
+
+from ranwatch.engine.windows import Frames
+
+# Large enough to spread the cost of a call, and small enough to stay in the processor's cache.
+# It also bounds ONNX Runtime's memory, which grows with the largest batch that it has seen.
+_CHUNK = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Scores:
+    """The outputs of `scorer.onnx`, each (n,). The first four mean nothing until a window is full."""
+
+    cluster: np.ndarray  # int64; the rest are float32
+    cluster_confidence: np.ndarray
+    energy: np.ndarray
+    reconstruction_error: np.ndarray
+    ae_error: np.ndarray
+    score: np.ndarray  # finite, not negative, and 1 at the anomaly line
+
+
+_SCORES = [field.name for field in fields(Scores)]
+
+
+class Graph:
+    """One ONNX graph on one thread. It is loaded from bytes, so it has no folder to read from."""
+
+    def __init__(self, model: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+        options.log_severity_level = 4  # a failure raises; it need not be printed as well
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._inputs = [node.name for node in self._session.get_inputs()]
+
+    def run(self, outputs: list[str], inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        return self._session.run(outputs, {name: inputs[name] for name in self._inputs})
+
+
+class Scorer:
+    def __init__(self, scorer: bytes, explainer: bytes) -> None:
+        self._scorer = Graph(scorer)
+        self._explainer = Graph(explainer)
+
+    def score(self, frames: Frames) -> Scores:
+        if not len(frames):
+            return Scores(np.zeros(0, np.int64), *np.zeros((len(_SCORES) - 1, 0), np.float32))
+        chunks = [
+            self._scorer.run(_SCORES, frames.inputs(slice(start, start + _CHUNK)))
+            for start in range(0, len(frames), _CHUNK)
+        ]
+        return Scores(*map(np.concatenate, zip(*chunks, strict=True)))
+
+    def explain(self, frames: Frames, rows: np.ndarray) -> list[np.ndarray]:
+        """Each KPI's blame, and its observed and expected values (scaled): three (rows, KPIs)."""
+        return self._explainer.run(["blame", "observed", "expected"], frames.inputs(rows))

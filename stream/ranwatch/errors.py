@@ -1,0 +1,21 @@
+"""The errors that a user can mend. Each message names the place, the cause and the next step."""
+
+
+class RanwatchError(Exception):
+    """The root: the command line prints its message, with no traceback."""
+
+
+class CaptureError(RanwatchError):
+    """A capture cannot be read, or does not fit the model."""
+
+
+class BundleError(RanwatchError):
+    """A model bundle is missing, damaged or of an unknown format."""
+
+
+class TrainingError(RanwatchError):
+    """The data cannot give a sound model."""
+
+
+class BrokerError(RanwatchError):
+    """Kafka cannot be reached, or refuses what we need of it."""

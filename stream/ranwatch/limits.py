@@ -1,0 +1,8 @@
+"""Limits on input, each set well above real use. Past one, a record is refused with the cause."""
+
+MESSAGE_BYTES = 4 * 2**20
+KPIS = 512
+ID_LENGTH = 256  # characters in the name of a cell or a UE
+SERIES = 200_000  # live at once, in one partition or one capture
+CELLS = 10_000  # likewise
+LATEST_TS = 7_258_118_400_000  # the year 2200, in epoch milliseconds

@@ -1,0 +1,51 @@
+"""What a bundle says about itself: the contents of `manifest.json`."""
+
+from typing import Any
+
+import msgspec
+
+from ranwatch.engine.scaling import Scaling
+
+FORMAT_VERSION = 1
+
+
+class Columns(msgspec.Struct, frozen=True, kw_only=True):
+    """The columns that the training capture was read by, so that no later command need be told."""
+
+    time: str | None = None
+    cell: str | None = None
+    ue: str | None = None
+    period_ms: float | None = None  # set where the rows were timed by --period
+
+
+class Regime(msgspec.Struct, frozen=True, kw_only=True):
+    """One component of the mixture, for a person. Its position is the `cluster` of a result."""
+
+    description: str  # such as "high prbs, high buffer"
+    share: float  # of the training windows
+
+
+class Thresholds(msgspec.Struct, frozen=True, kw_only=True):
+    """The value that each signal passes in the share `false_alarms` of held-out records."""
+
+    false_alarms: float
+    energy: float
+    reconstruction_error: float
+    ae_error: float
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    id: str = ""  # `write_bundle` sets this and the checksums
+    kpis: list[str]
+    columns: Columns
+    period_ms: float
+    gap_ms: float  # a longer step forward starts a window afresh
+    window: int
+    scaling: Scaling
+    usual_range: list[tuple[float, float]]  # each KPI's 0.5% and 99.5% points in training
+    regimes: list[Regime]
+    mixture: dict[str, Any]  # weights, means and covariances, for readers: the graphs hold them too
+    thresholds: Thresholds
+    trained_on: dict[str, Any]
+    checksums: dict[str, str] = {}  # SHA-256 by file name
