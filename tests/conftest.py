@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-ROOT = Path(__file__).parent.parent
+from tests.servers.kafka import Kafka
+from tests.servers.process import ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -18,3 +19,10 @@ def captures():
         if Path(place, "tractor").is_dir():
             return Path(place)
     pytest.skip("the public captures are not at hand: run `ranwatch fetch all`")
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """One Apache Kafka for all tests: use topics and groups of your own, and leave it running."""
+    with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker

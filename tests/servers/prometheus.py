@@ -1,0 +1,69 @@
+"""Prometheus and Alertmanager."""
+
+import json
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
+
+from tests.servers.process import Server, free_port, program
+
+
+def get(url):
+    """The body at a local address, whatever proxy the environment names."""
+    with build_opener(ProxyHandler({})).open(url, timeout=30) as response:
+        return response.read().decode()
+
+
+def promtool():
+    return program("promtool", install="apt-get install prometheus")
+
+
+class Configured(Server):
+    """`config` is the contents of the server's YAML file, as a dict."""
+
+    def __init__(self, folder, config):
+        super().__init__(folder)
+        self.address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{self.address}"
+        file = self.folder / "config.yml"
+        file.write_text(json.dumps(config))
+        self.flags = [f"--config.file={file}", f"--web.listen-address={self.address}"]
+
+
+class Prometheus(Configured):
+    ready_line = "Server is ready to receive web requests"
+
+    @classmethod
+    def scraping(cls, folder, *targets):
+        """One that scrapes each HOST:PORT every second, as the job `ranwatch`."""
+        job = {"job_name": "ranwatch", "static_configs": [{"targets": targets}]}
+        return cls(folder, {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]})
+
+    def command(self):
+        prometheus = program("prometheus", install="apt-get install prometheus")
+        return [prometheus, *self.flags, "--storage.tsdb.path=data"]
+
+    def api(self, path, **parameters):
+        try:
+            return json.loads(get(f"{self.url}/api/v1/{path}?{urlencode(parameters)}"))["data"]
+        except HTTPError as error:
+            raise ValueError(f"Prometheus refused {parameters}: {error.read().decode()}") from None
+
+    def query(self, expression):
+        """[(labels, value)], now."""
+        result = self.api("query", query=expression)["result"]
+        return [(series["metric"], float(series["value"][1])) for series in result]
+
+    def total(self, expression):
+        """The sum over every series, or 0 where there is none."""
+        return sum(value for _, value in self.query(expression))
+
+
+class Alertmanager(Configured):
+    ready_line = "Listening on"
+
+    def command(self):
+        names = "prometheus-alertmanager", "alertmanager"
+        alertmanager = program(*names, install="apt-get install prometheus-alertmanager")
+        # With no flag, it would listen for its peers on every interface.
+        return [alertmanager, *self.flags, "--storage.path=data", "--cluster.listen-address="]
