@@ -1,1 +1,6 @@
-"""Fits, calibrates, exports and evaluates the models that a bundle holds."""
+"""Fits ranwatch's models with torch, exports them to ONNX, and compares them with baselines."""
+
+from ranwatch_training.pipeline import train
+from ranwatch_training.sampling import Source
+
+__all__ = ["Source", "train"]

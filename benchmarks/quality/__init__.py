@@ -1,0 +1,1 @@
+"""Every figure of docs/detection.md, and the demo bundle."""

@@ -1,0 +1,1 @@
+"""Our models beside the baselines of both papers."""

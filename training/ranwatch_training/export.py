@@ -1,0 +1,55 @@
+"""Turns the torch modules into a bundle's ONNX graphs, each with a free batch dimension."""
+
+import io
+import warnings
+from dataclasses import fields
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from ranwatch.engine.scorer import Scores
+from ranwatch_training.models.detector import Detector
+from ranwatch_training.models.explainer import Explainer
+from ranwatch_training.sampling import Sample
+
+
+@torch.no_grad()
+def export(detector: Detector, example: Sample) -> dict[str, bytes]:
+    """The graphs by file name. `example` gives the shapes."""
+    dagmm = detector.dagmm
+    window, filled, missing = example[torch.zeros(2, dtype=torch.long)].inputs
+    inputs = {"window": window, "filled": filled, "missing": missing}
+    record, z = window[:, -1], dagmm.embed(window, dagmm.encoder.fixed(window))
+    graphs = {
+        "encoder": _graph(dagmm.encoder, {"window": window}, ["code"]),
+        "decoder": _graph(dagmm.decoder, {"code": dagmm.encoder(window)}, ["rebuilt"]),
+        "estimator": _graph(dagmm.estimator, {"z": z}, ["membership"]),
+        "autoencoder": _graph(detector.autoencoder, {"record": record}, ["latent", "rebuilt"]),
+        "scorer": _graph(detector, inputs, [field.name for field in fields(Scores)]),
+        "explainer": _graph(Explainer(detector), inputs, ["blame", "observed", "expected"]),
+    }
+    if detector.classifier:
+        latent, rebuilt = detector.autoencoder(record)
+        parts = {"record": record, "latent": latent, "rebuilt": rebuilt}
+        graphs["classifier"] = _graph(detector.classifier, parts, ["log_odds"])
+    return {f"{name}.onnx": graph for name, graph in graphs.items()}
+
+
+def _graph(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> bytes:
+    file = io.BytesIO()
+    # The tracing exporter takes a fraction of a second where the newer one takes many. It warns
+    # of its age, and of each weight that it freezes, which is what we want of it.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=17,
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes={name: {0: "batch"} for name in [*inputs, *outputs]},
+        )
+    onnx.checker.check_model(file.getvalue())
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""Fits each module of `models` to a sample of windows."""

@@ -1,0 +1,1 @@
+"""The torch modules. Each becomes part of an ONNX graph as it stands."""

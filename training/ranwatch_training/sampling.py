@@ -1,0 +1,165 @@
+"""Draws bounded samples of a capture's windows, framed by the engine that will serve them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ranwatch.engine.scaling import Scaling
+from ranwatch.engine.tracker import Tracker
+from ranwatch.engine.windows import Frames
+from ranwatch.manifest import Columns
+from ranwatch.records import Records
+
+_MOST_VALUES = 2**25  # in one sample: 128 MiB of float32, however long the capture
+_MOST_LABELLED = 20_000  # of each class
+_BLOCKS = 40  # stretches of the capture; every fourth is held out
+
+
+class Source(Protocol):
+    """What training needs of a capture."""
+
+    @property
+    def kpis(self) -> list[str]: ...
+    @property
+    def columns(self) -> Columns: ...
+    @property
+    def period_ms(self) -> float: ...
+    @property
+    def records(self) -> int: ...
+    @property
+    def series(self) -> int: ...
+    @property
+    def sources(self) -> list[str]: ...
+    def batches(self, size: int = ...) -> Iterator[Records]: ...
+
+
+@dataclass(frozen=True)
+class Sample:
+    """n windows of W records of D KPIs, in the capture's order."""
+
+    window: Tensor  # (n, W, D) scaled; these three are the graphs' inputs
+    filled: Tensor  # (n,)
+    missing: Tensor  # (n, D)
+    label: Tensor  # (n,) of the newest record: 1, 0 or NaN
+    position: Tensor  # (n,) of the newest record in the capture
+
+    def __len__(self) -> int:
+        return len(self.filled)
+
+    def __getitem__(self, rows: slice | Tensor | np.ndarray) -> "Sample":
+        return Sample(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def inputs(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.window, self.filled, self.missing
+
+    @property
+    def full(self) -> Tensor:
+        return self.filled == self.window.shape[1]
+
+    def thinned(self, most: int) -> "Sample":
+        """At most `most` of the windows, spread evenly."""
+        return self if len(self) <= most else self[torch.arange(most) * len(self) // most]
+
+    @staticmethod
+    def join(parts: "list[Sample]") -> "Sample":
+        return Sample(*(torch.cat([getattr(p, f.name) for p in parts]) for f in fields(Sample)))
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How records become windows."""
+
+    window: int
+    gap_ms: float
+    scaling: Scaling
+
+    def frames(self, source: Source) -> Iterator[tuple[Frames, np.ndarray, np.ndarray]]:
+        """Each batch's accepted records: their frames, labels and positions in the capture."""
+        tracker = Tracker(self.window, self.gap_ms, self.scaling)
+        start = 0
+        for records in source.batches():
+            tracked = tracker.push(records)
+            yield tracked.frames, labels(records)[tracked.accepted], start + tracked.accepted
+            start += len(records)
+
+    def room(self) -> int:
+        """How many windows one sample may hold."""
+        return _MOST_VALUES // (self.window * len(self.scaling.median))
+
+
+class Lottery:
+    """Keeps a uniform draw of at most `most` of the windows offered, with no count known ahead."""
+
+    def __init__(self, most: int, random: np.random.Generator) -> None:
+        self._most, self._random = most, random
+        self._offered = 0
+        self._held: Sample | None = None
+
+    def offer(
+        self, frames: Frames, label: np.ndarray, position: np.ndarray, among: np.ndarray
+    ) -> None:
+        rows = np.flatnonzero(among)
+        count = self._offered + np.arange(len(rows))
+        self._offered += len(rows)
+        place = np.where(count < self._most, count, self._random.integers(count + 1))
+        rows, place = rows[place < self._most], place[place < self._most]
+        drawn = [*frames.inputs(rows).values(), label[rows].astype(np.float32), position[rows]]
+        if self._held is None:  # pages that are never written cost no memory
+            empty = [np.empty((self._most, *part.shape[1:]), part.dtype) for part in drawn]
+            self._held = Sample(*map(torch.from_numpy, empty))
+        for field, part in zip(fields(Sample), drawn, strict=True):
+            getattr(self._held, field.name).numpy()[place] = part
+
+    def close(self) -> Sample:
+        assert self._held is not None
+        held, self._held = self._held[: min(self._offered, self._most)], None
+        return held[held.position.argsort()]
+
+
+@dataclass(frozen=True)
+class Samples:
+    fit: Sample  # these two hold no record that is labelled as an anomaly
+    held_out: Sample
+    labelled: Sample
+    anomalous_share: float  # of the labelled records, before they were sampled
+
+
+def draw(source: Source, framing: Framing, most_fit: int, seed: int) -> Samples:
+    """Holds out whole stretches, since neighbouring windows share all but one of their records."""
+    random = np.random.default_rng(seed)
+    room = framing.room()
+    sizes = [min(most_fit, room), room, *[min(_MOST_LABELLED, room // 2)] * 2]
+    lotteries = [Lottery(size, random) for size in sizes]
+    counts = np.zeros(2)
+    for frames, label, position in framing.frames(source):
+        held = position * _BLOCKS // source.records % 4 == 2
+        groups = [~held & (label != 1), held & (label != 1), label == 0, label == 1]
+        counts += [groups[2].sum(), groups[3].sum()]
+        for lottery, group in zip(lotteries, groups, strict=True):
+            lottery.offer(frames, label, position, group)
+    fit, held_out, *classes = (lottery.close() for lottery in lotteries)
+    return Samples(fit, held_out, Sample.join(classes), counts[1] / max(counts.sum(), 1))
+
+
+def draw_rows(source: Source, seed: int) -> np.ndarray:
+    """(n, D) in the user's units, NaN where missing: records not labelled as anomalies."""
+    random = np.random.default_rng(seed)
+    share = min(200_000, _MOST_VALUES // 4 // len(source.kpis)) / source.records
+    rows = np.concatenate(
+        [
+            batch.values[
+                (random.random(len(batch)) < share) & ~batch.heartbeat & (labels(batch) != 1)
+            ]
+            for batch in source.batches()
+        ]
+    )
+    return np.where(np.abs(rows) <= np.finfo(np.float32).max, rows, np.nan)
+
+
+def labels(records: Records) -> np.ndarray:
+    return np.full(len(records), np.nan) if records.label is None else records.label
