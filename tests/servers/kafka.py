@@ -40,6 +40,12 @@ def jars():
     return folder
 
 
+def java():
+    """The start of a command line that runs one of Kafka's classes."""
+    runtime = program("java", install="apt-get install default-jre-headless")
+    return [runtime, *JVM, "-cp", f"{jars()}/*"]
+
+
 class Kafka(Server):
     """`protocol` is that of `address`, whose listener is named CLIENT. The node talks to itself
     in plaintext on other ports. `properties` add to the server's, or replace them, and are read
@@ -83,20 +89,18 @@ class Kafka(Server):
         } | (properties or {})
 
     def command(self):
-        java = program("java", install="apt-get install default-jre-headless")
-        java = [java, *JVM, "-cp", f"{jars()}/*"]
         file = self.folder / "server.properties"
         file.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         if not (self.folder / "data" / "meta.properties").exists():
             storage = ["format", "-t", "cmFud2F0Y2gtYnJva2VyMQ", "-c", file]
-            command = [*java, "kafka.tools.StorageTool", *storage, *self.storage_arguments]
+            command = [*java(), "kafka.tools.StorageTool", *storage, *self.storage_arguments]
             formatting = subprocess.run(command, capture_output=True, text=True)
             if formatting.returncode:
                 raise RuntimeError(
                     f"Kafka, which needs Java 17 or later, could not format its storage:\n"
                     f"{formatting.stdout}{formatting.stderr}"
                 )
-        return [*java, "kafka.Kafka", file]
+        return [*java(), "kafka.Kafka", file]
 
 
 def main(port=9092):

@@ -21,17 +21,21 @@ def promtool():
 class Configured(Server):
     """`config` is the contents of the server's YAML file, as a dict."""
 
-    def __init__(self, folder, config):
+    own_flags: tuple[str, ...]
+
+    def __init__(self, folder, config, port=None):
         super().__init__(folder)
-        self.address = f"127.0.0.1:{free_port()}"
+        self.address = f"127.0.0.1:{port or free_port()}"
         self.url = f"http://{self.address}"
         file = self.folder / "config.yml"
         file.write_text(json.dumps(config))
         self.flags = [f"--config.file={file}", f"--web.listen-address={self.address}"]
+        self.flags += self.own_flags
 
 
 class Prometheus(Configured):
     ready_line = "Server is ready to receive web requests"
+    own_flags = ("--storage.tsdb.path=data",)
 
     @classmethod
     def scraping(cls, folder, *targets):
@@ -40,8 +44,7 @@ class Prometheus(Configured):
         return cls(folder, {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]})
 
     def command(self):
-        prometheus = program("prometheus", install="apt-get install prometheus")
-        return [prometheus, *self.flags, "--storage.tsdb.path=data"]
+        return [program("prometheus", install="apt-get install prometheus"), *self.flags]
 
     def api(self, path, **parameters):
         try:
@@ -61,9 +64,9 @@ class Prometheus(Configured):
 
 class Alertmanager(Configured):
     ready_line = "Listening on"
+    # Without the second, it would listen for its peers on every interface.
+    own_flags = ("--storage.path=data", "--cluster.listen-address=")
 
     def command(self):
         names = "prometheus-alertmanager", "alertmanager"
-        alertmanager = program(*names, install="apt-get install prometheus-alertmanager")
-        # With no flag, it would listen for its peers on every interface.
-        return [alertmanager, *self.flags, "--storage.path=data", "--cluster.listen-address="]
+        return [program(*names, install="apt-get install prometheus-alertmanager"), *self.flags]
