@@ -16,6 +16,8 @@ class Columns(msgspec.Struct, frozen=True, kw_only=True):
     cell: str | None = None
     ue: str | None = None
     period_ms: float | None = None  # set where the rows were timed by --period
+    time_unit: str | None = None  # set where the time column counts from a start, in no stated unit
+    units: dict[str, str] = {}  # by KPI, where the capture stated one
 
 
 class Regime(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,10 +1,13 @@
 """Every group of settings. Flags, RANWATCH_* variables and the reference page follow from these."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
+
+from ranwatch.errors import RanwatchError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +60,72 @@ class CaptureSettings:
     """Reading captures"""
 
     time: Annotated[str | None, Option(help="The column of timestamps.")] = None
-    cell: Annotated[str | None, Option(help="The column that names the cell.")] = None
-    ue: Annotated[str | None, Option(help="The column that names the UE.")] = None
+    cell: Annotated[str | None, Option(help="The cell's column, several as A,B, or none.")] = None
+    ue: Annotated[str | None, Option(help="The UE's column, several as A,B, or none.")] = None
     kpis: Annotated[str | None, Option(help="The KPI columns, as A,B,C.")] = None
     period: Annotated[
         str | None, Option(help="The time between a series' rows, e.g. 250ms, in place of --time.")
     ] = None
+    time_unit: Annotated[
+        Literal["s", "ms", "us", "ns"] | None,
+        Option(help="The unit of a time that counts from the start of a run."),
+    ] = None
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 03/04/2026.")
+    ] = None
+    separate_files: Annotated[
+        bool, Option(help="Each file is a run or site of its own: its name goes in the cell's.")
+    ] = False
+    allow_misfit: Annotated[
+        bool, Option(help="Go on when the capture's KPIs, units or period are not the model's.")
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineSettings:
+    """The anomaly line"""
+
+    line: Annotated[
+        float, Option(min=0.001, help="Scores are divided by this: above 1, fewer are anomalous.")
+    ] = 1.0
+    cell_line: Annotated[
+        list[str] | None, Option(metavar="CELL=LINE", help="Another line for one cell. May repeat.")
+    ] = None
+
+    def by_cell(self) -> dict[str, float]:
+        lines = {}
+        for setting in self.cell_line or []:
+            match = re.fullmatch(r"(.+)=(\d*\.?\d+)", setting)
+            if not match or float(match[2]) < 0.001:
+                raise RanwatchError(
+                    f"--cell-line {setting}: give a cell and a number above zero, e.g. c1=1.5"
+                )
+            lines[match[1]] = float(match[2])
+        return lines
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerSettings:
+    """The worker"""
+
+    group: Annotated[str, Option(help="Workers of one group share the partitions.")] = "ranwatch"
+    publish: Annotated[
+        Literal["all", "changes"],
+        Option(help="'changes' publishes only anomalous results and changes of regime."),
+    ] = "all"
+    metrics_port: Annotated[
+        int, Option(min=0, max=65535, help="Serves /metrics, /healthz and /readyz. 0 takes any.")
+    ] = 9464
+    metrics_host: Annotated[str, Option(help="The address to serve them on.")] = "127.0.0.1"
+    worst_ues: Annotated[
+        int, Option(min=0, max=100, help="Export the ids and scores of each cell's worst N UEs.")
+    ] = 0
+    commit_seconds: Annotated[
+        float, Option(min=0.1, help="Time between checkpoints, and so the most that a crash repeats.")
+    ] = 5.0
+    session_seconds: Annotated[
+        float, Option(min=1, help="A worker unheard for this long loses its partitions.")
+    ] = 10.0
+    cell_timeout_seconds: Annotated[
+        float, Option(min=1, help="A cell that sends nothing for this long is dropped.")
+    ] = 60.0

@@ -1,0 +1,59 @@
+"""What each kind of file is read into, and the account of what was passed over on the way."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ranwatch.formats.layout import Layout
+
+Choose = Callable[[Sequence[str]], Layout]  # a reader asks which columns it need read, and how
+
+
+@dataclass(slots=True)
+class Block:
+    """n consecutive rows of a file."""
+
+    layout: Layout
+    columns: dict[str, np.ndarray]  # (n,) each: float64, or objects as the file has them
+    lines: np.ndarray  # (n,) where each row is in the file, from 1
+    decimal: str = "."
+    heartbeat: np.ndarray | None = None  # (n,) bool, where the format has heartbeats
+
+
+@dataclass(slots=True)
+class Source:
+    """One file, or one data frame."""
+
+    name: str
+    stem: str  # names the UE when no column does
+    format: str = ""
+    place: str = "line"  # what `Block.lines` counts
+    rows: int = 0
+    heartbeats: int = 0  # among the rows
+    skipped: dict[str, list[int]] = field(default_factory=dict)  # why → [rows, the first's line]
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, why: str, line: int, rows: int = 1) -> None:
+        self.skipped.setdefault(why, [0, int(line)])[0] += rows
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def remarks(self) -> list[str]:
+        skips = [
+            f"skipped {self.place} {line:,}{f' and {rows - 1:,} more' if rows > 1 else ''}: {why}"
+            for why, (rows, line) in self.skipped.items()
+        ]
+        return [f"{self.name}: {text}" for text in skips + self.notes]
+
+
+def objects(fields: Sequence[object]) -> np.ndarray:
+    return np.fromiter(fields, object, len(fields))
+
+
+def factorised(fields: Sequence[object]) -> tuple[list, np.ndarray]:
+    """The distinct fields in the order of their first rows, and each row's place among them."""
+    places = {field: place for place, field in enumerate(dict.fromkeys(fields))}
+    return list(places), np.fromiter(map(places.__getitem__, fields), np.intp, len(fields))

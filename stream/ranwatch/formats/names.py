@@ -1,0 +1,123 @@
+"""What a column's name says: its unit, its name as a KPI, and whether it can be a KPI at all."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+
+UNIT = (
+    r"%|percent|db[mi]?|dbfs|[kmg]?(?:bps|bits?|bytes?|i?b|hz)(?:/s)?|[mμun]?s|secs?|seconds|min"
+    r"|k?m(?:/[hs])?|m?w|°c?|deg|pkts|packets|prbs?|count"
+)
+_BRACKETED_UNIT = re.compile(rf"\s*[\[(]\s*(?:(?:unix|epoch) )?({UNIT})\s*[\])]", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_TIME_UNIT = "(?:[mun]?s|secs?|seconds|millis|milliseconds)?"
+
+# Each role's names, best first, as patterns over `key(name)`.
+TIME = (
+    f"ts|timestamp|datetime|(?:ts|timestamp|time)?(?:epoch|unix|utc)(?:time|timestamp)?{_TIME_UNIT}",
+    f"(?:ts|timestamp|time){_TIME_UNIT}",
+    r".*timestamp.*|(?:event|report|meas|measurement|sample|log|local|start|begin)time|createdat",
+    f"(?:t|elapsed|elapsedtime|timeelapsed|uptime|simtime|reltime|timesincestart){_TIME_UNIT}",
+    "date|seconds|millis",
+)
+UE = (
+    "(?:ue)?(?:imsi|supi)",
+    "imei|msisdn",
+    "(?:ue|user|device|subscriber|terminal)(?:id|name)?",
+    "(?:amf|ran|gnb|gnbcu|gnbdu|cu|du)ue(?:ngap|f1ap)?id",
+    "(?:ue)?c?rnti",
+    "ue(?:index|idx)",
+)
+PCI = "(?:serving|nr)?(?:pci|physcellid|physicalcellid)"
+SITE = "(?:site|gnb|gnodeb|enb|enodeb|e2node|bs|basestation|du)(?:id|name)?"
+CELL = (
+    "(?:serving|nr|global)?cell(?:id|identity|globalid)?|n?r?cgi|ecgi|nci|eci",
+    "cellname|sector(?:id)?",
+    PCI,
+    SITE,
+)
+
+_BY_WORD = {
+    "a label": "label labels anomaly anomalous abnormal fault regime attack malicious jammer "
+    "jamming jammed category class scenario truth outlier",
+    "an identity": "id identity uuid imsi supi imei msisdn tmsi guti rnti pci cgi nci earfcn arfcn "
+    "nrarfcn plmn mcc mnc tac lac tag host ip",
+    "a time": "timestamp datetime date epoch uptime elapsed sfn",
+    "a position": "lat latitude lon lng longitude altitude pos position gps",
+}
+_REASON_OF_WORD = {word: reason for reason, words in _BY_WORD.items() for word in words.split()}
+_BY_KEY = {
+    "a time": "|".join([*TIME, "slot|subframe|frame|tti|year|month|day|hour|minute|second"]),
+    "an identity": "|".join(
+        [*UE, *CELL, r"n\d|cc|node|band|name|cid|(?:beam|slice|cellhex)(?:id)?"]
+    ),
+    "a position": "[xyz]|long|alt",
+    "a label": "target",
+    "a row number": r"index|idx|row|rowid|no|seq|sequence|sample|step|unnamed\d+|indexlevel\d",
+    "a host statistic": r"proc[rv]mem(?:kb)?|sysmem|sys(?:tem)?load|threadcount|cpu\d+",
+}
+# A time that something took is a measurement; any other time only counts up.
+_DURATION_WORDS = {"trip", "rtt", "response", "delay", "latency", "setup", "wait", "air", "avg"}
+
+
+@lru_cache(maxsize=8192)
+def canonical(name: str) -> str:
+    """The name of a column as a KPI: `tx_brate downlink [Mbps]` → `tx_brate_downlink`."""
+    return re.sub(r"[\W_]+", "_", _without_unit(name).casefold()).strip("_")
+
+
+def key(name: str) -> str:
+    """What two spellings of one name share: `UE ID`, `ue-id` and `ueId` → `ueid`."""
+    return canonical(name).replace("_", "")
+
+
+def unit_of(name: str) -> str | None:
+    found = _BRACKETED_UNIT.search(unicodedata.normalize("NFKC", name))
+    return found[1] if found else None
+
+
+def _without_unit(name: str) -> str:
+    return _BRACKETED_UNIT.sub("", unicodedata.normalize("NFKC", name))
+
+
+@lru_cache(maxsize=8192)
+def never_a_kpi(name: str) -> str | None:
+    """Why a column of this name is not a KPI, if it is not."""
+    if not key(name):
+        return "no name"
+    for reason, pattern in _BY_KEY.items():
+        if re.fullmatch(pattern, key(name)):
+            return reason
+    # Both splits, so that a name in capitals is judged as far as can be like one in camel case.
+    words = [word.lower() for word in _WORD.findall(_without_unit(name))]
+    words += canonical(name).split("_")
+    for word in words:
+        if word in _REASON_OF_WORD:
+            return _REASON_OF_WORD[word]
+    if re.search("cellid|ueid$|nodeid", key(name)):
+        return "an identity"
+    if ("time" in words or "connectedtime" in words) and _DURATION_WORDS.isdisjoint(words):
+        return "a time"
+    return None
+
+
+def best(names: Iterable[str], ranks: Iterable[str]) -> list[str]:
+    """The names that match the first of `ranks` that any of them matches."""
+    for pattern in ranks:
+        if found := [name for name in names if re.fullmatch(pattern, key(name))]:
+            return found
+    return []
+
+
+def find(names: Iterable[str], wanted: str) -> str | None:
+    """The column that a user means by `wanted`: in any spelling, or by its first or last words."""
+    short = canonical(wanted)
+    for matches in (
+        lambda name: name == wanted,
+        lambda name: key(name) == key(wanted),
+        lambda name: canonical(name).startswith(f"{short}_") or canonical(name) == f"tag_{short}",
+    ):
+        if len(found := list(filter(matches, names))) == 1:
+            return found[0]
+    return None
