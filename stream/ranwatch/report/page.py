@@ -1,0 +1,131 @@
+"""Gathers what the page shows, batch by batch, and fills in the template."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ranwatch.bundle import Bundle
+from ranwatch.engine.pipeline import Outcome
+from ranwatch.events import Incident
+from ranwatch.records import Records
+from ranwatch.report import drawing
+from ranwatch.report.cases import Case, Cases
+from ranwatch.report.timeline import Timeline
+from ranwatch.terminal import printable
+
+_MOST_LANES = 12  # cells with a row of their own in the timeline
+_LOWEST_SCORE = 0.1  # on its axis, which is logarithmic
+
+
+class Report:
+    def __init__(self, bundle: Bundle, title: str) -> None:
+        self._manifest = manifest = bundle.manifest
+        self._title = title
+        self._timeline = Timeline(manifest.period_ms, len(manifest.regimes))
+        self._cases = Cases(bundle)
+        self._cells: set[str] = set()
+        self._span: list[int] = []  # the first and last timestamps
+        self._unscored = 0
+
+    def add(self, records: Records, outcome: Outcome) -> None:
+        self._cells.update(records.cell)
+        self._cases.add(records, outcome)
+        ts = records.ts[outcome.tracked.accepted]
+        self._unscored += len(records) - len(ts) - int(records.heartbeat.sum())
+        if len(ts):
+            self._timeline.add(ts, outcome.scores)
+            ends = [int(ts.min()), int(ts.max()), *self._span]
+            self._span = [min(ends), max(ends)]
+
+    def close(self, events: list[Incident]) -> None:
+        """Takes the events with which the engine ends what was open at the end of the capture."""
+        self._cases.note(events)
+
+    def write(self, path: Path) -> None:
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("ranwatch.report"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            # A name's control characters could hide or reverse the text around it.
+            finalize=lambda value: printable(value) if type(value) is str else value,
+        )
+        templates.filters |= {"clock": _clock, "lasting": _lasting, "figure": _figure}
+        cases = self._cases.shown()
+        children: dict[str | None, list[Case]] = {case.incident.id: [] for case in cases}
+        top: list[Case] = []
+        for case in cases:
+            children.get(case.incident.parent, top).append(case)
+        page = templates.get_template("report.html").render(
+            title=self._title,
+            manifest=self._manifest,
+            span=self._span,
+            cells=len(self._cells),
+            unscored=self._unscored,
+            timeline=self._timeline,
+            counted=self._cases,
+            shown=len(cases),
+            cases=top,
+            children=children,
+            gravest=sorted(top, key=lambda case: case.gravity)[-2:],
+            charts=drawing.charts,
+            plot=self._plot() if self._span else None,
+            lanes=self._lanes(top),
+        )
+        path.write_text(page, encoding="utf-8")
+
+    def _plot(self) -> dict[str, Any]:
+        timeline = self._timeline
+        edges = timeline.edges()
+        decades = max(2, int(np.ceil(np.log10(max(timeline.peak.max(), 1) / _LOWEST_SCORE))))
+
+        def height(score: Any) -> Any:
+            return np.log10(np.maximum(score, _LOWEST_SCORE) / _LOWEST_SCORE) / decades
+
+        stack = timeline.regimes.cumsum(axis=1) / timeline.records[:, None]
+        ticks = np.unique(edges[:, 0].searchsorted(np.arange(6) / 6).clip(max=len(edges) - 1))
+        marks = _LOWEST_SCORE * 10.0 ** np.arange(1, decades + 1, max(1, decades // 3))
+        return {
+            "peak": drawing.columns(edges, height(timeline.peak)),
+            "mean": drawing.columns(edges, height(timeline.mean)),
+            "marks": [(height(score), score) for score in marks],
+            "anomalies": drawing.columns(edges, timeline.anomalies / timeline.records),
+            "regimes": [drawing.columns(edges, heights) for heights in stack.T],
+            "shares": timeline.regimes.sum(axis=0) / max(timeline.regimes.sum(), 1),
+            "ticks": [
+                (edges[tick, 0], max(int(timeline.bins[tick]) * timeline.bin_ms, self._span[0]))
+                for tick in ticks
+            ],
+        }
+
+    def _lanes(self, cases: list[Case]) -> dict[str | None, list[tuple[Case, float, float]]]:
+        """Each case with its start and end across the page, by cell. None stands for the rest."""
+        busiest = Counter(case.incident.cell for case in cases).most_common(_MOST_LANES)
+        lanes: dict[str | None, list] = {cell: [] for cell in sorted(dict(busiest))}
+        for case in cases:
+            incident = case.incident
+            end = incident.ts if incident.event == "close" else self._span[1]
+            lane = lanes.setdefault(incident.cell if incident.cell in lanes else None, [])
+            lane.append((case, *self._timeline.place([incident.since, end])))
+        return lanes
+
+
+def _clock(ts: int) -> str:
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=int(ts))
+    return f"{moment:%Y-%m-%d %H:%M:%S}"
+
+
+def _lasting(ms: float) -> str:
+    for unit, size in ("days", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000):
+        if ms >= 2 * size:
+            return f"{_figure(round(ms / size, 1))} {unit}"
+    return f"{ms:,.0f} ms"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e10 else f"{value:.3g}"
