@@ -55,7 +55,7 @@ def _messages(pieces: Iterable[str]) -> Iterator[tuple[int, Any]]:
     for piece in pieces:
         for start in range(0, len(piece), _SLICE):
             text = piece[start : start + _SLICE]
-            lines, newline, rest = (splitter.rest + text).rpartition("\n")
+            lines, _, rest = (splitter.rest + text).rpartition("\n")
             try:  # one object a line is the usual, and msgspec reads that fastest
                 found = _DECODER.decode_lines(lines)
             except (ValueError, RecursionError):

@@ -63,6 +63,8 @@ class Capture:
             np.array(heartbeats),
         )
         self.cells = len(set(cells))
+        self.kpi_columns = {name: tally.column for name, tally in intake.tallies.items()}
+        self.label_column = next((it.label for it in intake.layouts if it.label), None)
 
     def _check_label(self, intake: Intake) -> None:
         if intake.label and not any(chosen.label for chosen in intake.layouts):

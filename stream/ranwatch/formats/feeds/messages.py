@@ -11,6 +11,7 @@ from ranwatch.formats.feeds.srsran import Row
 
 NATIVE = "native JSON"
 _BETWEEN = re.compile(r"[\s,\[\]]*+")  # what may part two objects, in a stream or in an array
+_JOINT = re.compile(r"\}(?=,? ?\{)")
 _DEEPEST = 4
 _DECODER = json.JSONDecoder()
 
@@ -18,12 +19,12 @@ _DECODER = json.JSONDecoder()
 def rows_of(message: Any) -> tuple[str, list[Row]]:
     """The name of the format, and a row for each report. A native row keeps its `kpis`.
 
-    Raises ValueError, with words for a person, if the message has a format's keys but not its shape.
+    Raises ValueError, in words for a person, if it has a format's keys but not its shape.
     """
     if not isinstance(message, dict):
         raise ValueError("not a JSON object")
     try:
-        if "kpis" in message or message.keys() == {"ts", "cell"}:
+        if is_native(message):
             name = NATIVE
             if not isinstance(message.get("kpis") or {}, dict):
                 raise TypeError
@@ -47,6 +48,11 @@ def rows_of(message: Any) -> tuple[str, list[Row]]:
     except (TypeError, KeyError, AttributeError, ValueError):
         raise ValueError(f"not laid out as {name} is") from None
     return "flat JSON", [_flattened(message, "", _DEEPEST)]
+
+
+def is_native(row: Row) -> bool:
+    """A record with `kpis`, or a heartbeat."""
+    return "kpis" in row or (len(row) == 2 and "ts" in row and "cell" in row)
 
 
 def _another_layer(message: Row) -> bool:
@@ -96,15 +102,28 @@ class Splitter:
             self.line += text.count("\n", at, start)
             try:
                 message, at = _DECODER.raw_decode(text, start)
-            except (ValueError, RecursionError):
-                # The next object starts a line, and is indented as far as this one.
-                indent = text[text.rfind("\n", 0, start) + 1 : start]
-                at = text.find(f"\n{indent if indent.isspace() else ''}{{", start)
-                if at < 0 and not last and len(text) - start <= limits.MESSAGE_BYTES:
-                    self.rest = (indent if indent.isspace() else "") + text[start:]
+            except (ValueError, RecursionError) as error:
+                before = text[max(0, start - 64) : start].rpartition("\n")[2]
+                indent = before if before.isspace() else ""
+                if not last and _cut_short(error) and len(text) - start <= limits.MESSAGE_BYTES:
+                    self.rest = indent + text[start:]
                     return
-                message, at = None, len(text) if at < 0 else at
+                yield self.line, None
+                # The next object starts a line as far in as this one did, or else follows at once.
+                found = re.compile(rf"\n(?={indent}\{{)").search(text, start)
+                found = found or _JOINT.search(text, start)
+                end = found.end() if found else len(text)
+                self.line += text.count("\n", start, end)
+                text, at = text[end:], 0  # an error costs the decoder a scan from the text's start
+                continue
             yield self.line, message
             self.line += text.count("\n", start, at)
         self.line += text.count("\n", at)
-        self.rest = re.sub(r"(?s).*[^ \t]", "", text[-200:])
+        self.rest = text[len(text.rstrip(" \t")) :][:64]
+
+
+def _cut_short(error: Exception) -> bool:
+    """Whether more text could mend it. A word such as `-Infinity` fails at its start."""
+    return isinstance(error, json.JSONDecodeError) and (
+        len(error.doc) - error.pos < 10 or error.msg.startswith("Unterminated string")
+    )

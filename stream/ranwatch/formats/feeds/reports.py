@@ -54,25 +54,25 @@ def read_reports(payload: bytes, columns: Columns | None = None) -> list[Report]
     try:
         found = _DECODER.decode(payload)
     except (ValueError, RecursionError):
-        rows = _rows_of_text(payload)
-    else:
-        rows = _rows_of_json(found if isinstance(found, list) else [found])
-    return reports_of(rows, columns)
+        return _reports_of_text(payload, columns)
+    return reports_of_json(found if isinstance(found, list) else [found], columns)
 
 
-def reports_of(rows: list[Row], columns: Columns | None = None) -> list[Report]:
-    roles = (columns.time, columns.cell, columns.ue) if columns else (None, None, None)
-    return [_native(row) if _is_native(row) else _flat(row, roles) for row in rows]
-
-
-def _rows_of_json(found: list[Any]) -> list[Row]:
+def reports_of_json(found: list[Any], columns: Columns | None = None) -> list[Report]:
+    """The same for messages that are already decoded."""
     try:
-        return [row for message in found for row in messages.rows_of(message)[1]]
+        rows = [row for message in found for row in messages.rows_of(message)[1]]
     except ValueError as error:
         raise Malformed("bad_shape", str(error)) from None
+    return _reports(rows, columns)
 
 
-def _rows_of_text(payload: bytes) -> list[Row]:
+def _reports(rows: list[Row], columns: Columns | None) -> list[Report]:
+    roles = (columns.time, columns.cell, columns.ue) if columns else (None, None, None)
+    return [_native(row) if messages.is_native(row) else _flat(row, roles) for row in rows]
+
+
+def _reports_of_text(payload: bytes, columns: Columns | None) -> list[Report]:
     """What strict JSON refuses: line protocol, bare NaN, or objects back to back."""
     try:
         text = payload.decode("utf-8-sig").strip()
@@ -86,17 +86,14 @@ def _rows_of_text(payload: bytes) -> list[Row]:
             found.append(message)
         if not found or text[0] + text[-1] not in ("{}", "[]"):
             raise Malformed("bad_syntax", "not valid JSON")
-        return _rows_of_json(found)
+        return reports_of_json(found, columns)
     try:
         if not text or (text[0] == "#" and "\n" not in text):
             raise ValueError
-        return [row for line in text.split("\n") for row in telegraf.from_line(line)]
+        rows = [row for line in text.split("\n") for row in telegraf.from_line(line)]
     except ValueError:
         raise Malformed("bad_syntax", "neither JSON nor Influx line protocol") from None
-
-
-def _is_native(row: Row) -> bool:
-    return "kpis" in row or (len(row) == 2 and "ts" in row and "cell" in row)
+    return _reports(rows, columns)
 
 
 def _native(row: Row) -> Report:

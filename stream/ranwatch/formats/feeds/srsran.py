@@ -18,22 +18,26 @@ OTHER_LAYERS = frozenset(
 
 
 def until_25_04(message: Row) -> list[Row]:
-    """One cell's `ue_list` of `ue_container`s. An empty list is a heartbeat."""
-    ts = message.get("timestamp")
-    rows = [older_ue({"timestamp": ts, **ue["ue_container"]}) for ue in message["ue_list"]]
-    return rows or [{"timestamp": ts, "pci": message.get("cell_metrics", {}).get("pci")}]
+    """One cell's `ue_list` of `ue_container`s. An empty list is a heartbeat, if it has a PCI."""
+    rows = [older_ue(_about(message, message) | ue["ue_container"]) for ue in message["ue_list"]]
+    return rows or _heartbeat(_about(message, message))
 
 
 def from_25_10(message: Row) -> list[Row]:
     """`cells`, each with a flat `ue_list`. A cell with none gives a heartbeat."""
     rows = []
     for cell in message["cells"]:
-        about = {
-            "timestamp": message.get("timestamp"),
-            "pci": cell.get("cell_metrics", {}).get("pci"),
-        }
-        rows += [newer_ue(about | ue) for ue in cell.get("ue_list", ())] or [about]
+        about = _about(message, cell)
+        rows += [newer_ue(about | ue) for ue in cell.get("ue_list") or ()] or _heartbeat(about)
     return rows
+
+
+def _about(message: Row, cell: Row) -> Row:
+    return {"timestamp": message.get("timestamp"), "pci": cell.get("cell_metrics", {}).get("pci")}
+
+
+def _heartbeat(about: Row) -> list[Row]:
+    return [] if about["pci"] is None else [about]
 
 
 def older_ue(row: Row) -> Row:
@@ -64,7 +68,7 @@ def is_ue_csv(columns: Collection[str]) -> bool:
 
 
 def csv_time_unit(columns: Collection[str]) -> str | None:
-    """The unit of `time`, if the columns are srsRAN 4G's. The eNB counts reports, by default 1 s."""
+    """The unit of `time`, if the columns are srsRAN 4G's. An eNB's counts reports of 1 s."""
     if is_ue_csv(columns):
         return "ms"
     return "s" if {"nof_ue", "dl_brate", "ul_brate"}.issubset(columns) else None

@@ -1,0 +1,1 @@
+"""A live srsRAN gNB into Kafka: its metrics come in by a link, and go out as native records."""

@@ -1,0 +1,59 @@
+"""The bridge's loop. It never waits for Kafka, since a gNB does not wait for it."""
+
+import logging
+import time
+from collections import Counter
+from threading import Event
+
+import msgspec
+
+from ranwatch.bridge.links import link
+from ranwatch.bridge.translator import Translator
+from ranwatch.kafka.sender import Sender
+from ranwatch.kafka.topics import ensure_topics
+from ranwatch.settings import KafkaSettings
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = (
+    40_000  # records held while Kafka is away: within the producer's queue at 1.5 kB each
+)
+_LOG_SECONDS = 60
+_FLUSH_SECONDS = 10
+
+
+def forward(source: str, site: str | None, kafka: KafkaSettings, stop: Event) -> str:
+    """Runs until `stop` is set, and gives the final account."""
+    dropped: Counter[str] = Counter()
+    sent: Counter[str] = Counter()
+    heard = link(source, stop, dropped)
+    ensure_topics(kafka, [kafka.topic])
+    sender, translator = Sender(kafka, patience_seconds=0), Translator(site, dropped)
+    encode = msgspec.json.Encoder().encode
+
+    def account() -> str:
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.items() if count)
+        return (
+            f"Sent {sent['records']:,} records and {sent['heartbeats']:,} heartbeats to "
+            f"{kafka.topic}; ignored {translator.ignored:,} other messages; "
+            f"dropped {causes or 'nothing'}"
+        )
+
+    logged = time.monotonic()
+    for message in heard:
+        reports = translator.reports(*message) if message else []
+        if reports and len(sender.producer) + len(reports) > MOST_WAITING:
+            if not dropped["records_kafka_away"]:
+                log.warning("Kafka is not taking records. New ones are dropped until it does.")
+            dropped["records_kafka_away"] += len(reports)
+            reports = []
+        sender.send(kafka.topic, [it.cell for it in reports], list(map(encode, reports)))
+        beats = sum(it.kpis is None for it in reports)
+        sent.update(records=len(reports) - beats, heartbeats=beats)
+        if time.monotonic() - logged > _LOG_SECONDS:
+            logged = time.monotonic()
+            log.info("%s", account())
+    translator.finish()
+    dropped["of_those_sent_unconfirmed"] = sender.producer.flush(_FLUSH_SECONDS)
+    sender.poll()
+    return account()

@@ -1,0 +1,36 @@
+"""`ranwatch record`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ranwatch.settings import KafkaSettings
+from ranwatch.terminal import printable
+
+
+def record(
+    out: Annotated[Path, Option(help="The capture to write: .jsonl or .jsonl.gz.")],
+    kafka: KafkaSettings,
+    last: Annotated[str | None, Option(help="Start this long ago, e.g. 2h.")] = None,
+    duration: Annotated[
+        str | None, Option(help="Go on for this long from now, e.g. 10min, or seconds.")
+    ] = None,
+    overwrite: Annotated[bool, Option(help="Replace --out if it exists.")] = False,
+    time: Annotated[str | None, Option(help="In flat messages, the key of the time.")] = None,
+    cell: Annotated[str | None, Option(help="Likewise, the cell's.")] = None,
+    ue: Annotated[str | None, Option(help="Likewise, the UE's.")] = None,
+) -> None:
+    """Save a topic as a capture to train on: all that it holds, or the stretch that you name."""
+    from ranwatch.cli.stopping import stop_on_signals
+    from ranwatch.formats.times import duration_ms
+    from ranwatch.kafka.record import check_target, save, stretch
+    from ranwatch.manifest import Columns
+
+    check_target(out, overwrite)
+    back, onward = (
+        duration_ms(f"{text}s" if text[-1].isdigit() else text, flag) if text else None
+        for text, flag in ((last, "--last"), (duration, "--duration"))
+    )
+    batches = stretch(kafka, back, onward, stop_on_signals())
+    print(printable(f"Wrote {out}: {save(batches, out, Columns(time=time, cell=cell, ue=ue))}"))
