@@ -15,7 +15,7 @@ from ranwatch_training.sampling import Sample
 
 
 @torch.no_grad()
-def export(detector: Detector, example: Sample) -> dict[str, bytes]:
+def export(detector: Detector, explainer: Explainer, example: Sample) -> dict[str, bytes]:
     """The graphs by file name. `example` gives the shapes."""
     dagmm = detector.dagmm
     window, filled, missing = example[torch.zeros(2, dtype=torch.long)].inputs
@@ -27,7 +27,7 @@ def export(detector: Detector, example: Sample) -> dict[str, bytes]:
         "estimator": _graph(dagmm.estimator, {"z": z}, ["membership"]),
         "autoencoder": _graph(detector.autoencoder, {"record": record}, ["latent", "rebuilt"]),
         "scorer": _graph(detector, inputs, [field.name for field in fields(Scores)]),
-        "explainer": _graph(Explainer(detector), inputs, ["blame", "observed", "expected"]),
+        "explainer": _graph(explainer, inputs, ["blame", "observed", "expected"]),
     }
     if detector.classifier:
         latent, rebuilt = detector.autoencoder(record)

@@ -16,15 +16,14 @@ from ranwatch.manifest import Manifest, Thresholds
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.export import export
 from ranwatch_training.fitting.descent import apply
-from ranwatch_training.fitting.detector import fit_detector
-from ranwatch_training.fitting.scaling import fit_scaling, usual_range
+from ranwatch_training.fitting.detector import fit_detector, fit_explainer
+from ranwatch_training.fitting.scaling import fit_scaling, usual_range, wild_beyond
 from ranwatch_training.models.detector import Detector
 from ranwatch_training.regimes import describe
 from ranwatch_training.sampling import Framing, Samples, Source, draw, draw_rows
 
 log = logging.getLogger("ranwatch.training")
 
-_MOST_FIT = 40_000  # windows; more gave no better models
 _FEWEST_RECORDS = 100
 _FEWEST_WINDOWS = 30
 
@@ -55,8 +54,9 @@ def train(source: Source, out: Path, settings: TrainingSettings) -> Manifest:
         prepared = prepare(source, settings)
         detector, thresholds = fit_detector(prepared.samples, settings)
         log.info("Exporting to ONNX")
+        fit = prepared.samples.fit
         manifest = _manifest(source, settings, prepared, detector, thresholds)
-        return write_bundle(out, manifest, export(detector, prepared.samples.fit))
+        return write_bundle(out, manifest, export(detector, fit_explainer(detector, fit), fit))
 
 
 def prepare(source: Source, settings: TrainingSettings) -> Prepared:
@@ -70,7 +70,7 @@ def prepare(source: Source, settings: TrainingSettings) -> Prepared:
             f"Give at least {_FEWEST_RECORDS}, and some thousands for a line that holds."
         )
     framing = Framing(settings.window, settings.gap_periods * source.period_ms, fit_scaling(rows))
-    samples = draw(source, framing, _MOST_FIT, settings.seed)
+    samples = draw(source, framing, wild_beyond(rows, framing.scaling), settings.seed)
     fit = samples.fit
     if (full := int(fit.full.sum())) < _FEWEST_WINDOWS or not len(samples.held_out):
         raise TrainingError(

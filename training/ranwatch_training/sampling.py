@@ -15,6 +15,7 @@ from ranwatch.manifest import Columns
 from ranwatch.records import Records
 
 _MOST_VALUES = 2**25  # in one sample: 128 MiB of float32, however long the capture
+_MOST_FIT = 40_000  # windows
 _MOST_LABELLED = 20_000  # of each class
 _BLOCKS = 40  # stretches of the capture; every fourth is held out
 
@@ -123,22 +124,24 @@ class Lottery:
 
 @dataclass(frozen=True)
 class Samples:
-    fit: Sample  # these two hold no record that is labelled as an anomaly
+    fit: Sample  # these two hold no wild value, and end in no record labelled as an anomaly
     held_out: Sample
     labelled: Sample
     anomalous_share: float  # of the labelled records, before they were sampled
 
 
-def draw(source: Source, framing: Framing, most_fit: int, seed: int) -> Samples:
+def draw(source: Source, framing: Framing, wild: np.ndarray, seed: int) -> Samples:
     """Holds out whole stretches, since neighbouring windows share all but one of their records."""
     random = np.random.default_rng(seed)
     room = framing.room()
-    sizes = [min(most_fit, room), room, *[min(_MOST_LABELLED, room // 2)] * 2]
+    sizes = [min(_MOST_FIT, room), room, *[min(_MOST_LABELLED, room // 2)] * 2]
     lotteries = [Lottery(size, random) for size in sizes]
     counts = np.zeros(2)
     for frames, label, position in framing.frames(source):
         held = position * _BLOCKS // source.records % 4 == 2
-        groups = [~held & (label != 1), held & (label != 1), label == 0, label == 1]
+        glitches = np.append(0, (np.abs(frames.tape) > wild).any(1).cumsum())
+        normal = (glitches[frames.start + frames.length] == glitches[frames.start]) & (label != 1)
+        groups = [normal & ~held, normal & held, label == 0, label == 1]
         counts += [groups[2].sum(), groups[3].sum()]
         for lottery, group in zip(lotteries, groups, strict=True):
             lottery.offer(frames, label, position, group)

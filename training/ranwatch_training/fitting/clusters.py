@@ -1,4 +1,4 @@
-"""Groups of points: k-means, the choice of K, and mixtures by expectation-maximisation."""
+"""Groups of points: k-means, the choice of K, and the silhouette."""
 
 import warnings
 
@@ -12,6 +12,8 @@ from torch.nn.functional import one_hot
 from ranwatch_training.models.mixture import Mixture
 
 SMALLEST_SHARE = 0.02  # a cluster with less of the windows does not count
+_MOST_GROUPS = 8
+_APART = 0.01  # two groups share less than this of the smaller one's points
 
 
 def k_means(points: Tensor, groups: int, tries: int = 4) -> Tensor:
@@ -30,17 +32,24 @@ def silhouette(points: Tensor, group: Tensor) -> float:
     return float(silhouette_score(points, group)) if 1 < len(group.unique()) < len(group) else 0.0
 
 
-def choose_groups(points: Tensor) -> Tensor:
-    """The finest k-means grouping whose silhouette is near the best one's."""
-    groupings = [k_means(points, groups) for groups in range(2, 9)]
-    sound = [g for g in groupings if g.bincount().min() >= SMALLEST_SHARE * len(g)] or groupings[:1]
-    scores = [silhouette(points, group) for group in sound]
-    return [g for g, score in zip(sound, scores, strict=True) if score >= 0.8 * max(scores)][-1]
+def natural_groups(points: Tensor) -> Tensor:
+    """Two groups or more, with gaps between them.
 
-
-def fit_mixture(points: Tensor, components: int, floor: float, rounds: int = 15) -> Mixture:
-    membership = one_hot(k_means(points, components, tries=1))
-    for _ in range(rounds):
-        mixture = Mixture.estimate(points, membership, floor)
-        membership = mixture.log_densities(points).softmax(1)
-    return mixture
+    A generous mixture is fitted, and components that share points are merged. Slices of one
+    continuum, such as near and far UEs, so end as one group, and true regimes stay apart.
+    """
+    membership = one_hot(k_means(points, _MOST_GROUPS)).float()
+    for _ in range(20):
+        membership = Mixture.estimate(points, membership, 0.03).log_densities(points).softmax(1)
+    shares = list(membership.T)
+    while len(shares) > 2:
+        stacked = torch.stack(shares)
+        mass = stacked.sum(1)
+        overlap = stacked @ stacked.T / torch.minimum(mass, mass[:, None]).clamp(min=1)
+        overlap[mass < SMALLEST_SHARE * len(points)] += 1
+        merged, kept = divmod(int(overlap.fill_diagonal_(0).argmax()), len(shares))
+        if overlap[merged, kept] < _APART:
+            break
+        shares[kept] = shares[kept] + shares[merged]
+        del shares[merged]
+    return torch.stack(shares).argmax(0).unique(return_inverse=True)[1]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ranwatch.training_settings import TrainingSettings
-from ranwatch_training.fitting.clusters import choose_groups, k_means
+from ranwatch_training.fitting.clusters import k_means, natural_groups
 from ranwatch_training.fitting.descent import apply, descend, steps_for
 from ranwatch_training.models.dagmm import ERROR_FEATURES, Dagmm, Decoder, Estimator
 from ranwatch_training.models.encoders import EchoState, Encoder
@@ -95,7 +95,8 @@ class DagmmTrainer:
 
     def _start_estimator(self) -> None:
         z, regimes = self.embedded(), self._settings.regimes
-        group = k_means(z, regimes) if regimes else choose_groups(z)
+        code = z[:, :-ERROR_FEATURES]
+        group = k_means(code, regimes) if regimes else natural_groups(code)
         estimator = Estimator(self._settings.latent, regimes or int(group.max()) + 1)
         logits = nn.Sequential(*list(estimator)[:-1])
         descend(

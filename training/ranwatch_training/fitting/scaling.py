@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ranwatch.engine.scaling import Scaling
+from ranwatch.engine.scaling import Scaler, Scaling
 
-_WIDTHS = 4.0 ** np.arange(1, -4, -1)  # in standard deviations, from nearly linear downwards
 _HEAVY = 6  # a kurtosis above this is a heavy tail; a Gaussian has 3
 _FARTHEST_USUAL = 5  # scaled: a rare but usual value must not look like an outlier
 
@@ -16,7 +15,7 @@ def fit_scaling(rows: np.ndarray) -> Scaling:
 
 
 def usual_range(rows: np.ndarray) -> list[tuple[float, float]]:
-    points = (np.quantile(_present(column), [0.005, 0.995]) for column in rows.T)
+    points = (np.quantile(_tamed(_present(column)), [0.005, 0.995]) for column in rows.T)
     return [(float(low), float(high)) for low, high in points]
 
 
@@ -26,17 +25,28 @@ def _present(column: np.ndarray) -> np.ndarray:
 
 
 def _fit(column: np.ndarray) -> tuple[float, float, float, float]:
-    values = np.sort(_present(column))
-    median = float(values[len(values) // 2])
-    wild = min(max(len(values) // 2000, 2), len(values) // 2)
-    deviations = values.clip(values[wild], values[-1 - wild]) - median
+    values = _tamed(_present(column))
+    median = float(np.quantile(values, 0.5, method="higher"))
+    deviations = values - median
     if deviations.std() <= 1e-6 * abs(median) + 1e-30:
         # Nothing says how much a constant may vary, so its own size stands in.
-        return median, max(abs(median), 1), 0, 1
-    for width in _WIDTHS * deviations.std():
-        bent = np.arcsinh(deviations / width)
-        centred = bent - bent.mean()
-        if np.mean(centred**4) < _HEAVY * bent.var() ** 2:
-            break
-    farthest = np.quantile(np.abs(centred), 0.999)
+        return median, 4 * max(abs(median), 1), 0, 1
+    width = 4 * deviations.std()  # nearly linear
+    if np.mean((values - values.mean()) ** 4) > _HEAVY * values.var() ** 2:
+        width = min(width, 2 * np.quantile(np.abs(deviations[deviations != 0]), 0.25))
+    bent = np.arcsinh(deviations / width)
+    farthest = np.quantile(np.abs(bent - bent.mean()), 0.999)
     return median, width, bent.mean(), max(bent.std(), farthest / _FARTHEST_USUAL)
+
+
+def _tamed(values: np.ndarray) -> np.ndarray:
+    """Sorted, with the few most extreme values pulled in to the next."""
+    values = np.sort(values)
+    few = min(max(len(values) // 2000, 2), len(values) // 2)
+    return values.clip(values[few], values[-1 - few])
+
+
+def wild_beyond(rows: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """(D,) scaled: a value past this is a glitch, which must shape neither a model nor its line."""
+    extremes = np.array([_tamed(_present(column))[[0, -1]] for column in rows.T]).T
+    return 2 * np.abs(Scaler(scaling).scale(extremes)).max(0) + 1

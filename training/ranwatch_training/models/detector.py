@@ -1,47 +1,90 @@
 """The fused scorer: both papers' models, the cheap signals, and the line."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ranwatch_training.models.autoencoder import Autoencoder, Classifier
 from ranwatch_training.models.dagmm import Dagmm
-from ranwatch_training.models.mixture import Mixture
+from ranwatch_training.models.signals import Gaussian, Liveliness, Vitals, movement, recent
+
+# Each signal's weight in the context of a record.
+CONTEXT = {"recent": 4, "liveliness": 8, "energy": 2, "reconstruction": 1, "autoencoder": 1}
+
+
+class Reading(NamedTuple):
+    membership: Tensor  # (B, K)
+    energy: Tensor  # (B,), like the next two
+    reconstruction_error: Tensor
+    ae_error: Tensor
+    oddness: Tensor  # (B,) of the newest record
+    context: Tensor  # (B, 5) in the order of CONTEXT, each linear in the deviation
+    vitals: Tensor  # (B, D)
+    log_odds: Tensor | None  # (B,) of the classifier
 
 
 class Detector(nn.Module):
+    """score = √(oddness of the record × oddness of its context) / line.
+
+    A product wants both: it is quiet on a noisy record in a calm window, and falls as soon as
+    a fault ends, though the window still holds it.
+    """
+
+    weights: Tensor  # (5,) CONTEXT, over each signal's usual size
+    lines: Tensor  # (W + 1,) by the number of records in the window
+
     def __init__(
-        self, dagmm: Dagmm, autoencoder: Autoencoder, rows: Mixture, means: Mixture
+        self,
+        dagmm: Dagmm,
+        autoencoder: Autoencoder,
+        records: Gaussian,
+        recents: Gaussian,
+        liveliness: Liveliness,
+        vitals: Vitals,
+        classifier: Classifier | None,
     ) -> None:
         super().__init__()
-        self.dagmm, self.autoencoder, self.rows, self.means = dagmm, autoencoder, rows, means
-        self.classifier: Classifier | None = None
-        self.unit = torch.ones(5)
-        self.line = torch.ones(1)
-        self.patience = torch.ones(1)
+        self.dagmm, self.autoencoder, self.classifier = dagmm, autoencoder, classifier
+        self.records, self.recents = records, recents
+        self.liveliness, self.vitals = liveliness, vitals
 
-    def signals(self, window: Tensor) -> tuple[Tensor, ...]:
+    def read(self, window: Tensor, filled: Tensor, missing: Tensor) -> Reading:
         membership, energy, error = self.dagmm(window)
         record = window[:, -1]
         latent, rebuilt = self.autoencoder(record)
-        ae_error = ((record - rebuilt) ** 2).mean(1)
-        signals = [
+        residual = record - rebuilt
+        ae_error = (residual * residual).mean(1)
+        changes, still = movement(window, filled)
+        context = [
+            self.recents(recent(window)),
+            self.liveliness(changes, filled),
             self.dagmm.mixture.distance(energy),
             error.sqrt(),
             ae_error.sqrt(),
-            self.rows.distance(self.rows(record)),
-            self.means.distance(self.means(window.mean(1))),
         ]
-        return torch.stack(signals, 1), membership, energy, error, ae_error, latent, rebuilt
+        return Reading(
+            membership,
+            energy,
+            error,
+            ae_error,
+            self.records(record),
+            torch.stack(context, 1),
+            self.vitals(record, still, missing),
+            self.classifier(record, latent, rebuilt) if self.classifier else None,
+        )
+
+    def combine(self, oddness: Tensor, context: Tensor) -> Tensor:
+        # A record at the very mean is no proof that its window is well, hence the 1.
+        return ((oddness + 1) * (context @ self.weights)).sqrt()
 
     def forward(self, window: Tensor, filled: Tensor, missing: Tensor) -> tuple[Tensor, ...]:
-        signals, membership, energy, error, ae_error, latent, rebuilt = self.signals(window)
-        confidence, cluster = membership.max(1)
-        score = ((signals / self.unit) ** 2).sum(1).sqrt() / self.line
-        if self.classifier:
-            score = nn.functional.softplus(
-                self.classifier(window[:, -1], latent, rebuilt)
-            ) / math.log(2)
-        score = torch.maximum(score, (missing / self.patience).amax(1))
-        return cluster, confidence, energy, error, ae_error, score
+        """The fields of `Scores`."""
+        reading = self.read(window, filled, missing)
+        if reading.log_odds is None:
+            score = self.combine(reading.oddness, reading.context) / self.lines[filled.long()]
+        else:
+            score = nn.functional.softplus(reading.log_odds) / math.log(2)
+        confidence, cluster = reading.membership.max(1)
+        return cluster, confidence, *reading[1:4], torch.maximum(score, reading.vitals.amax(1))

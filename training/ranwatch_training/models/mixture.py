@@ -37,9 +37,13 @@ class Mixture(nn.Module):
         )
         return cls(mass / len(z), means, covariances + floor * torch.eye(z.shape[1]))
 
+    def whitened(self, z: Tensor) -> Tensor:
+        """(n, K·d): z in each component's own standard deviations."""
+        return nn.functional.linear(z, self._whiten, self._shift)
+
     def log_densities(self, z: Tensor) -> Tensor:
         """(n, K): log φ_k N(z; μ_k, Σ_k)."""
-        white = nn.functional.linear(z, self._whiten, self._shift)
+        white = self.whitened(z)
         return self.log_peaks - 0.5 * (white * white).reshape(-1, self.components, self.size).sum(2)
 
     def forward(self, z: Tensor) -> Tensor:

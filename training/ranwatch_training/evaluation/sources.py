@@ -1,0 +1,49 @@
+"""Captures made for an experiment: records held in memory, and a stretch of another capture."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ranwatch.manifest import Columns
+from ranwatch.records import Records
+from ranwatch_training.sampling import Source
+
+
+@dataclass(frozen=True)
+class InMemory:
+    rows: Records  # each series in time order
+    kpis: list[str]
+    period_ms: float
+    sources: list[str] = field(default_factory=lambda: ["memory"])
+    columns: Columns = field(default_factory=Columns)
+
+    @property
+    def records(self) -> int:
+        return len(self.rows)
+
+    @property
+    def series(self) -> int:
+        return len(set(zip(self.rows.cell, self.rows.ue, strict=True)))
+
+    def batches(self, size: int = 16_384) -> Iterator[Records]:
+        return (self.rows[start : start + size] for start in range(0, self.records, size))
+
+    def where(self, keep: np.ndarray) -> "InMemory":
+        return replace(self, rows=self.rows[np.flatnonzero(keep)])
+
+
+class Unlabelled:
+    """The first `records` of a capture, with its labels withheld."""
+
+    def __init__(self, whole: Source, records: int | None = None) -> None:
+        self._whole, self.records = whole, records or whole.records
+        self.kpis, self.columns, self.period_ms = whole.kpis, whole.columns, whole.period_ms
+        self.series, self.sources = whole.series, whole.sources
+
+    def batches(self, size: int = 16_384) -> Iterator[Records]:
+        left = self.records
+        for batch in self._whole.batches(size):
+            yield replace(batch[:left], label=None)
+            if (left := left - len(batch)) <= 0:
+                return
