@@ -1,0 +1,66 @@
+import logging
+import os
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ranwatch.cli.options import Captures, Model
+from ranwatch.settings import CaptureSettings, LineSettings
+
+log = logging.getLogger(__name__)
+
+
+def score(
+    captures: Captures,
+    model: Model,
+    columns: CaptureSettings,
+    lines: LineSettings,
+    out: Annotated[Path | None, Option(help="Write results here, not to standard output.")] = None,
+    incidents: Annotated[Path | None, Option(help="Write incidents here, as JSON lines.")] = None,
+    report: Annotated[
+        Path | None, Option(help="Write an HTML page here, with a timeline and the incidents.")
+    ] = None,
+) -> None:
+    """Score a capture with the worker's engine, and write the results as JSON lines."""
+    from ranwatch.bundle import load_bundle
+    from ranwatch.engine.pipeline import Engine
+    from ranwatch.formats.capture import open_capture
+    from ranwatch.formats.refusals import refused
+    from ranwatch.formats.results import encoder, results
+    from ranwatch.report import Report
+
+    bundle = load_bundle(model)
+    engine = Engine(bundle.manifest, bundle.scorer, lines.line, lines.by_cell())
+    capture = open_capture(captures, columns, manifest=bundle.manifest)
+    names = [path.resolve().name for path in captures]
+    page = Report(bundle, f"{names[0]} and {len(names) - 1} more" if names[1:] else names[0])
+    scored = anomalies = events = 0
+    refusals: Counter[tuple[str, str]] = Counter()
+    with ExitStack() as files:
+        result_file = files.enter_context(out.open("wb")) if out else sys.stdout.buffer
+        incident_file = files.enter_context((incidents or Path(os.devnull)).open("wb"))
+        if report:
+            report.write_bytes(b"")  # a bad path is refused before the work, not after it
+        for records in capture.batches():
+            outcome = engine.process(records)
+            result_file.write(encoder.encode_lines(results(records, outcome, bundle.manifest.id)))
+            incident_file.write(encoder.encode_lines(outcome.incidents))
+            if report:
+                page.add(records, outcome)
+            scored += len(outcome.scores.score)
+            anomalies += int((outcome.scores.score >= 1).sum())
+            events += sum(event.event == "open" for event in outcome.incidents)
+            for rows, cause, detail in refused(outcome.tracked.fate):
+                refusals[cause, detail] += len(rows)
+        # The capture's end is a silence, as it would be to the worker.
+        incident_file.write(encoder.encode_lines(closing := engine.drop_cells()))
+    if report:
+        page.close(closing)
+        page.write(report)
+    for (cause, detail), count in refusals.items():
+        log.warning(f"{count:,} records were refused ({cause}). {detail}")
+    log.info(f"{scored:,} records scored: {anomalies:,} anomalous, {events:,} incidents.")
