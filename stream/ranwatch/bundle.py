@@ -88,6 +88,13 @@ def load_bundle(folder: str | Path) -> Bundle:
         raise BundleError(f"{folder}: its graphs do not load: {error}") from error
 
 
+def demo_bundle() -> Path:
+    """The folder of the bundle that was trained on the simulator: in the wheel, or the checkout."""
+    package = Path(__file__).parent
+    carried = package / "demo_bundle"
+    return carried if carried.exists() else package.parents[1] / "onnx_models" / "demo"
+
+
 def _identify(fields: dict[str, object]) -> str:
     """The id is a digest of the manifest, and through its checksums of the whole bundle."""
     return hashlib.sha256(msgspec.json.encode(fields | {"id": ""}, order="sorted")).hexdigest()[:8]

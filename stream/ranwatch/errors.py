@@ -19,3 +19,7 @@ class TrainingError(RanwatchError):
 
 class BrokerError(RanwatchError):
     """Kafka cannot be reached, or refuses what we need of it."""
+
+
+class Unreachable(BrokerError):
+    """Kafka does not answer. What was asked for may well be there."""

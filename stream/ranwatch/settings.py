@@ -121,7 +121,8 @@ class WorkerSettings:
         int, Option(min=0, max=100, help="Export the ids and scores of each cell's worst N UEs.")
     ] = 0
     commit_seconds: Annotated[
-        float, Option(min=0.1, help="Time between checkpoints, and so the most that a crash repeats.")
+        float,
+        Option(min=0.1, help="Time between checkpoints, and so the most that a crash repeats."),
     ] = 5.0
     session_seconds: Annotated[
         float, Option(min=1, help="A worker unheard for this long loses its partitions.")

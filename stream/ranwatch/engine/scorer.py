@@ -14,7 +14,7 @@ _CHUNK = 256
 
 @dataclass(frozen=True, slots=True)
 class Scores:
-    """The outputs of `scorer.onnx`, each (n,). The first four mean nothing until a window is full."""
+    """The outputs of `scorer.onnx`, each (n,). The first four need a full window."""
 
     cluster: np.ndarray  # int64; the rest are float32
     cluster_confidence: np.ndarray

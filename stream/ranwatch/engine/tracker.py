@@ -17,6 +17,7 @@ from ranwatch.records import Records, Series
 _STATE = np.dtype([(name, np.int64) for name in ("cell", "last_ts", "seen", "late")])
 _LONG_AGO = -(2**62)
 _SHORTEST_SILENCE_MS = 10_000
+_SHORTEST_ACTIVE_MS = 1_000
 
 
 class Fate(IntEnum):
@@ -50,6 +51,7 @@ class Tracker:
         self._window = window
         self._gap_ms = gap_ms
         self.silence_ms = int(max(_SHORTEST_SILENCE_MS, 3 * gap_ms))
+        self.active_ms = max(_SHORTEST_ACTIVE_MS, gap_ms)
         self.cells: Slots[str] = Slots()
         self.series: Slots[Series] = Slots()
         self.clocks = Clocks(self.silence_ms)
@@ -154,33 +156,48 @@ class Tracker:
         fates, steps = [], []
         for time, silent in zip(ts.tolist(), was_silent.tolist(), strict=True):
             steps.append(max(time - last_ts, 0))
-            # A repeat is no sign of a clock set back, and a restart on it would give two results
-            # the same cell, ue and ts.
-            if time == last_ts and not silent:
-                fates.append(Fate.REPEATED)
-            elif time < last_ts and not silent and late < self._window:
-                fates.append(Fate.LATE)
-                late += 1
-            else:
+            # A repeat never restarts the series: two results would share a cell, ue and ts.
+            if silent or time > last_ts or (time < last_ts and late >= self._window):
                 fates.append(Fate.ACCEPTED)
                 last_ts, late = time, 0
+            else:
+                fates.append(Fate.REPEATED if time == last_ts else Fate.LATE)
+                late += 1
         return fates, steps, last_ts, late
 
-    def idle_ms(self, slots: np.ndarray) -> np.ndarray:
+    def _idle_ms(self, slots: np.ndarray) -> np.ndarray:
         """How long each series has been silent, by its cell's event time."""
         state = self.state[slots]
         return self.clocks.state["elapsed"][state["cell"]] - state["seen"]
 
+    def active_series(self) -> np.ndarray:
+        """The slots of the series that have reported lately."""
+        slots = np.arange(len(self.series.names))  # a free slot has long been idle
+        return slots[self._idle_ms(slots) <= self.active_ms]
+
+    def active_ues(self, tracked: Tracked, row: int) -> int:
+        """How many UEs of a record's cell had reported lately when that record arrived."""
+        cell, since = tracked.cell[row], tracked.elapsed[row] - self.active_ms
+        of_cell = self.state["cell"][: len(tracked.seen_before)] == cell
+        so_far = slice(row + 1)
+        in_batch = (tracked.cell[so_far] == cell) & (tracked.elapsed[so_far] >= since)
+        slots = np.union1d(
+            np.flatnonzero(of_cell & (tracked.seen_before >= since)), tracked.slot[so_far][in_batch]
+        )
+        return sum(self.series.names[slot][1] is not None for slot in slots[slots != UNKNOWN])
+
     def sweep(self) -> None:
         """Drops the series that have fallen silent."""
         live = self.series.live()
-        self.series.release(live[self.idle_ms(live) > self.silence_ms].tolist())
+        self.series.release(live[self._idle_ms(live) > self.silence_ms].tolist())
         self._since_sweep = 0
 
     def drop_cells(self, names: list[str]) -> None:
         cells = [self.cells.by_name[name] for name in names]
         live = self.series.live()
-        self.series.release(live[np.isin(self.state["cell"][live], cells)].tolist())
+        dropped = np.isin(self.state["cell"], cells)
+        self.series.release(live[dropped[live]].tolist())
+        self.state["seen"][dropped] = _LONG_AGO
         self.cells.release(cells)
 
     def snapshot(self) -> dict[str, Any]:

@@ -1,0 +1,56 @@
+import logging
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ranwatch.settings import CaptureSettings
+
+log = logging.getLogger(__name__)
+
+_SIMULATED_SECONDS = 60
+
+
+def demo(
+    columns: CaptureSettings,
+    captures: Annotated[
+        list[Path] | None, Argument(metavar="[CAPTURE]...", help="In place of the simulator.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(help="A bundle. Without one, a capture is trained on first.")
+    ] = None,
+    duration: Annotated[
+        float | None, Option(min=1, help="Seconds. The default is 60, or a capture's length.")
+    ] = None,
+    speed: Annotated[float, Option(min=0.01, help="Times the records' own pace.")] = 1.0,
+    metrics_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
+) -> None:
+    """Watch the real worker on a built-in broker, with the simulator or a capture."""
+    from ranwatch.bundle import demo_bundle, read_manifest
+    from ranwatch.demo import run_demo
+    from ranwatch.formats.capture import Capture, open_capture
+    from ranwatch.simulator import Simulation, SimulationSettings
+    from ranwatch.training_extra import train
+
+    source: Capture | Simulation
+    with tempfile.TemporaryDirectory(prefix="ranwatch-") as scratch:
+        if captures:
+            manifest = read_manifest(model) if model else None
+            source, title = open_capture(captures, columns, manifest=manifest), captures[0].name
+            if model is None:
+                model = Path(scratch, "model")
+                train(source, model)
+        else:
+            seconds = max((duration or 0) * speed, _SIMULATED_SECONDS)
+            source, title = Simulation(SimulationSettings(seconds=int(seconds))), "the simulator"
+        log.info("Starting the broker and the worker. Ctrl-C ends the demo.")
+        run_demo(
+            source.batches(),
+            source.kpis,
+            model or demo_bundle(),
+            title=title,
+            seconds=duration,
+            speed=speed,
+            metrics_port=metrics_port,
+        )

@@ -1,0 +1,35 @@
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ranwatch.cli.options import Captures
+from ranwatch.settings import CaptureSettings, KafkaSettings
+
+log = logging.getLogger(__name__)
+
+
+def replay(
+    captures: Captures,
+    kafka: KafkaSettings,
+    columns: CaptureSettings,
+    model: Annotated[
+        Path | None, Option(help="Read the capture by the columns that this bundle remembers.")
+    ] = None,
+    speed: Annotated[float, Option(min=0, help="Times its own pace; 0 is flat out.")] = 1.0,
+    loop: Annotated[bool, Option(help="Go round for ever, with timestamps moving on.")] = False,
+) -> None:
+    """Send a capture to Kafka at its own pace."""
+    from ranwatch.bundle import read_manifest
+    from ranwatch.formats.capture import open_capture
+    from ranwatch.kafka.replay import laps, paced, send_records
+    from ranwatch.kafka.sender import Sender
+    from ranwatch.kafka.topics import ensure_topics
+
+    capture = open_capture(captures, columns, manifest=read_manifest(model) if model else None)
+    ensure_topics(kafka, [kafka.topic])
+    log.info("Sending %s records to %s.", f"{capture.records:,}", kafka.topic)
+    batches = laps(capture.batches, capture.period_ms) if loop else capture.batches()
+    sent = sum(send_records(Sender(kafka), kafka.topic, paced(batches, speed), capture.kpis))
+    log.info("Kafka has confirmed all %s messages.", f"{sent:,}")

@@ -1,0 +1,77 @@
+"""The messages that ranwatch publishes. The topics' JSON Schemas are generated from these types."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+EpochMs = Annotated[int, Meta(description="Epoch milliseconds, in the records' own time.")]
+Ue = Annotated[str | None, Meta(description="Null for a whole cell.")]
+ModelId = Annotated[str, Meta(description="The id of the bundle.")]
+
+
+class Result(Struct, gc=False):
+    """The scores of one record. The cluster, its confidence, the energy and the reconstruction
+    error describe the window, and are null while it fills."""
+
+    ts: EpochMs
+    cell: str
+    ue: Ue
+    model: ModelId
+    cluster: Annotated[int | None, Meta(description="The regime: see the bundle's manifest.")]
+    cluster_confidence: float | None
+    energy: Annotated[float | None, Meta(description="Negative log-likelihood in the mixture.")]
+    reconstruction_error: float | None
+    ae_error: Annotated[float, Meta(description="The autoencoder's error on this record alone.")]
+    score: Annotated[float, Meta(description="All detectors combined. Finite, and never capped.")]
+    anomaly: Annotated[bool, Meta(description="score >= 1")]
+
+
+class Blame(Struct, frozen=True):
+    """A KPI that is to blame, in the units of the input."""
+
+    name: str
+    observed: Annotated[float | None, Meta(description="Null when the KPI was not reported.")]
+    expected: float
+
+    def __str__(self) -> str:
+        observed = "missing" if self.observed is None else f"{self.observed:g}"
+        return f"{self.name} {observed}, expected {self.expected:g}"
+
+
+class Incident(Struct, frozen=True, kw_only=True):
+    """The opening or the closing of a run of anomalies."""
+
+    id: Annotated[str, Meta(description="The same in both events, and in any repeat of them.")]
+    event: Literal["open", "close"]
+    ts: Annotated[EpochMs, Meta(title="When the event was decided")]
+    since: Annotated[EpochMs, Meta(title="The first anomaly")]
+    cell: str
+    ue: Ue
+    severity: Annotated[
+        Literal["minor", "major", "critical"],
+        Meta(description="Critical for a cell; major for a UE whose score has reached 3."),
+    ]
+    score: Annotated[float, Meta(description="The highest so far.")]
+    ues: Annotated[int, Meta(description="The most UEs that have suffered at once.")]
+    kpis: Annotated[list[Blame], Meta(description="As at the opening, most to blame first.")]
+    parent: Annotated[str | None, Meta(description="The id of its cell's incident.")] = None
+    reason: Annotated[
+        Literal["recovered", "silent", "state_lost"] | None, Meta(description="Why it closed.")
+    ] = None
+    model: ModelId
+
+
+class DeadLetter(Struct, kw_only=True):
+    """A message that was refused, in whole or in part."""
+
+    cause: Annotated[str, Meta(description="A fixed word, as in ranwatch_dead_letters_total.")]
+    detail: Annotated[str, Meta(description="What was wrong, and the remedy.")]
+    records: Annotated[int, Meta(description="How many of its records were refused for this.")]
+    topic: str
+    partition: int
+    offset: int
+    size: Annotated[int, Meta(description="Bytes in the whole message.")]
+    key: str | None
+    value: Annotated[
+        str | None, Meta(description=r"Its first 64 KiB. A byte that is not UTF-8 reads \xNN.")
+    ]

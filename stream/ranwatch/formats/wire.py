@@ -1,0 +1,133 @@
+"""Kafka messages in to arrays. Native records take a fast path, and `feeds` reads all the rest."""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+from math import inf
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ranwatch import limits
+from ranwatch.formats import feeds
+from ranwatch.manifest import Columns
+from ranwatch.records import Records
+
+CAUSES = (*feeds.CAUSES, "tombstone", "wrong_kpis")
+_ABSENT = inf  # JSON cannot spell it, so it tells a KPI that is not named from one that is null
+_EPOCH_SECONDS = (1e9, 1e10)  # 2001 to 2286 in seconds, but January to April 1970 in milliseconds
+
+
+class Refusal(NamedTuple):
+    message: int  # its position in the batch
+    cause: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    records: Records
+    message: np.ndarray  # (records,) the position of the message that each came from
+    refusals: list[Refusal]
+    ignored: int  # well-formed messages that hold no report, such as a gNB's other metrics
+
+
+@cache
+def kpi_struct(kpis: tuple[str, ...]) -> type[msgspec.Struct]:
+    """A type with one field for each KPI, which is much cheaper to fill than a dict."""
+    names = {f"kpi{index}": name for index, name in enumerate(kpis)}
+    fields = [(field, float | None, _ABSENT) for field in names]
+    return msgspec.defstruct("Kpis", fields, rename=names, gc=False)  # type: ignore[arg-type]
+
+
+class Decoder:
+    def __init__(self, kpis: list[str], columns: Columns | None = None) -> None:
+        self._columns = columns
+        self._names = kpis
+        self._kpis = kpi_struct(tuple(kpis))
+        fields = [("ts", float), ("cell", str), ("kpis", self._kpis), ("ue", str | None, None)]
+        self._native = msgspec.defstruct("Native", fields, gc=False)  # type: ignore[arg-type]
+        self._decode = msgspec.json.Decoder(self._native).decode
+
+    def decode(self, payloads: list[Any]) -> Decoded:
+        """Accounts for every message. A payload is bytes, or None for a tombstone."""
+        natives, counts, heartbeats, refusals = self._parse(payloads)
+        message = np.repeat(np.arange(len(payloads)), counts)
+        ignored = int((counts == 0).sum()) - len(refusals)
+        ts = np.fromiter(map(attrgetter("ts"), natives), np.float64, len(natives))
+        rows = map(msgspec.structs.astuple, map(attrgetter("kpis"), natives))
+        values = np.fromiter(chain.from_iterable(rows), np.float64, len(ts) * len(self._names))
+        values = values.reshape(len(ts), len(self._names))
+        heartbeat = np.zeros(len(ts), bool)
+        heartbeat[heartbeats] = True
+
+        in_seconds = (ts >= _EPOCH_SECONDS[0]) & (ts < _EPOCH_SECONDS[1])
+        bad_time = in_seconds | ~((ts >= 0) & (ts < limits.LATEST_TS))
+        absent = values == _ABSENT
+        unfit = np.zeros(len(ts), bool)
+        if absent.any():
+            values[absent] = np.nan
+            unfit = (2 * absent.sum(axis=1) > len(self._names)) & ~heartbeat
+        refused = bad_time | unfit
+        for row in np.flatnonzero(refused).tolist():
+            why = _bad_time(ts[row], in_seconds[row]) if bad_time[row] else self._unfit(absent[row])
+            refusals.append(Refusal(int(message[row]), *why))
+            ts[row] = 0
+
+        cells, ues = list(map(attrgetter("cell"), natives)), list(map(attrgetter("ue"), natives))
+        records = Records(np.rint(ts).astype(np.int64), cells, ues, values, heartbeat)
+        if refused.any():
+            kept = np.flatnonzero(~refused)
+            records, message = records[kept], message[kept]
+        return Decoded(records, message, refusals, ignored)
+
+    def _parse(self, payloads: list[Any]) -> tuple[list[Any], np.ndarray, list[int], list[Refusal]]:
+        """The records, how many each message gave, which are heartbeats, and the refusals."""
+        natives: list[Any] = []
+        counts = np.ones(len(payloads), np.int64)
+        heartbeats: list[int] = []
+        refusals = []
+        fitting = payloads
+        if max(map(len, filter(None, payloads)), default=0) > limits.MESSAGE_BYTES:
+            fitting = [p if p and len(p) <= limits.MESSAGE_BYTES else None for p in payloads]
+        remaining = iter(fitting)
+        position = 0
+        while position < len(payloads):
+            before = len(natives)
+            try:
+                natives.extend(map(self._decode, remaining))  # keeps those before a failure
+                break
+            except (msgspec.DecodeError, TypeError, UnicodeError, RecursionError):
+                position += len(natives) - before
+            try:
+                reports = self._read(payloads[position])
+            except feeds.Malformed as error:
+                refusals.append(Refusal(position, error.cause, str(error)))
+                reports = []
+            for report in reports:
+                if report.ue is None and report.kpis is None:
+                    heartbeats.append(len(natives))
+                kpis = msgspec.convert(report.kpis or {}, self._kpis)
+                natives.append(self._native(report.ts, report.cell, kpis, report.ue))
+            counts[position] = len(reports)
+            position += 1
+        return natives, counts, heartbeats, refusals
+
+    def _unfit(self, absent: np.ndarray) -> tuple[str, str]:
+        lacking = [self._names[kpi] for kpi in np.flatnonzero(absent)[:10]]
+        return "wrong_kpis", (
+            f"The record lacks {absent.sum()} of the model's {len(absent)} KPIs, among them "
+            f"{', '.join(lacking)}. That is the wrong model or the wrong feed: train on this feed."
+        )
+
+    def _read(self, payload: bytes | None) -> list[feeds.Report]:
+        if payload is None:
+            raise feeds.Malformed("tombstone", "The message has no value.")
+        return feeds.read_reports(payload, self._columns)
+
+
+def _bad_time(ts: float, in_seconds: bool) -> tuple[str, str]:
+    fault = "looks like epoch seconds" if in_seconds else "is not between the years 1970 and 2200"
+    return "bad_timestamp", f"ts {ts:.15g} {fault}. Send epoch milliseconds."

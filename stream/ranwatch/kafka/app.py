@@ -1,0 +1,97 @@
+"""The Faust app, and its life as a process: start, serve, and stop in bounded time."""
+
+import asyncio
+import gc
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import faust
+
+from ranwatch.kafka.fetching import Fetching
+from ranwatch.kafka.transport import BatchApp, BatchSchema
+from ranwatch.kafka.worker import Worker
+from ranwatch.metrics.server import serving
+
+log = logging.getLogger(__name__)
+
+_STOP_SECONDS = 7
+
+
+async def _serve(worker: Worker, fetching: Fetching, stop: threading.Event) -> None:
+    """Runs the app until `stop` is set, and raises whatever made it fail."""
+    app = BatchApp("ranwatch", fetching)
+    failures: list[BaseException] = []
+
+    @app.agent(app.topic(worker.kafka.topic, schema=BatchSchema(), acks=False))
+    async def score(batches: faust.StreamT[Any]) -> None:
+        async for event in batches.noack().events():
+            try:
+                worker.process(event.value)
+            except Exception as error:  # Faust would restart the agent, and go on without the batch
+                failures.append(error)
+                return
+            app.consumer.ack(event.message)
+
+    await app.start()
+    while not (stop.is_set() or failures or app.crashed):
+        await asyncio.sleep(0.1)
+    if app.crash_reason:
+        failures.append(app.crash_reason)
+    await app.stop()
+    if failures:
+        raise failures[0]
+
+
+@contextmanager
+def running(worker: Worker) -> Iterator[threading.Event]:
+    """Runs the worker while the block lasts. The event is set by SIGTERM, Ctrl-C or a failure.
+
+    A flush or a commit can block for as long as the broker is away, so the worker has a thread of
+    its own, which is left behind if it has not finished in time.
+    """
+    for name in ("faust", "mode", "ranwatch.kafka.transport"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # a failure is raised, and said once
+    stop = threading.Event()
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            fetching = Fetching(worker)
+            sound = False
+            try:
+                asyncio.run(_serve(worker, fetching, stop))
+                sound = True
+            except Exception as error:
+                failures.append(error)
+                stop.set()
+            fetching.close(sound)
+        except Exception as error:
+            failures.append(error)
+        finally:
+            stop.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    thread = threading.Thread(target=work, name="worker", daemon=True)
+    with serving(worker.metrics, worker.health, worker.settings):
+        gc.freeze()  # what start-up made need never be searched for garbage
+        threading.Thread(target=worker.health.watch, args=[stop], daemon=True).start()
+        thread.start()
+        try:
+            yield stop
+        finally:
+            stop.set()
+            thread.join(_STOP_SECONDS)
+    if failures:
+        log.error("Stopping with no commit. The next worker resumes from the last one.")
+        raise failures[0]
+    if thread.is_alive():
+        log.warning(
+            "Stopped before Kafka confirmed a last commit. The next worker repeats the rest."
+        )
+    else:
+        log.info("Stopped.")

@@ -1,0 +1,128 @@
+"""How every client reaches the broker: one group of settings, for both client libraries."""
+
+import logging
+import os
+import ssl
+import time
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from ranwatch.errors import BrokerError, Unreachable
+from ranwatch.settings import KafkaSettings
+
+PASSWORD_VARIABLE = "RANWATCH_SASL_PASSWORD"  # never a flag: command lines are public
+_CONNECT_SECONDS = 5
+
+# librdkafka logs each failed attempt. We say once what is wrong, in our own words.
+_library_log = logging.getLogger("librdkafka")
+_library_log.setLevel(logging.CRITICAL)
+
+
+def client_config(settings: KafkaSettings) -> dict[str, Any]:
+    """The settings that all confluent-kafka clients share."""
+    config = {
+        "bootstrap.servers": settings.broker,
+        "client.id": "ranwatch",
+        "security.protocol": _protocol(settings),
+        "ssl.ca.location": _ca_file(settings),
+        "ssl.certificate.location": settings.tls_cert and str(settings.tls_cert),
+        "ssl.key.location": settings.tls_cert and str(settings.tls_key or settings.tls_cert),
+        "allow.auto.create.topics": False,  # the broker would not give them our retention
+        "enable.metrics.push": False,
+        "reconnect.backoff.max.ms": 1000,
+        "socket.keepalive.enable": True,
+        "socket.nagle.disable": True,
+        "topic.metadata.refresh.interval.ms": 10_000,  # how soon added partitions are seen
+        "logger": _library_log,
+        "log_level": 2,
+    }
+    if settings.sasl_user:
+        config["sasl.mechanism"] = settings.sasl_mechanism
+        config["sasl.username"] = settings.sasl_user
+        config["sasl.password"] = _password(settings)
+    return {name: value for name, value in config.items() if value is not None}
+
+
+def admin_config(settings: KafkaSettings) -> dict[str, Any]:
+    """The same for kafka-python."""
+    config = {
+        "bootstrap_servers": settings.broker.split(","),
+        "client_id": "ranwatch",
+        "security_protocol": _protocol(settings),
+        "ssl_context": _tls_context(settings) if _wants_tls(settings) else None,
+    }
+    if settings.sasl_user:
+        config["sasl_mechanism"] = settings.sasl_mechanism
+        config["sasl_plain_username"] = settings.sasl_user
+        config["sasl_plain_password"] = _password(settings)
+    return config
+
+
+def list_topics(settings: KafkaSettings) -> dict[str, int]:
+    """Each topic's number of partitions. Says within seconds why the broker cannot be had."""
+    if _wants_tls(settings):
+        _tls_context(settings)
+    errors: list[KafkaError] = []
+    try:
+        client = Producer(client_config(settings) | {"error_cb": errors.append})
+    except KafkaException as error:
+        raise BrokerError(f"Kafka's settings are wrong: {error.args[0].str()}") from error
+    deadline = time.monotonic() + _CONNECT_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            topics = client.list_topics(timeout=1).topics
+            return {name: len(topic.partitions) for name, topic in topics.items()}
+        except KafkaException:
+            client.poll(0)
+        for failure in errors:
+            if failure.code() == KafkaError._AUTHENTICATION:
+                raise BrokerError(
+                    f"Kafka at {settings.broker} refused the login: {failure.str()}\n"
+                    "Check --sasl-user, its password and --sasl-mechanism."
+                )
+    causes = [e.str() for e in errors if e.code() != KafkaError._ALL_BROKERS_DOWN] or ["no answer"]
+    raise Unreachable(
+        f"Cannot reach Kafka at {settings.broker}: {causes[0]}\n"
+        "Check --broker, and whether the broker expects --tls, --tls-ca, --tls-cert or --sasl-user."
+    )
+
+
+def _wants_tls(settings: KafkaSettings) -> bool:
+    return bool(settings.tls or settings.tls_ca or settings.tls_cert or settings.tls_key)
+
+
+def _protocol(settings: KafkaSettings) -> str:
+    return ("SASL_" if settings.sasl_user else "") + (
+        "SSL" if _wants_tls(settings) else "PLAINTEXT"
+    )
+
+
+def _ca_file(settings: KafkaSettings) -> str | None:
+    return str(settings.tls_ca) if settings.tls_ca else ssl.get_default_verify_paths().cafile
+
+
+def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+    if settings.tls_key and not settings.tls_cert:
+        raise BrokerError("--tls-key needs its certificate: give --tls-cert too.")
+    place = f"--tls-ca {settings.tls_ca}"
+    try:
+        context = ssl.create_default_context(cafile=settings.tls_ca)
+        if settings.tls_cert:
+            place = f"--tls-cert {settings.tls_cert} with --tls-key {settings.tls_key}"
+            context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        raise BrokerError(f"{place}: {error}. Give readable, unencrypted PEM files.") from error
+    return context
+
+
+def _password(settings: KafkaSettings) -> str:
+    if settings.sasl_password_file:
+        password = settings.sasl_password_file.read_text("utf-8").rstrip("\r\n")
+    else:
+        password = os.environ.get(PASSWORD_VARIABLE, "")
+    if not password:
+        raise BrokerError(
+            f"--sasl-user needs a password: set {PASSWORD_VARIABLE}, or give --sasl-password-file."
+        )
+    return password

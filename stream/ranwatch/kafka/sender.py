@@ -1,0 +1,86 @@
+"""A producer that knows whether the broker has confirmed all that it was given."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import repeat
+from operator import length_hint
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from ranwatch import limits
+from ranwatch.errors import BrokerError
+from ranwatch.kafka.connection import client_config
+from ranwatch.settings import KafkaSettings
+
+PRODUCER_CONFIG = {
+    "enable.idempotence": True,
+    "partitioner": "murmur2_random",  # as Java's and kafka-python's: a cell keeps to one partition
+    "compression.type": "lz4",
+    "linger.ms": 1,
+    "batch.size": 900_000,  # under a broker's default limit, even where nothing compresses
+    "message.max.bytes": 2 * limits.MESSAGE_BYTES,
+    "queue.buffering.max.kbytes": 65_536,
+}
+
+
+class Sender:
+    """After one failed delivery every later call raises, so that nothing is committed past it."""
+
+    def __init__(
+        self, settings: KafkaSettings, patience_seconds: int = 60, report_success: bool = False
+    ) -> None:
+        """A message not confirmed in `patience_seconds` has failed; with 0 it waits for ever."""
+        self._failure: str | None = None
+        self.producer = Producer(
+            client_config(settings)
+            | PRODUCER_CONFIG
+            | {
+                "message.timeout.ms": patience_seconds * 1000,
+                "on_delivery": self.note_delivery,
+                "delivery.report.only.error": not report_success,
+            }
+        )
+
+    def send(self, topic: str, keys: Iterable[Any], values: Sequence[Any], **options: Any) -> None:
+        """Queues messages, and waits while the queue is full. `options` apply to each."""
+        produce = self.producer.produce
+        if options:
+            produce = partial(produce, **options)
+        keys = keys if isinstance(keys, list) else list(keys)
+        while values:
+            remaining = iter(values)
+            try:
+                deque(map(produce, repeat(topic), remaining, keys), 0)  # the loop runs in C
+                break
+            except BufferError:
+                refused = len(values) - length_hint(remaining) - 1
+                keys, values = keys[refused:], values[refused:]
+                self.poll(0.05)
+            except KafkaException as error:
+                self._fail(topic, error.args[0])
+                break
+        self.poll()
+
+    def poll(self, seconds: float = 0) -> None:
+        """Takes in the broker's answers so far."""
+        self.producer.poll(seconds)
+        if self._failure:
+            raise BrokerError(self._failure)
+
+    def flush(self) -> None:
+        """Returns once the broker has confirmed everything."""
+        while self.producer.flush(0.2):  # in short waits, so that Ctrl-C is heard
+            self.poll()
+        self.poll()
+
+    def note_delivery(self, error: KafkaError | None, message: Message) -> None:
+        if error:
+            self._fail(message.topic(), error)
+
+    def _fail(self, topic: str | None, error: KafkaError) -> None:
+        self._failure = self._failure or (
+            f"Kafka did not take a message for topic {topic}: {error.str()}. "
+            "Check that the broker is up, and the topic's limits and permissions."
+        )
