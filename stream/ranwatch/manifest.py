@@ -17,6 +17,8 @@ class Columns(msgspec.Struct, frozen=True, kw_only=True):
     ue: str | None = None
     period_ms: float | None = None  # set where the rows were timed by --period
     time_unit: str | None = None  # set where the time column counts from a start, in no stated unit
+    date_order: str | None = None
+    odd_kpis: list[str] = []  # those that --kpis took although their names are not those of KPIs
     units: dict[str, str] = {}  # by KPI, where the capture stated one
 
 

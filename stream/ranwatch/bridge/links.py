@@ -116,7 +116,7 @@ def _websocket(url: str, host: str, stop: Event) -> Iterator[Heard]:
         except (OSError, WebSocketException) as error:
             if said != (said := str(error)):
                 log.warning(
-                    "No metrics from the gNB at %s: %r. Trying again; is remote_control.enabled set?",
+                    "No metrics from the gNB at %s: %r. Retrying; is remote_control.enabled set?",
                     *(host, said[:200]),
                 )
             yield None

@@ -11,7 +11,9 @@ from ranwatch.settings import CaptureSettings
 
 DEFAULT_CELL = "default"
 DECLARED = "kpis."  # marks a column that its format declares a KPI; the rest is its exact name
+NOT_ASKED_FOR = "not asked for"
 _NO_COLUMN = "none"
+_SRSRAN_4G_UE = {"cc", "earfcn"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,7 @@ class Layout:
     label: str | None
     kpis: dict[str, str]  # column → KPI name; whether it holds numbers is not yet known
     left_out: dict[str, str]  # column → why
+    one_ue: bool  # the rows are those of one UE, which no column names
 
 
 def choose(
@@ -31,40 +34,48 @@ def choose(
     settings: CaptureSettings,
     remembered: Columns,
     *,
-    wanted: Sequence[str] | None = None,
+    model_kpis: Sequence[str] | None = None,
     label: str | None = None,
 ) -> Layout:
     """A flag outranks what the bundle remembers, which outranks the names.
 
-    `wanted` KPIs are taken under those names, whatever they look like, and no others are.
+    `model_kpis` are taken under those names, whatever they look like, and no others are.
     """
     plain = [column for column in columns if not column.startswith(DECLARED)]
     time = [] if settings.period else _role("time", plain, settings.time, remembered.time)
     cell = _role("cell", plain, settings.cell, remembered.cell)
     ue = _role("ue", plain, settings.ue, remembered.ue)
-    label = label and names.find(plain, label)
+    label = label and names.find(plain, label, typed=True)
+    one_ue = not ue and (not cell or _SRSRAN_4G_UE.issubset(plain))
+    if one_ue and cell:
+        ue = ["cc"]  # it has a row for each carrier
     taken = {*time, *cell, *ue, label}
     free = [column for column in columns if column not in taken]
     native = len(plain) < len(columns)
 
     kpis: dict[str, str] = {}
     left_out: dict[str, str] = {}
-    if wanted is not None:
+    wanted = model_kpis or asked_for(settings)
+    if wanted:
         by_name = {column.removeprefix(DECLARED): column for column in free}
         for name in wanted:
-            if found := names.find(by_name, name):
-                kpis.setdefault(by_name[found], name)
-        left_out = {c: names.never_a_kpi(c) or "not asked for" for c in free if c not in kpis}
+            if found := names.find(by_name, name, typed=not model_kpis):
+                kpis.setdefault(by_name[found], name if model_kpis else kpi_name(by_name[found]))
+        left_out = {c: names.never_a_kpi(c) or NOT_ASKED_FOR for c in free if c not in kpis}
     else:
         for column in free:
-            if column.startswith(DECLARED):
+            if column.startswith(DECLARED) or kpi_name(column) in remembered.odd_kpis:
                 kpis[column] = kpi_name(column)
             elif reason := names.never_a_kpi(column) or (native and 'outside "kpis"'):
                 left_out[column] = reason
             else:
                 kpis[column] = kpi_name(column)
-        _tell_twins_apart(kpis)
-    return Layout(time, cell, ue, label, kpis, left_out)
+    _tell_twins_apart(kpis)
+    return Layout(time, cell, ue, label, kpis, left_out, one_ue)
+
+
+def asked_for(settings: CaptureSettings) -> list[str]:
+    return [name.strip() for name in (settings.kpis or "").split(",") if name.strip()]
 
 
 def kpi_name(column: str) -> str:
@@ -88,10 +99,10 @@ def _role(role: str, columns: list[str], flag: str | None, remembered: str | Non
     if _NO_COLUMN in (flag, flag or remembered):
         return []
     if flag:
-        if found := _named(columns, flag):
+        if found := _named(columns, flag, typed=True):
             return found
         raise CaptureError(f'--{role} "{flag}" is not one of its columns: {quoted(columns)}.')
-    if remembered and (found := _named(columns, remembered)):
+    if remembered and (found := _named(columns, remembered, typed=False)):
         return found
     found = names.best(columns, {"time": names.TIME, "cell": names.CELL, "ue": names.UE}[role])
     if len(found) > 1:
@@ -107,9 +118,9 @@ def _role(role: str, columns: list[str], flag: str | None, remembered: str | Non
     return found
 
 
-def _named(columns: list[str], wanted: str) -> list[str]:
+def _named(columns: list[str], wanted: str, typed: bool) -> list[str]:
     parts = [wanted] if wanted in columns else wanted.split(",")
-    found = [column for part in parts if (column := names.find(columns, part))]
+    found = [column for part in parts if (column := names.find(columns, part, typed=typed))]
     return found if len(found) == len(parts) else []
 
 

@@ -110,14 +110,17 @@ def best(names: Iterable[str], ranks: Iterable[str]) -> list[str]:
     return []
 
 
-def find(names: Iterable[str], wanted: str) -> str | None:
-    """The column that a user means by `wanted`: in any spelling, or by its first or last words."""
+def find(names: Iterable[str], wanted: str, *, typed: bool = False) -> str | None:
+    """The one name that is a spelling of `wanted`. What a user `typed` may be its first words."""
     short = canonical(wanted)
-    for matches in (
+    tests = [
         lambda name: name == wanted,
+        lambda name: canonical(name) == short and unit_of(name) == unit_of(wanted),
         lambda name: key(name) == key(wanted),
-        lambda name: canonical(name).startswith(f"{short}_") or canonical(name) == f"tag_{short}",
-    ):
-        if len(found := list(filter(matches, names))) == 1:
+        lambda name: canonical(name) == f"tag_{short}",
+        lambda name: typed and canonical(name).startswith(f"{short}_"),
+    ]
+    for test in tests:
+        if len(found := list(filter(test, names))) == 1:
             return found[0]
     return None

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from ranwatch.errors import CaptureError
 
 MS_PER = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "min": 6e4, "h": 3.6e6, "d": 8.64e7}
-EARLIEST_EPOCH_MS = 6e11  # 1989: a smaller time counts from the start of a run
+EARLIEST_EPOCH_MS = 9e11  # 1998: a smaller time counts from the start of a run
 
 
 def epoch_unit(value: float) -> str | None:
-    """The unit in which `value` is a date between 1989 and 2200, if there is one."""
+    """The unit in which `value` is a date between 1998 and 2200, if there is one."""
     for unit in ("ms", "s", "ns", "us"):
         if EARLIEST_EPOCH_MS <= value * MS_PER[unit] < 7.25e12:
             return unit

@@ -15,8 +15,9 @@ _NUMBER = re.compile(
     rf"([-+(]?) ?(\d[\d.,' ]{{0,40}}?|[.,]\d+)(e[-+]?\d+)?([-)]?) ?({names.UNIT})?", re.IGNORECASE
 )
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+") for mark in ".,"}
-_WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_WHOLE = re.compile(r"([1-9]\d{0,2}(?:[,\s]\d{3})+|-?\d+)(?:[.,]0+)?")
 _NORMAL = {"normal", "benign", "no", "n", "ok", "good", "none", "clean", "off", "healthy"}
+TOLERANCE = 1e-4  # srsRAN writes -99.9 from a 32-bit float
 _ANDROID_UNAVAILABLE = 2**31 - 1  # what drive-test apps log for a value that the modem withheld
 
 
@@ -65,16 +66,13 @@ def unmeasured(kpi: str) -> tuple[float, ...]:
     return ()
 
 
-TOLERANCE = 1e-4  # srsRAN writes -99.9 from a 32-bit float
-
-
 def identity(field: Any) -> str | None:
-    """An id as stable text: 17921, 17921.0 and " 17921" are one UE. None if there is none."""
+    """An id as stable text: 17921, 17921.0 and " 17,921" are one UE. None if there is none."""
     if field is None or field != field:
         return None
-    text = unicodedata.normalize("NFC", str(field).strip())
+    text = unicodedata.normalize("NFC", str(field).strip().strip("\0"))
     if whole := _WHOLE.fullmatch(text):
-        return whole[1]
+        return re.sub(r"[^-\d]", "", whole[1])
     return None if text in MISSING or text == "nan" else text
 
 

@@ -9,6 +9,14 @@ from ranwatch.formats.layout import Layout
 
 Choose = Callable[[Sequence[str]], Layout]  # a reader asks which columns it need read, and how
 
+# Why a line that was never a record is skipped. Any other cause counts against the file.
+HARMLESS = TITLE, COMMENT, HEADER, OTHER_MESSAGE = (
+    "above the header",
+    "a comment",
+    "the header again",
+    "no UE or cell report in it",
+)
+
 
 @dataclass(slots=True)
 class Block:
@@ -22,6 +30,13 @@ class Block:
 
 
 @dataclass(slots=True)
+class Skipped:
+    why: str
+    line: int  # the first's
+    rows: int = 0
+
+
+@dataclass(slots=True)
 class Source:
     """One file, or one data frame."""
 
@@ -31,11 +46,14 @@ class Source:
     place: str = "line"  # what `Block.lines` counts
     rows: int = 0
     heartbeats: int = 0  # among the rows
-    skipped: dict[str, list[int]] = field(default_factory=dict)  # why → [rows, the first's line]
+    skipped: dict[str, Skipped] = field(default_factory=dict)  # by cause
     notes: list[str] = field(default_factory=list)
 
-    def skip(self, why: str, line: int, rows: int = 1) -> None:
-        self.skipped.setdefault(why, [0, int(line)])[0] += rows
+    def skip(self, why: str, line: int, rows: int = 1, example: object = None) -> None:
+        if why not in self.skipped:
+            shown = f', e.g. "{str(example)[:40]}"' if example else ""
+            self.skipped[why] = Skipped(why + shown, int(line))
+        self.skipped[why].rows += rows
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -43,8 +61,10 @@ class Source:
 
     def remarks(self) -> list[str]:
         skips = [
-            f"skipped {self.place} {line:,}{f' and {rows - 1:,} more' if rows > 1 else ''}: {why}"
-            for why, (rows, line) in self.skipped.items()
+            f"skipped {self.place} {it.line:,}"
+            + f" and {it.rows - 1:,} more" * (it.rows > 1)
+            + f": {it.why}"
+            for it in self.skipped.values()
         ]
         return [f"{self.name}: {text}" for text in skips + self.notes]
 

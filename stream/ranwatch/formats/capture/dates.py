@@ -16,8 +16,8 @@ _DAYS = {
         for day in ("%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%d/%b/%Y", "%b %d %Y")
         for month in ("%b", "%B")
     ],
-    "day first": ["%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y"],
-    "month first": ["%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y"],
+    "dmy": ["%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y"],
+    "mdy": ["%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y"],
 }
 _CLOCK = re.compile(
     r"(?:^|[ T_:-])(?P<h>\d\d?)(?P<mark>[:.\-_]?)(?P<m>\d\d)(?:(?P=mark)(?P<s>\d\d)"
@@ -37,7 +37,7 @@ class Dates:
     """Learns a file's spelling from its first dates, and holds the file to it."""
 
     def __init__(self, order: str | None) -> None:
-        self._order = order  # "day first" or "month first", where the user said
+        self._order = order  # "dmy" or "mdy", where the user said
         self._database = database.connect()
         self._query: str | None = None
         self.time_of_day = False
@@ -70,8 +70,8 @@ class Dates:
         fits = {order: it for order, it in readings.items() if np.isfinite(it[1]).sum() == most}
         if not re.match(r"\d{4}", example) and len(fits) > 1:
             fits.pop("year first", None)
-        if most and "day first" in fits and "month first" in fits:
-            (_, by_day), (_, by_month) = fits["day first"], fits["month first"]
+        if most and "dmy" in fits and "mdy" in fits:
+            (_, by_day), (_, by_month) = fits["dmy"], fits["mdy"]
             if not np.array_equal(by_day, by_month, equal_nan=True):
                 raise CaptureError(
                     f'its dates, such as "{example}", could have the day or the month first.\n'

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ranwatch import limits
 from ranwatch.errors import CaptureError
 from ranwatch.formats import names, values
 from ranwatch.formats.capture import database
-from ranwatch.formats.capture.blocks import Block, Choose, Source, objects
+from ranwatch.formats.capture.blocks import COMMENT, HEADER, TITLE, Block, Choose, Source, objects
 
 _SAMPLE_LINES = 200
 WORTH_DUCKDB = 2**20  # characters
@@ -41,7 +42,7 @@ def read(pieces: Iterable[str], source: Source, choose: Choose) -> Iterator[Bloc
     *above, _, first = first.split("\n", shape.header_line)
     for line, text in enumerate(above, 1):
         if text.strip(f" {shape.separator}"):
-            source.skip("above the header", line)
+            source.skip(TITLE, line)
     reader = _Reader(shape, source, choose)
     line = shape.header_line + 1
     for text in chain([first], stretches):
@@ -71,18 +72,18 @@ def whole_lines(pieces: Iterable[str]) -> Iterator[str]:
         yield rest + "\n"
 
 
-def _rows(lines: Iterable[str], separator: str) -> "csv._reader":
+def _rows(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _shape(text: str) -> Shape:
     """The header is the row with the most names, under the separator that gives the most."""
     lines = text[: 2**20].split("\n")[:_SAMPLE_LINES]
-    found = []
+    found: list[tuple] = []
     for separator in ",;\t| ":
         if separator == " " and found:
             break
-        rows = [next(_rows([line[: csv.field_size_limit()]], separator), []) for line in lines]
+        rows: list[list[str]] = [next(_rows([line[: 2**17]], separator), []) for line in lines]
         numeric = [sum(map(_is_figure, row[:_MOST_COLUMNS])) for row in rows]
         widths = [len(row) for row, count in zip(rows, numeric, strict=True) if count]
         width = statistics.mode(widths) if widths else max(map(len, rows))
@@ -121,43 +122,51 @@ class _Reader:
             self._places[f"{name} #{at + 1}" if name in self._places else name] = at
         self._needed = named[-1][1] + 1
         self._layout = layout = choose(list(self._places))
-        unnamed = [at + 1 for at in range(self._needed) if not names.key(shape.header[at])]
+        unnamed = [at + 1 for at, name in enumerate(shape.header) if not names.key(name)]
         layout.left_out.update({f"column {place}": "no name" for place in unnamed})
         self._texts = {*layout.cell, *layout.ue}
         used = {*self._texts, *layout.time, *layout.kpis, layout.label}
         self._places = {name: at for name, at in self._places.items() if name in used}
-        self._database = None
+        self._database: Any = None
 
     def carefully(self, text: str, first_line: int) -> Block:
         rows, lines = [], []
         reader = _rows(io.StringIO(text), self._shape.separator)
-        opening = self._shape.header[self._needed - 1]
         needed, widest = self._needed, len(self._shape.header)
+        headings = set(filter(None, self._shape.header))
+        done = 0  # lines
         try:
             for row in reader:
-                line = first_line + reader.line_num - 1
-                whole = needed <= len(row) <= widest or (
-                    len(row) > widest and not "".join(row[widest:]).strip()
-                )
-                if whole and row[needed - 1].strip() != opening and "".join(row).strip():
+                line, taken, done = first_line + done, reader.line_num - done, reader.line_num
+                if not any(map(str.strip, row)):
+                    continue
+                if len(row) < needed or (len(row) > widest and any(map(str.strip, row[widest:]))):
+                    self._is_header(row, line)
+                    fault = f"{'fewer' if len(row) < needed else 'more'} fields than the header"
+                    self._source.skip(COMMENT if row[0].startswith("#") else fault, line, taken)
+                elif row[needed - 1].strip() in headings and self._is_header(row, line):
+                    self._source.skip(HEADER, line)
+                else:
                     rows.append(row)
                     lines.append(line)
-                elif "".join(row).strip():
-                    self._source.skip(self._fault(row, whole), line)
         except csv.Error as error:
             raise CaptureError(
-                f"line {first_line + reader.line_num - 1:,}: {error}. Look for a quote left open."
+                f"line {first_line + done:,}: {error}. Look for a quote left open."
             ) from None
         table = list(zip(*rows, strict=False)) or [()] * needed
         columns = {name: self._column(name, table[at]) for name, at in self._places.items()}
         return Block(self._layout, columns, np.array(lines, np.int64), self._shape.decimal)
 
-    def _fault(self, row: list[str], whole: bool) -> str:
-        if whole:
-            return "the header again"
-        if row[0].startswith("#"):
-            return "a comment"
-        return f"{'fewer' if len(row) < self._needed else 'more'} fields than the header"
+    def _is_header(self, row: list[str], line: int) -> bool:
+        ours, theirs = (
+            list(map(names.key, it[: self._needed])) for it in (self._shape.header, row)
+        )
+        if ours != theirs and 2 * len(set(ours) & set(theirs)) > len(set(ours)):
+            raise CaptureError(
+                f"line {line:,} is a header with other columns, or another order, than the first.\n"
+                "Give the parts as separate files."
+            )
+        return ours == theirs
 
     def _column(self, name: str, fields: tuple[str, ...]) -> np.ndarray:
         if name not in self._texts and self._shape.decimal == "." and "_" not in "".join(fields):
@@ -174,6 +183,8 @@ class _Reader:
         shape = self._shape
         sample = list(_rows(text[: 2**16].split("\n")[:-1][:_SAMPLE_LINES], shape.separator))
         if shape.width < self._needed or any(len(row) != shape.width for row in sample):
+            return None
+        if '"' in text and ' "' in text:  # DuckDB would keep such quotes as part of the field
             return None
         plain = re.compile(rf"-?\d*[{shape.decimal}]?\d+(?:[eE][-+]?\d+)?|-?(?i:nan|inf)")
         types = dict.fromkeys(range(shape.width), "VARCHAR")

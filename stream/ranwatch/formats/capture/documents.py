@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from operator import not_
 from typing import Any
 
 import msgspec
@@ -9,10 +10,10 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.errors import CaptureError
-from ranwatch.formats.capture.blocks import Block, Choose, Source, objects
+from ranwatch.formats.capture.blocks import OTHER_MESSAGE, Block, Choose, Source, objects
 from ranwatch.formats.feeds import messages, telegraf
 from ranwatch.formats.feeds.srsran import Row
-from ranwatch.formats.layout import DECLARED
+from ranwatch.formats.layout import DECLARED, NOT_ASKED_FOR
 
 _ROWS_AT_ONCE = 16384
 _SLICE = 2**20  # characters: decoded, they take ten times as much memory
@@ -75,7 +76,7 @@ def _blocks(
     lines: list[int] = []
     for line, more in found:
         if not more:
-            source.skip("no KPIs in it", line)
+            source.skip(OTHER_MESSAGE, line)
         rows += more
         lines += [line] * len(more)
         if len(rows) >= _ROWS_AT_ONCE:
@@ -95,8 +96,11 @@ def _block(rows: list[Row], lines: list[int], choose: Choose) -> Block:
         key = name.removeprefix(DECLARED)
         fields = [row.get(key) for row in (rows if key == name else declared)]
         columns[name] = _column(fields, text=name in ids)
-    about = {*layout.time, *layout.cell}
-    heartbeat = np.fromiter(map(about.issuperset, rows), bool, len(rows))
+    reported = {*layout.kpis, *(c for c, why in layout.left_out.items() if why == NOT_ASKED_FOR)}
+    heartbeat = np.fromiter(map(not_, declared), bool, len(rows))
+    for at in np.flatnonzero(heartbeat).tolist():
+        row = rows[at]
+        heartbeat[at] = reported.isdisjoint(row) and all(row.get(it) is None for it in layout.ue)
     return Block(layout, columns, np.array(lines), heartbeat=heartbeat)
 
 

@@ -23,6 +23,7 @@ PIECE_BYTES = 8 * 2**20
 _SUFFIX = re.compile(
     r"\.(csv|tsv|json|jsonl|ndjson|parquet|pq|lp|influx|txt|log)(\.\d+)?(\.gz)?$", re.IGNORECASE
 )
+_JSON = re.compile(r'\s*\[\s*\]\s*$|(.{0,500}\n){0,20}?[\s\[]{0,500}\{\s*["}]')  # after any banner
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|notice|manifest|changelog)\b", re.IGNORECASE)
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
@@ -52,7 +53,8 @@ def listed(paths: Sequence[Path]) -> dict[Path, Source]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    found, others = [], []
+    found: list[Path] = []
+    others: list[Path] = []
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if path.is_file() and not hidden and not _NOT_DATA.match(path.name):
@@ -90,7 +92,7 @@ def read(
         if first.count("\0", 0, 4096) > 8:
             raise CaptureError("it is not text. Give CSV, JSON, Parquet or line protocol.")
         whole = chain([first], pieces)
-        if re.match(r"\s*(```\w*\s*)?(\[\s*)?(\{|\]\s*$)", first):
+        if _JSON.match(first):
             yield from documents.read_json(whole, source, choose)
         elif telegraf.is_line_protocol(first):
             yield from documents.read_line_protocol(delimited.whole_lines(whole), source, choose)

@@ -6,7 +6,7 @@ from ranwatch import limits
 from ranwatch.errors import CaptureError
 from ranwatch.formats import times
 from ranwatch.formats.capture.intake import Intake
-from ranwatch.formats.layout import quoted
+from ranwatch.formats.layout import NOT_ASKED_FOR, quoted
 from ranwatch.manifest import Manifest
 from ranwatch.terminal import printable
 
@@ -20,7 +20,7 @@ def kpis_of(
     intake: Intake, manifest: Manifest | None, title: str
 ) -> tuple[list[str], dict[str, str]]:
     """The KPIs' names, and why each other column was left out."""
-    left_out = {column: why for column, why in intake.left_out.items() if why}
+    left_out = dict(intake.left_out)
     kpis = []
     for name, tally in intake.tallies.items():
         if tally.unreadable > tally.numbers:
@@ -37,10 +37,11 @@ def kpis_of(
             )
     if manifest:
         return list(manifest.kpis), left_out
-    unusable = {c: why for c, why in left_out.items() if why.startswith(("asked", "not numbers"))}
+    unusable = {c: why for c, why in left_out.items() if why.startswith("not numbers")}
+    unusable |= dict.fromkeys(intake.not_found, "no one column has this name")
     if intake.settings.kpis and unusable:
         faults = "; ".join(f'"{column}": {why}' for column, why in unusable.items())
-        others = [column for column, why in left_out.items() if why == "not asked for"]
+        others = [column for column, why in left_out.items() if why == NOT_ASKED_FOR]
         raise CaptureError(f"{title}: --kpis {faults}.\nIts other KPIs are {quoted(others)}.")
     if not kpis:
         reasons = "; ".join(f'"{column}": {why}' for column, why in list(left_out.items())[:12])
@@ -85,7 +86,7 @@ def check(intake: Intake, manifest: Manifest, period_ms: float, title: str) -> N
         faults.append(
             f"{who} lacks {len(lacks)} of the model's {len(manifest.kpis)} KPIs: {quoted(lacks)}"
         )
-    spare = [column for column, why in intake.left_out.items() if why == "not asked for"]
+    spare = [column for column, why in intake.left_out.items() if why == NOT_ASKED_FOR]
     if lacking and spare:
         faults.append(f"it has columns that the model does not know: {quoted(spare)}")
     for name, tally in intake.tallies.items():

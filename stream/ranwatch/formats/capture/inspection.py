@@ -33,6 +33,7 @@ class Inspection(msgspec.Struct, kw_only=True):
     last_ts: int
     period_ms: float
     columns: Columns
+    one_ue_a_file: bool
     label: str | None
     labelled: int
     anomalous: int
@@ -74,13 +75,14 @@ def inspected(capture: Capture, window: int, gap_ms: float) -> Inspection:
         formats=list(dict.fromkeys(file.format for file in capture.files if file.format)),
         records=total,
         heartbeats=survey.heartbeats,
-        skipped=sum(rows for file in capture.files for rows, _ in file.skipped.values()),
+        skipped=sum(it.rows for file in capture.files for it in file.skipped.values()),
         cells=capture.cells,
         series=capture.series,
         first_ts=survey.first_ts + capture.shift_ms,
         last_ts=survey.last_ts + capture.shift_ms,
         period_ms=capture.period_ms,
         columns=capture.columns,
+        one_ue_a_file=capture.one_ue_a_file,
         label=capture.label_column,
         labelled=count["labelled"],
         anomalous=count["anomalous"],
@@ -107,7 +109,7 @@ def inspected(capture: Capture, window: int, gap_ms: float) -> Inspection:
 def lines(it: Inspection) -> list[str]:
     """The same for a person."""
     columns, files = it.columns, it.files[0] if len(it.files) == 1 else f"{len(it.files):,} files"
-    no_ue = "each cell is one series" if columns.cell else "each file is one UE"
+    no_ue = "each file is one UE" if it.one_ue_a_file else "each cell is one series"
     facts = {
         "Capture": f"{files} ({', '.join(it.formats)})",
         "Records": f"{it.records:,}"

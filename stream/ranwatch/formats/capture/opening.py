@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ranwatch.errors import CaptureError
+from ranwatch.formats import names, times
 from ranwatch.formats.capture import files, fit, spool, tables
 from ranwatch.formats.capture.blocks import Source, objects
 from ranwatch.formats.capture.intake import Intake
@@ -31,6 +32,8 @@ _MOST_LOGGED = 20
 class Capture:
     """The rows wait in a temporary file, 8 bytes a value, which goes when the capture does."""
 
+    frame_rows: int | None = None  # for a data frame: its length, skipped rows included
+
     def __init__(self, intake: Intake, manifest: Manifest | None) -> None:
         self.files = intake.sources
         self.sources = [source.name for source in self.files]
@@ -50,7 +53,11 @@ class Capture:
 
         # Counted from a start, times may fall below 0, or where the worker takes them for seconds.
         first, last = self.survey.first_ts, self.survey.last_ts
-        self.shift_ms = _YEAR_2000 if first < 0 or (first < 1e10 and 1e9 <= last < 6e11) else 0
+        self.shift_ms = (
+            _YEAR_2000
+            if first < 0 or (first < 1e10 and 1e9 <= last < times.EARLIEST_EPOCH_MS)
+            else 0
+        )
         self.notes = [remark for source in self.files for remark in source.remarks()]
         self.notes += fit.remarks(intake, self.kpis)
         if self.shift_ms:
@@ -64,6 +71,7 @@ class Capture:
         )
         self.cells = len(set(cells))
         self.kpi_columns = {name: tally.column for name, tally in intake.tallies.items()}
+        self.one_ue_a_file = any(it.one_ue for it in intake.layouts)
         self.label_column = next((it.label for it in intake.layouts if it.label), None)
 
     def _check_label(self, intake: Intake) -> None:
@@ -135,7 +143,9 @@ def capture_of_frame(
     intake = Intake(settings, manifest, label)
     source = Source("data frame", "frame")
     intake.add(source, partial(tables.read_frame, frame, source))
-    return _finished(intake, manifest, quiet=False)
+    capture = _finished(intake, manifest, quiet=False)
+    capture.frame_rows = len(frame)
+    return capture
 
 
 def _finished(intake: Intake, manifest: Manifest | None, quiet: bool) -> Capture:
@@ -154,9 +164,11 @@ def _columns(intake: Intake, kpis: list[str]) -> Columns:
     return Columns(
         time=None if intake.by_period else ",".join(chosen.time),
         cell=",".join(chosen.cell) or settings.cell,
-        ue=",".join(chosen.ue) or settings.ue,
+        ue=settings.ue if chosen.one_ue else ",".join(chosen.ue) or settings.ue,
         period_ms=intake.period_ms if intake.by_period else None,
         time_unit=intake.time_unit,
+        date_order=settings.date_order,
+        odd_kpis=[name for name in kpis if settings.kpis and names.never_a_kpi(name)],
         units={
             name: next(iter(tally.units))
             for name in kpis

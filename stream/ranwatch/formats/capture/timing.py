@@ -10,6 +10,7 @@ from ranwatch import limits
 from ranwatch.engine import groups
 from ranwatch.formats import names, times, values
 from ranwatch.formats.capture.blocks import Block, Source, factorised
+from ranwatch.manifest import Columns
 from ranwatch.settings import CaptureSettings
 
 if TYPE_CHECKING:
@@ -24,9 +25,11 @@ _UNIT_WORDS = {"sec": "s", "secs": "s", "seconds": "s", "μs": "us", "millis": "
 class ColumnClock:
     """Reads one file's time column. The first rows settle its unit or its spelling."""
 
-    def __init__(self, source: Source, settings: CaptureSettings, unit: str | None) -> None:
-        self._source, self._settings = source, settings
-        self._unit = settings.time_unit or unit
+    def __init__(self, source: Source, settings: CaptureSettings, remembered: Columns) -> None:
+        self._source = source
+        self._date_order = settings.date_order or remembered.date_order
+        self.unit: str | None = settings.time_unit  # as stated
+        self.usual_unit = remembered.time_unit  # for a count from the start that states none
         self._dates: Dates | None = None
         self._scale: float | None = None  # milliseconds in one unit
         self._origin = 0.0
@@ -41,7 +44,7 @@ class ColumnClock:
         if others:
             parts = zip(first.tolist(), others[0].tolist(), strict=True)
             ms = self._from_text([" ".join(map(_text, part)) for part in parts], block, series)
-        elif first.dtype == object:
+        elif first.dtype == object or self._dates or 1.99e13 < first[0] < 2.2e13:
             ms = self._from_text(first.tolist(), block, series)
         else:
             ms = self._from_numbers(first, block, series)
@@ -54,15 +57,15 @@ class ColumnClock:
         distinct, codes = factorised(fields)
         sample = [values.number(field, block.decimal) for field in distinct[:100]]
         numeric = self._scale or 2 * sample.count(None) < sum(not s or s[0] == s[0] for s in sample)
-        if not self._dates and (numeric or None not in sample):
+        compact = any(it and 1.99e13 < it[0] < 2.2e13 for it in sample[:1])  # 20260301120000
+        if not self._dates and not compact and (numeric or None not in sample):
             parsed = [values.number(field, block.decimal) or (np.nan, None) for field in distinct]
-            self._unit = self._unit or next((unit for _, unit in parsed if unit), None)
+            self.unit = self.unit or next((unit for _, unit in parsed if unit), None)
             return self._from_numbers(np.array([it for it, _ in parsed])[codes], block, series)
         if not self._dates:
             from ranwatch.formats.capture.dates import Dates
 
-            order = {"dmy": "day first", "mdy": "month first"}.get(self._settings.date_order or "")
-            self._dates = Dates(order)
+            self._dates = Dates(self._date_order)
         ms = self._dates.ms([_text(field) for field in distinct])[codes]
         if self._dates.time_of_day:
             self._epoch = False
@@ -82,17 +85,11 @@ class ColumnClock:
 
     def _settle(self, raw: np.ndarray, series: np.ndarray, column: str) -> float:
         middle = float(np.median(raw))
-        named = names.unit_of(column) or re.sub(".*_", "", names.canonical(column))
-        unit = (self._unit or named).lower()
-        unit = _UNIT_WORDS.get(unit, unit)
-        as_epoch = times.epoch_unit(middle)
-        if (
-            as_epoch
-            and not self._settings.time_unit
-            and (as_epoch != "s" or unit not in ("us", "ns"))
-        ):
-            return times.MS_PER[as_epoch]
-        if unit not in times.MS_PER:
+        unit = self.unit or names.unit_of(column) or re.sub(".*_", "", names.canonical(column))
+        unit = _UNIT_WORDS.get(unit.lower(), unit.lower())
+        if unit not in times.MS_PER or middle * times.MS_PER[unit] >= limits.LATEST_TS:
+            unit = times.epoch_unit(middle) or self.usual_unit or ""
+        if not unit:
             order = np.lexsort((raw, series))
             steps = np.diff(raw[order])[np.diff(series[order]) == 0]
             step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 1

@@ -52,7 +52,9 @@ def rows_of(message: Any) -> tuple[str, list[Row]]:
 
 def is_native(row: Row) -> bool:
     """A record with `kpis`, or a heartbeat."""
-    return "kpis" in row or (len(row) == 2 and "ts" in row and "cell" in row)
+    return "kpis" in row or (
+        len(row) <= 3 and row.keys() | {"ue"} == {"ts", "cell", "ue"} and row.get("ue") is None
+    )
 
 
 def _another_layer(message: Row) -> bool:
@@ -78,7 +80,7 @@ def _flattened(message: Row, prefix: str, depth: int) -> Row:
     """{"dl": {"mcs": 9}} → {"dl_mcs": 9}."""
     if not prefix and dict not in map(type, message.values()):
         return message
-    row = {}
+    row: Row = {}
     for key, value in message.items():
         if isinstance(value, dict) and depth:
             row |= _flattened(value, f"{prefix}{key}_", depth - 1)

@@ -68,7 +68,7 @@ def reports_of_json(found: list[Any], columns: Columns | None = None) -> list[Re
 
 
 def _reports(rows: list[Row], columns: Columns | None) -> list[Report]:
-    roles = (columns.time, columns.cell, columns.ue) if columns else (None, None, None)
+    roles = (columns.time, columns.cell, columns.ue, *columns.odd_kpis) if columns else ()
     return [_native(row) if messages.is_native(row) else _flat(row, roles) for row in rows]
 
 
@@ -119,8 +119,6 @@ def _flat(row: Row, roles: tuple[str | None, ...]) -> Report:
     ts = _ts([row[column] for column in chosen.time])
     cell = _joined(row, chosen.cell) or layout.DEFAULT_CELL
     ue = _joined(row, chosen.ue)
-    if len(row) == len(chosen.time) + len(chosen.cell) and chosen.cell:
-        return Report(ts, cell)
     kpis: dict[str, float | None] = {}
     for column, name in chosen.kpis.items():
         value = row[column]
@@ -131,9 +129,9 @@ def _flat(row: Row, roles: tuple[str | None, ...]) -> Report:
     for name, sentinel in sentinels:
         if (value := kpis.get(name)) and abs(value - sentinel) < values.TOLERANCE:
             kpis[name] = None
-    if not kpis:
-        raise Malformed("bad_kpi", "it has no KPIs")
-    return Report(ts, cell, ue, kpis)
+    if not kpis and (chosen.kpis or ue or not chosen.cell):
+        raise Malformed("bad_kpi", "it has no KPIs that are numbers")
+    return Report(ts, cell, ue, kpis or None)
 
 
 @lru_cache(maxsize=1024)
@@ -142,7 +140,9 @@ def _plan(
 ) -> tuple[layout.Layout, list[tuple[str, float]]]:
     _check_names(keys)
     try:
-        chosen = layout.choose(keys, _NO_FLAGS, Columns(time=roles[0], cell=roles[1], ue=roles[2]))
+        time, cell, ue, *odd = roles or (None, None, None)
+        remembered = Columns(time=time, cell=cell, ue=ue, odd_kpis=list(filter(None, odd)))
+        chosen = layout.choose(keys, _NO_FLAGS, remembered)
     except CaptureError as error:
         raise Malformed("bad_shape", str(error).splitlines()[0]) from None
     return chosen, [(name, it) for name in chosen.kpis.values() for it in values.unmeasured(name)]

@@ -62,13 +62,8 @@ def _matching(names: tuple[str, ...], pattern: re.Pattern) -> list[str]:
     return list(filter(pattern.fullmatch, names))
 
 
-def is_ue_csv(columns: Collection[str]) -> bool:
-    """Whether these are the columns of srsRAN 4G's `ue_metrics.csv`: one UE, which none names."""
-    return "cc" in columns and "earfcn" in columns
-
-
 def csv_time_unit(columns: Collection[str]) -> str | None:
     """The unit of `time`, if the columns are srsRAN 4G's. An eNB's counts reports of 1 s."""
-    if is_ue_csv(columns):
+    if {"cc", "earfcn"}.issubset(columns):
         return "ms"
     return "s" if {"nof_ue", "dl_brate", "ul_brate"}.issubset(columns) else None
