@@ -1,0 +1,45 @@
+"""What every query shares."""
+
+import re
+
+# Grafana escapes a value for a regular expression, and PromQL takes a string in backticks as it
+# is. Its default escaping would let a quote in a cell's name end the string.
+_THIS_CELL = "cell=~`${cell:regex}`"
+
+
+def scoped(query: str) -> str:
+    """Holds each metric to the job `ranwatch`, so that a candidate worker shows and pages nowhere.
+
+    THIS_CELL stands for the cell that is chosen on the dashboard.
+    """
+    query = re.sub(
+        r"\b(ranwatch_\w+|process_\w+|up)\b(\{)?",
+        lambda metric: metric[1] + '{job="ranwatch"' + (", " if metric[2] else "}"),
+        query,
+    )
+    return query.replace("THIS_CELL", _THIS_CELL)
+
+
+def rate(metric: str, by: str = "") -> str:
+    return f"sum by ({by}) (rate({metric}[$__rate_interval]))"
+
+
+def quantiles(histogram: str, only: str = "") -> dict[str, str]:
+    buckets = rate(f"{histogram}_bucket{only}", "le")
+    return {
+        name: f"histogram_quantile({share}, {buckets})"
+        for name, share in {"median": 0.5, "95%": 0.95, "99%": 0.99}.items()
+    }
+
+
+def anomalous(only: str = "", by: str = "") -> str:
+    records = rate(f"ranwatch_records_total{only}", by)
+    return f"{rate(f'ranwatch_anomalies_total{only}', by)} / ({records} > 0)"
+
+
+def open_incidents(scope: str) -> str:
+    return f'sum by (cell) (ranwatch_open_incidents{{scope="{scope}"}})'
+
+
+def silence(only: str = "") -> str:
+    return f"round(time() - max by (cell) (ranwatch_last_seen_timestamp_seconds{only}))"

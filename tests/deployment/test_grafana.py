@@ -1,0 +1,87 @@
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from grafana import alerts, generate
+from tests.deployment.dashboards import BOARDS, queries
+from tests.deployment.stack import compose_config
+from tests.servers.process import ROOT
+from tests.servers.prometheus import promtool
+
+RULE_TESTS = Path(__file__).with_name("alerts_test.yml")
+GRAFANA = ROOT / "grafana"
+
+
+def test_the_generated_files_are_not_stale():
+    files = generate.files()
+    assert set(GRAFANA.glob("dashboards/*")) <= set(files)
+    for path, text in files.items():
+        assert path.read_text() == text, f"{path.name} is stale: run `make generate`"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("check", "config", GRAFANA / "prometheus" / "prometheus.yml"), ("test", "rules", RULE_TESTS)],
+    ids=["config", "rules"],
+)
+def test_promtool_passes(command):
+    run = subprocess.run([promtool(), *command], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_every_alert_has_a_test_in_which_it_fires_and_a_runbook_entry():
+    names = [rule["alert"] for rule in alerts.RULES]
+    cases = yaml.safe_load(RULE_TESTS.read_text())["tests"]
+    checks = [check for case in cases for check in case.get("alert_rule_test", [])]
+    assert {check["alertname"] for check in checks if "exp_alerts" in check} == set(names)
+    assert re.findall(r"^## (Ranwatch\w+)", (ROOT / "docs/runbook.md").read_text(), re.M) == names
+
+
+def test_no_query_or_rule_reads_a_candidate_worker():
+    texts = [query for name in BOARDS for _, query, _ in queries(name)]
+    for text in [*texts, *(rule["expr"] for rule in alerts.RULES)]:
+        selectors = re.findall(r"\b(?:ranwatch_\w+|process_\w+|up)\b(.{0,15})", text)
+        assert set(selectors) == {'{job="ranwatch"'}, text
+
+
+@pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
+def test_panels_fill_the_grid_and_each_has_a_unit_thresholds_and_help(board):
+    squares = []
+    for panel in board["panels"]:
+        defaults, at = panel["fieldConfig"]["defaults"], panel["gridPos"]
+        assert defaults["unit"] and defaults["thresholds"]["steps"][0]["value"] is None
+        assert panel["description"].endswith(".")
+        columns, rows = range(at["x"], at["x"] + at["w"]), range(at["y"], at["y"] + at["h"])
+        squares += [(y, x) for y in rows for x in columns]
+    assert sorted(squares) == [divmod(square, 24) for square in range(len(squares))]
+
+
+def test_links_lead_to_a_dashboard_and_encode_the_cells_name():
+    links = re.findall(r'"url": "/d/([\w-]+)\?([^"]*)"', json.dumps(BOARDS))
+    assert {uid for uid, _ in links} == {BOARDS["cell"]["uid"]}
+    assert all(re.match(r"var-cell=\$\{[\w.]+:percentencode\}&", rest) for _, rest in links)
+    paged = {
+        rule["annotations"]["dashboard"].split("/d/")[1].split("?")[0] for rule in alerts.RULES
+    }
+    assert paged <= {board["uid"] for board in BOARDS.values()}
+
+
+def test_provisioning_matches_what_compose_mounts_and_prometheus_does():
+    grafana = compose_config()["services"]["grafana"]
+    mounts = {mount["target"]: Path(mount["source"]) for mount in grafana["volumes"]}
+
+    def provisioned(kind, key):
+        [file] = mounts[f"/etc/grafana/provisioning/{kind}"].iterdir()
+        [entry] = yaml.safe_load(file.read_text())[key]
+        return entry
+
+    folder = provisioned("dashboards", "providers")["options"]["path"]
+    home = Path(grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
+    assert (mounts[folder] / home.relative_to(folder)).is_file()
+    source = provisioned("datasources", "datasources")
+    prometheus = yaml.safe_load((GRAFANA / "prometheus" / "prometheus.yml").read_text())
+    assert source["jsonData"]["timeInterval"] == prometheus["global"]["scrape_interval"]
