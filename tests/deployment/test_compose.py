@@ -1,0 +1,135 @@
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from ranwatch.simulator import Simulation, SimulationSettings
+from ranwatch.simulator.writing import write_capture
+from tests.deployment.dashboards import BOARDS, answer, empty_panels, queries
+from tests.deployment.stack import Stack, compose_config
+from tests.servers.process import ROOT, eventually
+
+ODD_CELL = "north \"1\" & 'b' \\ (a|b).* #é"
+
+
+@pytest.fixture
+def webhook():
+    """The address of a local receiver, and the alerts that it has been sent."""
+    alerts = []
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            alerts.extend(a | {"path": self.path} for a in json.loads(body)["alerts"])
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", alerts
+        server.shutdown()
+
+
+def up(stack):
+    """Starts all but Grafana, and returns Prometheus."""
+    stack.start("kafka")
+    stack.start("alertmanager")
+    prometheus = stack.start("prometheus")
+    assert not stack.healthy("worker")
+    stack.start("worker")
+    eventually(lambda: prometheus.total("up"), what="a scrape")
+    stack.start("replay")
+    return prometheus
+
+
+def assert_every_panel_has_data(prometheus, cell, but=frozenset()):
+    with contextlib.suppress(TimeoutError):
+        eventually(lambda: empty_panels(prometheus, cell) <= but, 45)
+    assert empty_panels(prometheus, cell) <= but
+
+
+def test_the_default_stack_fills_every_panel_and_pages_for_a_fault(tmp_path, webhook):
+    address, alerts = webhook
+    with Stack(tmp_path, ALERT_WEBHOOK=f"{address}/hook?a=1&b=$2") as stack:
+        stack.prepare()
+        [capture] = (stack.work / "capture").iterdir()
+        quoted = ODD_CELL.replace('"', '""')
+        capture.write_text(capture.read_text().replace(",c1,", f',"{quoted}",'))
+        prometheus = up(stack)
+
+        alert = eventually(lambda: next(iter(alerts), None), 90, "an alert")
+        assert alert["path"] == "/hook?a=1&b=$2"
+        assert alert["status"] == "firing"
+        assert alert["labels"]["alertname"] == "RanwatchCellIncident"
+        assert alert["labels"]["cell"] == ODD_CELL
+        notes = alert["annotations"]
+        assert re.search(r"(sinr|rsrq|rssi) -?[\d.]+, expected -?[\d.]+", notes["description"])
+        assert parse_qs(urlsplit(notes["dashboard"]).query) == {"var-cell": [ODD_CELL]}
+
+        assert_every_panel_has_data(prometheus, ODD_CELL)
+        [variable] = [query for _, query, how in queries("cell") if how == "values"]
+        assert answer(prometheus, variable, "values", "") == ["c2", "c3", ODD_CELL]
+        # A name is no pattern: this one would match every cell.
+        panels = {f"cell: {panel['title']}" for panel in BOARDS["cell"]["panels"]}
+        assert empty_panels(prometheus, ".*") == panels
+        rules = prometheus.api("rules")["groups"][0]["rules"]
+        assert {rule["health"] for rule in rules} == {"ok"}
+
+
+def test_a_capture_of_cells_with_no_ues_is_trained_on_and_reaches_the_dashboards(
+    tmp_path, captures
+):
+    relative = os.path.relpath(captures / "oran-sc-qp" / "cells.csv", ROOT)
+    with Stack(tmp_path, CAPTURE=relative) as stack:
+        stack.prepare()
+        prometheus = up(stack)
+        assert_every_panel_has_data(prometheus, "c1/B13", but={"cell: KPIs to blame"})
+        assert len(prometheus.query("ranwatch_records_total")) == 39
+        assert prometheus.total("ranwatch_dead_letters_total") == 0
+
+
+def test_a_folder_replaces_the_last_capture_and_its_model(tmp_path):
+    folder = tmp_path / "my captures"
+    simulation = Simulation(SimulationSettings(seconds=20, cells=1, ues=3, faults=False))
+    list(write_capture(simulation, folder / "a.jsonl"))
+    Stack(tmp_path).prepare()
+    Stack(tmp_path, CAPTURE=str(folder), RANWATCH_KPIS="sinr,cqi,rsrp").prepare()
+    assert [path.name for path in (tmp_path / "work" / "capture").iterdir()] == ["a.jsonl"]
+    manifest = json.loads((tmp_path / "work" / "model" / "manifest.json").read_text())
+    assert sorted(manifest["kpis"]) == ["cqi", "rsrp", "sinr"]
+
+
+def test_images_are_pinned_and_ports_are_on_loopback():
+    for name, service in compose_config()["services"].items():
+        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"]), name
+        assert {port["host_ip"] for port in service.get("ports", [])} <= {"127.0.0.1"}
+        assert "healthcheck" in service or name in ("prepare", "replay")
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    assert re.match(r"FROM python:\d+\.\d+\.\d+-", dockerfile)
+    assert int(re.findall(r"^USER (\d+)", dockerfile, re.M)[-1]) > 0
+
+
+@pytest.mark.parametrize(("variables", "extra"), [({}, ""), ({"CAPTURE": "a.csv"}, "train")])
+def test_torch_is_installed_only_to_train(variables, extra):
+    services = compose_config(**variables)["services"]
+    assert services["prepare"]["build"]["args"] == {"EXTRA": extra}
+    assert "args" not in services["worker"]["build"]
+
+
+def test_what_dockerignore_lets_through_builds_the_whole_wheel(tmp_path):
+    for name in re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M):
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, tmp_path / name)
+    subprocess.run([sys.executable, "-m", "uv", "build", "--wheel", "-q"], cwd=tmp_path, check=True)
+    [wheel] = tmp_path.glob("dist/*.whl")
+    names = zipfile.ZipFile(wheel).namelist()
+    assert "ranwatch/demo_bundle/scorer.onnx" in names
+    assert "ranwatch/report/templates/report.html" in names
