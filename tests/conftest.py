@@ -1,9 +1,13 @@
+import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+from ranwatch.bundle import demo_bundle
+from tests.commands import ranwatch
 from tests.servers.kafka import Kafka
 from tests.servers.process import ROOT
 
@@ -26,3 +30,17 @@ def kafka(tmp_path_factory):
     """One Apache Kafka for all tests: use topics and groups of your own, and leave it running."""
     with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def scored(tmp_path_factory):
+    """A short simulated capture with a fault, and what `ranwatch score` makes of it."""
+    folder = tmp_path_factory.mktemp("scored")
+    capture, incidents = folder / "capture.csv", folder / "incidents.jsonl"
+    ranwatch("simulate", "--out", capture, "--seconds", 16, "--cells", 2, "--ues", 4, "--seed", 1)
+    done = ranwatch("score", capture, "--model", demo_bundle(), "--incidents", incidents)
+    return SimpleNamespace(
+        capture=capture,
+        results=list(map(json.loads, done.stdout.splitlines())),
+        incidents=list(map(json.loads, incidents.read_text().splitlines())),
+    )

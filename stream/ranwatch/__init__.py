@@ -1,1 +1,20 @@
 """Live anomaly detection for 5G and O-RAN KPIs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ranwatch.errors import RanwatchError
+
+if TYPE_CHECKING:
+    from ranwatch.api import Detector, read_capture, score, train
+    from ranwatch.bundle import load_bundle
+
+__all__ = ["Detector", "RanwatchError", "load_bundle", "read_capture", "score", "train"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports the API at its first use, so that the command line starts quickly."""
+        if name not in __all__:
+            raise AttributeError(f"module 'ranwatch' has no attribute {name!r}")
+        return getattr(import_module("ranwatch.api"), name)

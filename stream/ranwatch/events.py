@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-EpochMs = Annotated[int, Meta(description="Epoch milliseconds, in the records' own time.")]
 Ue = Annotated[str | None, Meta(description="Null for a whole cell.")]
 ModelId = Annotated[str, Meta(description="The id of the bundle.")]
 
@@ -13,7 +12,7 @@ class Result(Struct, gc=False):
     """The scores of one record. The cluster, its confidence, the energy and the reconstruction
     error describe the window, and are null while it fills."""
 
-    ts: EpochMs
+    ts: Annotated[int, Meta(description="The record's own, in epoch milliseconds.")]
     cell: str
     ue: Ue
     model: ModelId
@@ -43,8 +42,8 @@ class Incident(Struct, frozen=True, kw_only=True):
 
     id: Annotated[str, Meta(description="The same in both events, and in any repeat of them.")]
     event: Literal["open", "close"]
-    ts: Annotated[EpochMs, Meta(title="When the event was decided")]
-    since: Annotated[EpochMs, Meta(title="The first anomaly")]
+    ts: Annotated[int, Meta(description="When the event was decided, in the records' own time.")]
+    since: Annotated[int, Meta(description="The first anomaly. Both are epoch milliseconds.")]
     cell: str
     ue: Ue
     severity: Annotated[

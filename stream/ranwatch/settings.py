@@ -54,6 +54,11 @@ class KafkaSettings:
     def checkpoints_topic(self) -> str:
         return f"{self.output_prefix}.checkpoints"
 
+    @property
+    def output_topics(self) -> tuple[str, ...]:
+        results = self.scores_topic, self.incidents_topic, self.dead_letter_topic
+        return *results, self.checkpoints_topic
+
 
 @dataclass(frozen=True, kw_only=True)
 class CaptureSettings:
@@ -108,7 +113,10 @@ class LineSettings:
 class WorkerSettings:
     """The worker"""
 
-    group: Annotated[str, Option(help="Workers of one group share the partitions.")] = "ranwatch"
+    group: Annotated[
+        str | None,
+        Option(help="Workers of one group share the partitions. By default, --output-prefix."),
+    ] = None
     publish: Annotated[
         Literal["all", "changes"],
         Option(help="'changes' publishes only anomalous results and changes of regime."),

@@ -1,9 +1,14 @@
+import signal
+import sys
+
 from ranwatch.cli.options import Model
 from ranwatch.settings import KafkaSettings, LineSettings, WorkerSettings
 
 
 def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: LineSettings) -> None:
     """Score the records on a Kafka topic, and publish results, incidents and metrics."""
+    # Until the worker runs there is nothing to save, and a container's first process has no default.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     from ranwatch.kafka.app import running
     from ranwatch.kafka.worker import Worker
     from ranwatch.live_model import LiveModel

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from ranwatch.cli.options import Captures, Model
+from ranwatch.errors import RanwatchError
 from ranwatch.settings import CaptureSettings, LineSettings
 
 log = logging.getLogger(__name__)
@@ -29,18 +30,20 @@ def score(
     from ranwatch.bundle import load_bundle
     from ranwatch.engine.pipeline import Engine
     from ranwatch.formats.capture import open_capture
+    from ranwatch.formats.progress import progress_bar
     from ranwatch.formats.refusals import refused
     from ranwatch.formats.results import encoder, results
     from ranwatch.report import Report
 
+    _check_outputs([path for path in (out, incidents, report) if path], captures)
     bundle = load_bundle(model)
     engine = Engine(bundle.manifest, bundle.scorer, lines.line, lines.by_cell())
     capture = open_capture(captures, columns, manifest=bundle.manifest)
-    names = [path.resolve().name for path in captures]
-    page = Report(bundle, f"{names[0]} and {len(names) - 1} more" if names[1:] else names[0])
+    page = Report(bundle, capture.title)
     scored = anomalies = events = 0
     refusals: Counter[tuple[str, str]] = Counter()
     with ExitStack() as files:
+        advance = files.enter_context(progress_bar("Scoring", capture.records))
         result_file = files.enter_context(out.open("wb")) if out else sys.stdout.buffer
         incident_file = files.enter_context((incidents or Path(os.devnull)).open("wb"))
         if report:
@@ -51,6 +54,7 @@ def score(
             incident_file.write(encoder.encode_lines(outcome.incidents))
             if report:
                 page.add(records, outcome)
+            advance(len(records))
             scored += len(outcome.scores.score)
             anomalies += int((outcome.scores.score >= 1).sum())
             events += sum(event.event == "open" for event in outcome.incidents)
@@ -64,3 +68,14 @@ def score(
     for (cause, detail), count in refusals.items():
         log.warning(f"{count:,} records were refused ({cause}). {detail}")
     log.info(f"{scored:,} records scored: {anomalies:,} anomalous, {events:,} incidents.")
+
+
+def _check_outputs(outputs: list[Path], captures: list[Path]) -> None:
+    taken = [path.resolve() for path in captures]
+    for path in outputs:
+        if path.resolve() in taken and not path.is_char_device():
+            raise RanwatchError(
+                f"{path} is also a capture or another output, and would be overwritten. "
+                "Give each output a file of its own."
+            )
+        taken.append(path.resolve())

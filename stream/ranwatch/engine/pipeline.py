@@ -13,6 +13,7 @@ from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.scorer import Scorer, Scores
 from ranwatch.engine.tracker import Tracked, Tracker
 from ranwatch.engine.windows import Frames
+from ranwatch.errors import RanwatchError
 from ranwatch.events import Blame, Incident
 from ranwatch.manifest import Manifest
 from ranwatch.records import Records
@@ -39,6 +40,8 @@ class Engine:
         line: float = 1.0,
         cell_lines: Mapping[str, float] | None = None,
     ) -> None:
+        if not all(0 < value < np.inf for value in (line, *(cell_lines or {}).values())):
+            raise RanwatchError("An anomaly line must be a number above zero.")
         self.manifest = manifest
         self.tracker = Tracker(manifest.window, manifest.gap_ms, manifest.scaling)
         self.incidents = Incidents(self.tracker, manifest.id)

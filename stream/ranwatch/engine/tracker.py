@@ -62,7 +62,7 @@ class Tracker:
     def push(self, records: Records) -> Tracked:
         # A silent series starts afresh whether or not it has been swept, so sweeping can wait
         # until its cost is spread over many records.
-        if self._since_sweep >= max(len(self.series), 1024):
+        if self._since_sweep >= max(len(self.series) // 4, 1024):
             self.sweep()
         self._since_sweep += len(records)
         fate = records.heartbeat.astype(np.int8)

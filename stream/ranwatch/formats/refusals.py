@@ -6,6 +6,7 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.engine.tracker import Fate
+from ranwatch.formats.wire import Refusal
 
 _DETAILS = {
     Fate.LATE: "The record is older than the last of its series. Send each UE's records in order.",
@@ -31,3 +32,12 @@ def refused(fate: np.ndarray) -> Iterator[tuple[np.ndarray, str, str]]:
         for kind, detail in _DETAILS.items():
             if len(rows := np.flatnonzero(fate == kind.value)):
                 yield rows, kind.name.lower(), detail
+
+
+def refusals_of(fate: np.ndarray, message: np.ndarray) -> list[Refusal]:
+    """The same by message, given the position of each record's."""
+    return [
+        Refusal(position, cause, detail)
+        for rows, cause, detail in refused(fate)
+        for position in message[rows].tolist()
+    ]

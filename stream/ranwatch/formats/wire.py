@@ -1,23 +1,32 @@
 """Kafka messages in to arrays. Native records take a fast path, and `feeds` reads all the rest."""
 
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain
+from functools import cache, lru_cache
+from itertools import chain, repeat
 from math import inf
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from ranwatch import limits
-from ranwatch.formats import feeds
+from ranwatch.formats import feeds, names
 from ranwatch.manifest import Columns
 from ranwatch.records import Records
 
 CAUSES = (*feeds.CAUSES, "tombstone", "wrong_kpis")
 _ABSENT = inf  # JSON cannot spell it, so it tells a KPI that is not named from one that is null
 _EPOCH_SECONDS = (1e9, 1e10)  # 2001 to 2286 in seconds, but January to April 1970 in milliseconds
+_SPELLINGS = 16  # sets of KPI names to remember; few, since one may be as large as a message
+_Id = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class _Loose(msgspec.Struct):
+    kpis: dict[str, float | None]
+
+
+_LOOSE = msgspec.json.Decoder(_Loose)
 
 
 class Refusal(NamedTuple):
@@ -47,19 +56,18 @@ class Decoder:
         self._columns = columns
         self._names = kpis
         self._kpis = kpi_struct(tuple(kpis))
-        fields = [("ts", float), ("cell", str), ("kpis", self._kpis), ("ue", str | None, None)]
+        fields = [("ts", float), ("cell", _Id), ("kpis", self._kpis), ("ue", _Id | None, None)]
         self._native = msgspec.defstruct("Native", fields, gc=False)  # type: ignore[arg-type]
         self._decode = msgspec.json.Decoder(self._native).decode
+        self._spelling = lru_cache(_SPELLINGS)(self._find_spelling)
 
     def decode(self, payloads: list[Any]) -> Decoded:
         """Accounts for every message. A payload is bytes, or None for a tombstone."""
-        natives, counts, heartbeats, refusals = self._parse(payloads)
+        natives, counts, fast, heartbeats, refusals = self._parse(payloads)
         message = np.repeat(np.arange(len(payloads)), counts)
         ignored = int((counts == 0).sum()) - len(refusals)
-        ts = np.fromiter(map(attrgetter("ts"), natives), np.float64, len(natives))
-        rows = map(msgspec.structs.astuple, map(attrgetter("kpis"), natives))
-        values = np.fromiter(chain.from_iterable(rows), np.float64, len(ts) * len(self._names))
-        values = values.reshape(len(ts), len(self._names))
+        ts = np.array([native.ts for native in natives], np.float64)
+        values = self._matrix([native.kpis for native in natives])
         heartbeat = np.zeros(len(ts), bool)
         heartbeat[heartbeats] = True
 
@@ -68,6 +76,10 @@ class Decoder:
         absent = values == _ABSENT
         unfit = np.zeros(len(ts), bool)
         if absent.any():
+            # The fast path knows one spelling of each KPI: `rsrp` may have been sent as `RSRP`.
+            doubted = np.flatnonzero(absent.any(axis=1) & fast[message])
+            values[doubted] = self._matrix([self._reread(payloads[m]) for m in message[doubted]])
+            absent = values == _ABSENT
             values[absent] = np.nan
             unfit = (2 * absent.sum(axis=1) > len(self._names)) & ~heartbeat
         refused = bad_time | unfit
@@ -76,15 +88,49 @@ class Decoder:
             refusals.append(Refusal(int(message[row]), *why))
             ts[row] = 0
 
-        cells, ues = list(map(attrgetter("cell"), natives)), list(map(attrgetter("ue"), natives))
+        cells, ues = [native.cell for native in natives], [native.ue for native in natives]
         records = Records(np.rint(ts).astype(np.int64), cells, ues, values, heartbeat)
         if refused.any():
             kept = np.flatnonzero(~refused)
             records, message = records[kept], message[kept]
         return Decoded(records, message, refusals, ignored)
 
-    def _parse(self, payloads: list[Any]) -> tuple[list[Any], np.ndarray, list[int], list[Refusal]]:
-        """The records, how many each message gave, which are heartbeats, and the refusals."""
+    def _matrix(self, kpis: list[Any]) -> np.ndarray:
+        """(records, KPIs) from structs, with NaN for null."""
+        shape = (len(kpis), len(self._names))
+        # MessagePack gives every float nine bytes, so with no null among them the values lie at
+        # fixed places in its output. That is thrice as quick as taking them one by one.
+        packed = msgspec.msgpack.encode(list(map(astuple, kpis)))
+        stride = len(msgspec.msgpack.encode([0.0] * shape[1]))
+        start = len(packed) - shape[0] * stride + stride - 9 * shape[1] + 1
+        if kpis and len(packed) > shape[0] * stride:
+            return np.ndarray(shape, ">f8", packed, start, (stride, 9)).astype(np.float64)
+        values = chain.from_iterable(map(astuple, kpis))
+        return np.fromiter(values, np.float64, shape[0] * shape[1]).reshape(shape)
+
+    def _reread(self, payload: bytes) -> Any:
+        try:
+            return self._by_any_spelling(_LOOSE.decode(payload).kpis)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):  # in a value that is no KPI
+            return self._decode(payload).kpis
+
+    def _by_any_spelling(self, kpis: dict[str, Any]) -> Any:
+        values = map(kpis.get, self._spelling(tuple(kpis)), repeat(_ABSENT))
+        return self._kpis(*[None if value is None else float(value) for value in values])
+
+    def _find_spelling(self, sent: tuple[str, ...]) -> list[str]:
+        """How a record with these names spells each of the bundle's KPIs."""
+        spelt = {
+            names.key(name): name for name in sent[: limits.KPIS] if len(name) <= limits.ID_LENGTH
+        }
+        return [kpi if kpi in sent else spelt.get(names.key(kpi), kpi) for kpi in self._names]
+
+    def _parse(
+        self, payloads: list[Any]
+    ) -> tuple[list[Any], np.ndarray, np.ndarray, list[int], list[Refusal]]:
+        """The records; for each message, how many it gave and whether by the fast path; the
+        positions of the heartbeats; and the refusals."""
+        fast = np.ones(len(payloads), bool)
         natives: list[Any] = []
         counts = np.ones(len(payloads), np.int64)
         heartbeats: list[int] = []
@@ -109,11 +155,11 @@ class Decoder:
             for report in reports:
                 if report.ue is None and report.kpis is None:
                     heartbeats.append(len(natives))
-                kpis = msgspec.convert(report.kpis or {}, self._kpis)
+                kpis = self._by_any_spelling(report.kpis or {})
                 natives.append(self._native(report.ts, report.cell, kpis, report.ue))
-            counts[position] = len(reports)
+            counts[position], fast[position] = len(reports), False
             position += 1
-        return natives, counts, heartbeats, refusals
+        return natives, counts, fast, heartbeats, refusals
 
     def _unfit(self, absent: np.ndarray) -> tuple[str, str]:
         lacking = [self._names[kpi] for kpi in np.flatnonzero(absent)[:10]]

@@ -1,0 +1,167 @@
+"""Writes the reference pages and the topics' JSON Schemas from the code: `make generate`."""
+
+import inspect
+import json
+import sys
+from collections.abc import Iterable
+from dataclasses import is_dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import msgspec
+
+from ranwatch.bundle import demo_bundle, load_bundle
+from ranwatch.cli import COMMANDS
+from ranwatch.engine.pipeline import Engine
+from ranwatch.events import Blame, DeadLetter, Incident, Result
+from ranwatch.kafka.topics import topic_configs
+from ranwatch.metrics.exporter import Metrics
+from ranwatch.settings import KafkaSettings
+from ranwatch.simulator import Simulation, SimulationSettings
+
+DOCS = Path(__file__).parent
+NOTICE = "<!-- Generated from the code by `make generate`. -->"
+TOPICS = {"scores": Result, "incidents": Incident, "dead-letter": DeadLetter}
+HOUR_MS = 3_600_000
+
+
+def generated() -> dict[Path, str]:
+    pages = {"settings": settings_page(), "topics": topics_page(), "metrics": metrics_page()}
+    files = {DOCS / "reference" / f"{name}.md": page for name, page in pages.items()}
+    for topic, message in TOPICS.items():
+        schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+        text = json.dumps(schema | msgspec.json.schema(message), indent=2) + "\n"
+        files[DOCS / "schemas" / f"{topic}.json"] = text
+    return files
+
+
+def settings_page() -> str:
+    parts = [
+        "# Commands and settings",
+        "Each flag is also a variable: `--metrics-port` is `RANWATCH_METRICS_PORT`. The flag wins.",
+    ]
+    groups: dict[str, Any] = {}
+    for name in COMMANDS:
+        command = getattr(import_module(f"ranwatch.cli.{name}"), name)
+        parameters = inspect.signature(command).parameters.values()
+        shared = {
+            p.annotation.__doc__: p.annotation for p in parameters if is_dataclass(p.annotation)
+        }
+        groups |= shared
+        parts += [f"## ranwatch {name}", inspect.getdoc(command) or ""]
+        if own := [p for p in parameters if not is_dataclass(p.annotation)]:
+            parts.append(_options(own))
+        if shared:
+            links = [f"[{title}](#{title.lower().replace(' ', '-')})" for title in shared]
+            parts.append(f"It takes these groups of settings: {', '.join(links)}.")
+    for title, group in groups.items():
+        parts += [f"## {title}", _options(inspect.signature(group).parameters.values())]
+    return _page(parts)
+
+
+def _options(parameters: Iterable[inspect.Parameter]) -> str:
+    rows = []
+    for parameter in parameters:
+        kind, info = get_args(parameter.annotation)[:2]
+        name, default = f"--{parameter.name.replace('_', '-')}", parameter.default
+        if type(info).__name__ == "ArgumentInfo":
+            name = info.metavar or parameter.name.upper()
+        elif default is True:
+            name, default = f"--no-{name[2:]}", None
+        text = info.help or ""
+        if get_origin(kind) is Literal:
+            text += f" One of {', '.join(f'`{choice}`' for choice in get_args(kind))}."
+        unset = default is None or default is False
+        shown = "required" if default is parameter.empty else "" if unset else f"`{default}`"
+        rows.append((f"`{name}`", shown, text))
+    return _table(("setting", "default", "meaning"), rows)
+
+
+def topics_page() -> str:
+    kept = [
+        (f"`{topic}`", f"{int(config['retention.ms']) // HOUR_MS} hours", _rest(config))
+        for topic, config in topic_configs(KafkaSettings()).items()
+    ]
+    parts = [
+        "# Topics",
+        "ranwatch creates each topic that is missing, as below, and never alters one that exists.",
+        _table(("topic", "retention", "other settings"), kept),
+    ]
+    for topic, message in TOPICS.items():
+        about = " ".join((message.__doc__ or "").split())
+        parts += [f"## ranwatch.{topic}", f"{about} [JSON Schema](../schemas/{topic}.json)."]
+        parts.append(_fields(message))
+        if message is Incident:
+            parts += ["Each entry of `kpis`:", _fields(Blame)]
+    return _page(parts)
+
+
+def _rest(config: dict[str, int | str]) -> str:
+    return ", ".join(
+        f"`{name}={value}`" for name, value in config.items() if name != "retention.ms"
+    )
+
+
+def _fields(message: type) -> str:
+    properties = msgspec.json.schema(message)["$defs"][message.__name__]["properties"]
+    rows = [(f"`{name}`", _type(it), it.get("description", "")) for name, it in properties.items()]
+    return _table(("field", "type", "meaning"), rows)
+
+
+def _type(schema: dict[str, Any]) -> str:
+    if "anyOf" in schema:
+        return " or ".join(map(_type, schema["anyOf"]))
+    return ", ".join(f"`{word}`" for word in schema["enum"]) if "enum" in schema else schema["type"]
+
+
+def metrics_page() -> str:
+    rows = []
+    for family in sorted(_busy_metrics().registry.collect(), key=lambda family: family.name):
+        if family.name.startswith("ranwatch_"):
+            name = family.name + "_total" * (family.type == "counter")
+            labels = ", ".join(f"`{label}`" for label in family.samples[-1].labels)
+            rows.append((f"`{name}`", family.type, labels, family.documentation))
+    return _page(
+        [
+            "# Metrics",
+            "The worker serves these at `/metrics`, beside the usual `process_*`. Counters and "
+            "histograms sum over workers. A cell's gauges come from the worker that owns its "
+            "partition, and go when it loses it. All are at most half a second old.",
+            _table(("metric", "type", "labels", "meaning"), rows),
+        ]
+    )
+
+
+def _busy_metrics() -> Metrics:
+    """Metrics after a simulated fault, so that each has a sample to show its labels."""
+    bundle = load_bundle(demo_bundle())
+    metrics = Metrics("ranwatch", worst_ues=1)
+    metrics.show_model(bundle.manifest, refused=False)
+    metrics.dead_letters.labels("late")
+    engine, meter = Engine(bundle.manifest, bundle.scorer), metrics.new_meter()
+    for records in Simulation(SimulationSettings(seconds=12, cells=1)).batches():
+        outcome = engine.process(records)
+        meter.add(engine, records, outcome)
+        meter.add_incidents(outcome.incidents)
+    last_seen = dict.fromkeys(engine.tracker.cells.by_name, 0.0)
+    metrics.show_partitions({0: meter.gauges(engine, last_seen)}, {0: 0})
+    return metrics
+
+
+def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = [head, ("---",) * len(head), *rows]
+    return "\n".join(
+        "| " + " | ".join(c.replace("|", r"\|") for c in line) + " |" for line in lines
+    )
+
+
+def _page(parts: list[str]) -> str:
+    return "\n\n".join([NOTICE, *parts]) + "\n"
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, "utf-8")
+        print(path.relative_to(DOCS.parent), file=sys.stderr)

@@ -1,0 +1,169 @@
+"""ranwatch from Python: the worker's engine, with no Kafka."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ranwatch import training_extra
+from ranwatch.bundle import Bundle, load_bundle
+from ranwatch.engine.pipeline import LARGEST_BATCH, NO_CLUSTER, Engine
+from ranwatch.engine.scorer import Scores
+from ranwatch.errors import CaptureError
+from ranwatch.events import Incident, Result
+from ranwatch.formats.capture import Capture, capture_of_frame, open_capture
+from ranwatch.formats.refusals import refusals_of, refused
+from ranwatch.formats.results import encoder, results
+from ranwatch.formats.wire import Decoder, Refusal
+from ranwatch.settings import CaptureSettings
+from ranwatch.training_settings import TrainingSettings
+
+StrPath = str | PathLike[str]
+_RESULTS = msgspec.json.Decoder(Result)
+
+
+def read_capture(
+    source: StrPath | Sequence[StrPath] | Any,
+    *,
+    bundle: Bundle | None = None,
+    label: str | None = None,
+    time: str | None = None,
+    cell: str | None = None,
+    ue: str | None = None,
+    kpis: Sequence[str] | None = None,
+    period: str | None = None,
+) -> Capture:
+    """Reads files, folders, or a pandas, polars or Arrow table.
+
+    The keywords are the command line's flags. With a `bundle`, the capture is read by the columns
+    that it remembers, ready for `score`.
+    """
+    listed = kpis if kpis is None or isinstance(kpis, str) else ",".join(kpis)
+    settings = CaptureSettings(time=time, cell=cell, ue=ue, kpis=listed, period=period)
+    manifest = bundle.manifest if bundle else None
+    if isinstance(source, str | PathLike):
+        source = [source]
+    if isinstance(source, Sequence):
+        return open_capture(list(map(Path, source)), settings, manifest=manifest, label=label)
+    return capture_of_frame(source, settings, manifest=manifest, label=label)
+
+
+def train(source: Capture | StrPath | Any, out: StrPath, **settings: Any) -> Bundle:
+    """Trains on a capture, or on anything that `read_capture` takes, and writes the bundle.
+
+    `settings` are the flags of `ranwatch train`, such as `window=16`. Needs the extra `train`.
+    """
+    capture = source if isinstance(source, Capture) else read_capture(source)
+    training_extra.train(capture, Path(out), TrainingSettings(**settings))
+    return load_bundle(Path(out))
+
+
+@dataclass(frozen=True)
+class Scored:
+    """`columns` has a result's fields, and `refused`: a cause, or None where the row was scored.
+
+    For a table the rows are the table's own, so `frame.assign(**scored.columns)` adds them. For
+    files they are in time order, and `ts`, `cell` and `ue` come too. What a result has as null is
+    NaN here, or −1 for the cluster.
+    """
+
+    columns: dict[str, np.ndarray]
+    incidents: list[Incident]
+
+
+def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0) -> Scored:
+    """Scores a capture, or anything that `read_capture` takes."""
+    capture = source if isinstance(source, Capture) else read_capture(source, bundle=bundle)
+    if capture.kpis != bundle.manifest.kpis:
+        raise CaptureError(
+            f"{capture.title}: its KPIs are not the model's. Pass bundle= to read_capture."
+        )
+    height = capture.frame_rows
+    places = np.arange(capture.records) if height is None else capture.positions()
+    size = capture.records if height is None else height
+    columns = {field.name: np.full(size, np.nan) for field in fields(Scores)}
+    columns["cluster"] = np.full(size, NO_CLUSTER)
+    columns["refused"] = np.full(size, "no_kpis_or_time", object)
+    identity: dict[str, list[Any]] = {"ts": [], "cell": [], "ue": []}
+    engine = Engine(bundle.manifest, bundle.scorer, line)
+    incidents = []
+    for records in capture.batches():
+        rows, places = np.split(places, [len(records)])
+        outcome = engine.process(records)
+        incidents += outcome.incidents
+        scored = rows[outcome.tracked.accepted]
+        for field in fields(Scores):
+            columns[field.name][scored] = getattr(outcome.scores, field.name)
+        columns["refused"][scored] = None
+        for positions, cause, _ in refused(outcome.tracked.fate):
+            columns["refused"][rows[positions]] = cause
+        identity["ts"].append(records.ts)
+        identity["cell"].append(np.array(records.cell, object))
+        identity["ue"].append(np.array(records.ue, object))
+    columns["anomaly"] = columns["score"] >= 1
+    if height is None:
+        columns = {name: np.concatenate(parts) for name, parts in identity.items()} | columns
+    return Scored(columns, incidents + engine.drop_cells())
+
+
+@dataclass(frozen=True)
+class Update:
+    """What the worker would publish for some messages. A refusal names one by its position."""
+
+    results: list[Result]
+    incidents: list[Incident]
+    refusals: list[Refusal]
+
+
+class Detector:
+    """A live detector. It keeps each series' window between calls, and is for one thread."""
+
+    def __init__(
+        self, bundle: Bundle, *, line: float = 1.0, cell_lines: Mapping[str, float] | None = None
+    ) -> None:
+        self._engine = Engine(bundle.manifest, bundle.scorer, line, cell_lines)
+        self._decoder = Decoder(bundle.manifest.kpis, bundle.manifest.columns)
+
+    def feed(self, messages: Iterable[Mapping[str, Any] | bytes | str]) -> Update:
+        """Takes native records, or any message that the worker reads. Batches are much quicker."""
+        if isinstance(messages, Mapping | bytes | str):
+            messages = [messages]
+        decoded = self._decoder.decode(list(map(_payload, messages)))
+        update = Update([], [], decoded.refusals)
+        for start in range(0, len(decoded.records), LARGEST_BATCH):
+            records = decoded.records[start : start + LARGEST_BATCH]
+            outcome = self._engine.process(records)
+            # Through JSON, so that null is None and the numbers are those on the topic.
+            lines = encoder.encode_lines(results(records, outcome, self._engine.manifest.id))
+            update.results.extend(_RESULTS.decode_lines(lines))
+            update.incidents.extend(outcome.incidents)
+            update.refusals.extend(refusals_of(outcome.tracked.fate, decoded.message[start:]))
+        update.refusals.sort()
+        return update
+
+    def close(self, cells: Iterable[str] | None = None) -> list[Incident]:
+        """Forgets cells that have stopped reporting, or all, and closes their incidents."""
+        known = self._engine.tracker.cells.by_name
+        return self._engine.drop_cells(None if cells is None else sorted(known.keys() & set(cells)))
+
+
+def _payload(message: Mapping[str, Any] | bytes | str) -> bytes:
+    if isinstance(message, bytes):
+        return message
+    if isinstance(message, str):
+        return message.encode(errors="surrogatepass")
+    return _MESSAGES.encode(message)
+
+
+def _plain(value: Any) -> Any:
+    """numpy's numbers as Python's. Any other stranger becomes text, which is refused by name."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+_MESSAGES = msgspec.json.Encoder(enc_hook=_plain)

@@ -1,0 +1,95 @@
+"""Small streams and engines for the engine's tests."""
+
+from itertools import pairwise
+
+import numpy as np
+from hypothesis import strategies as st
+
+from ranwatch.engine.pipeline import Engine
+from ranwatch.engine.scaling import Scaling
+from ranwatch.engine.scorer import Scores
+from ranwatch.manifest import Columns, Manifest, Thresholds
+from ranwatch.records import Records
+
+T0 = 1_767_225_600_000
+WINDOW = 4
+GAP_MS = 200
+MEDIANS = [0.0, 7.0]
+# So wide that it is linear: a scaled value is the value less its median.
+SCALING = Scaling(median=MEDIANS, width=[1e5] * 2, offset=[0.0] * 2, spread=[1e-5] * 2)
+MANIFEST = Manifest(
+    id="test",
+    kpis=["level", "other"],
+    columns=Columns(),
+    period_ms=20,
+    gap_ms=GAP_MS,
+    window=WINDOW,
+    scaling=SCALING,
+    usual_range=[(0, 1), (0, 10)],
+    regimes=[],
+    mixture={},
+    thresholds=Thresholds(false_alarms=0.001, energy=1, reconstruction_error=1, ae_error=1),
+    trained_on={},
+)
+HEARTBEAT = object()
+
+
+class LevelScorer:
+    """Lets a test dictate the score: it is the newest value of the first KPI."""
+
+    def score(self, frames):
+        window = frames.inputs(slice(None))["window"]
+        level = np.abs(window[:, -1, 0]).round(3)
+        energy = window.sum(axis=(1, 2)) + frames.missing.sum(axis=1)
+        return Scores(
+            (level > 0.5).astype(np.int64), level * 0, energy, level * 0, level * 0, level
+        )
+
+    def explain(self, frames, rows):
+        newest = frames.inputs(rows)["window"][:, -1]
+        return [np.abs(newest), newest, newest * 0]
+
+
+def level_engine(**lines):
+    return Engine(MANIFEST, LevelScorer(), **lines)
+
+
+def records(rows):
+    """From (ms after T0, cell, ue or HEARTBEAT, level[, other]) tuples."""
+    return Records(
+        np.array([T0 + row[0] for row in rows], np.int64),
+        [row[1] for row in rows],
+        [None if row[2] is HEARTBEAT else row[2] for row in rows],
+        np.array([(*row[3:], 7.0)[:2] for row in rows], np.float64).reshape(-1, 2),
+        np.array([row[2] is HEARTBEAT for row in rows], bool),
+    )
+
+
+def cut(stream, places):
+    edges = [0, *sorted(place % (len(stream) + 1) for place in places), len(stream)]
+    return [stream[start:end] for start, end in pairwise(edges)]
+
+
+@st.composite
+def streams(draw):
+    """Two cells whose UEs report, pause, suffer, repeat themselves and have their clocks upset."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    upset = draw(st.sampled_from([0, 0.01, 0.1]))
+    ues = [(cell, ue) for cell in "ab" for ue in ("1", "2", "3", None, HEARTBEAT)]
+    ues = [ues[i] for i in sorted(draw(st.sets(st.integers(0, len(ues) - 1), min_size=1)))]
+    skew, level, awake = dict.fromkeys(ues, 0), dict.fromkeys(ues, 0.2), dict.fromkeys(ues, 0)
+    now, rows = 0, []
+    for _ in range(draw(st.integers(1, 250))):
+        now += int(rng.choice([20, 150, 4_000, 60_000], p=[0.3, 0.66, 0.03, 0.01]))
+        for who in ues:
+            if rng.random() < 0.01:
+                awake[who] = now + 15_000
+            if rng.random() < 0.04:
+                level[who] = rng.choice([0.2, 0.9, 1.5, 5.0])
+            if rng.random() < upset / 5:
+                skew[who] = int(rng.choice([0, -100, -50_000, 10**9]))
+            wild = int(rng.choice([-20, -150, -300, 10**10])) if rng.random() < upset else 0
+            other = rng.choice([np.nan, np.inf, 1e308]) if rng.random() < 0.4 else rng.integers(20)
+            if now >= awake[who]:
+                rows.append((now + skew[who] + wild, *who, level[who], other))
+    return rows

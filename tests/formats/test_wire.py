@@ -1,0 +1,120 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ranwatch import limits
+from ranwatch.formats.results import encode_records
+from ranwatch.formats.wire import CAUSES, Decoder
+from ranwatch.records import Records
+
+KPIS = ["cqi", "sinr", "dl_bler"]
+TS = 1_767_225_600_020
+NAN = float("nan")
+
+
+def message(**changes):
+    record = {"ts": TS, "cell": "c1", "ue": "7", "kpis": {"cqi": 12, "sinr": 18.5, "dl_bler": 0.01}}
+    return json.dumps(record | changes).encode()
+
+
+@pytest.mark.parametrize(
+    ("kpis", "values"),
+    [
+        ({"dl_bler": 3, "sinr": 2, "cqi": 1, "other": 9}, [1, 2, 3]),
+        ({"cqi": 1, "sinr": None, "dl_bler": None}, [1, NAN, NAN]),
+        ({"cqi": 1, "sinr": 2}, [1, 2, NAN]),
+        ({"cqi": 1, "sinr": 2, "note": "text"}, [1, 2, NAN]),
+        ({"cqi": 1, "sinr": NAN, "dl_bler": float("inf")}, [1, NAN, NAN]),
+        ({"CQI": 1, "SINR (dB)": 2, "DL-BLER": 3}, [1, 2, 3]),
+        ({"CQI": 1, "sinr": NAN, "dlBler": 3}, [1, NAN, 3]),
+    ],
+)
+def test_kpis_are_found_by_name_in_any_order_and_spelling(kpis, values):
+    decoded = Decoder(KPIS).decode([message(), message(kpis=kpis), message()])
+    np.testing.assert_equal(decoded.records.values, [[12, 18.5, 0.01], values, [12, 18.5, 0.01]])
+
+
+@pytest.mark.parametrize(
+    ("payload", "cause"),
+    [
+        (None, "tombstone"),
+        (b"", "bad_syntax"),
+        (message()[:-9], "bad_syntax"),
+        (message().replace(b"c1", b"\xff\xfe"), "bad_encoding"),
+        (message(kpis={"cqi": "high", "sinr": 1, "dl_bler": 1}), "bad_kpi"),
+        (message(kpis={"rsrp": -80, "cqi": 1}), "wrong_kpis"),
+        (message(cell=""), "bad_id"),
+        (message(ts=TS // 1000), "bad_timestamp"),
+        (message(ts=32_503_680_000_000), "bad_timestamp"),
+        (message(ts=1e308), "bad_timestamp"),
+        (message(ts=-5), "bad_timestamp"),
+        pytest.param(message(pad="x" * limits.MESSAGE_BYTES), "too_large", id="huge"),
+        pytest.param(b'{"x":' + b"[" * 100_000, "bad_syntax", id="deep"),
+    ],
+)
+def test_a_bad_message_is_refused_with_its_cause_and_spoils_no_other(payload, cause):
+    decoded = Decoder(KPIS).decode([message(ue="a"), payload, message(ue="b"), payload])
+    assert [refusal[:2] for refusal in decoded.refusals] == [(1, cause), (3, cause)]
+    assert (decoded.records.ue, decoded.message.tolist()) == (["a", "b"], [0, 2])
+
+
+def test_two_broken_halves_do_not_make_a_record():
+    assert len(Decoder(KPIS).decode([message()[:30], message()[30:]]).refusals) == 2
+
+
+def test_a_heartbeat_and_a_cells_own_record_are_told_apart():
+    heartbeat = json.dumps({"ts": TS, "cell": "c1"}).encode()
+    records = Decoder(KPIS).decode([heartbeat, message(ue=None)]).records
+    assert (records.ue, records.heartbeat.tolist()) == ([None, None], [True, False])
+
+
+anything = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from([*KPIS, "CQI", "x"]), inner)
+    ),
+    max_leaves=6,
+)
+payloads = (
+    st.none()
+    | st.binary(max_size=30)
+    | st.builds(
+        lambda changes: message(**changes),
+        st.dictionaries(st.sampled_from(["ts", "cell", "ue", "kpis", "x"]), anything, max_size=2),
+    )
+    | st.builds(
+        lambda at, junk: message()[:at] + junk + message()[at + 1 :],
+        st.integers(0, 95),
+        st.binary(max_size=2),
+    )
+)
+
+
+@given(st.lists(payloads, max_size=12))
+def test_every_message_is_accounted_for_as_it_would_be_alone(payloads):
+    decoded = Decoder(KPIS).decode(payloads)
+    alone = [Decoder(KPIS).decode([payload]) for payload in payloads]
+    touched = {*decoded.message.tolist(), *(refusal.message for refusal in decoded.refusals)}
+    assert len(touched) + decoded.ignored == len(payloads)
+    assert {refusal.cause for refusal in decoded.refusals} <= set(CAUSES)
+    assert encode_records(decoded.records, KPIS) == [
+        line for one in alone for line in encode_records(one.records, KPIS)
+    ]
+
+
+@given(
+    st.integers(1, 40), st.integers(0, 70), st.sampled_from([0, 0.001, 0.3]), st.text(min_size=1)
+)
+def test_records_come_back_from_the_wire_unchanged(width, height, missing, name):
+    rng = np.random.default_rng(width * height)
+    kpis = [f"kpi {index}" for index in range(width)]
+    values = np.where(rng.random((height, width)) < missing, NAN, rng.normal(size=(height, width)))
+    sent = Records(
+        TS + np.arange(height), [name] * height, [name] * height, values, np.zeros(height, bool)
+    )
+    back = Decoder(kpis).decode(encode_records(sent, kpis)).records
+    assert (back.ts.tolist(), back.cell, back.ue) == (sent.ts.tolist(), sent.cell, sent.ue)
+    np.testing.assert_equal(back.values, values)

@@ -1,0 +1,40 @@
+import io
+
+from msgspec.structs import replace
+from rich.console import Console
+
+from ranwatch.events import Blame, Incident
+from ranwatch.views.incidents import headline, line, table
+
+CELL = Incident(
+    id="cell",
+    event="open",
+    ts=1_767_225_601_000,
+    since=1_767_225_600_000,
+    cell="c1",
+    ue=None,
+    severity="critical",
+    score=4,
+    ues=3,
+    kpis=[Blame("sinr", 3.1, 18.4)],
+    model="m",
+)
+UE = replace(CELL, id="ue", ue="7", parent="cell", severity="major", ues=1)
+
+
+def test_a_line_says_where_since_when_how_many_and_which_kpi():
+    assert line(CELL) == "00:00:01 incident open (critical) cell c1, 3 UEs: sinr 3.1, expected 18.4"
+
+
+def test_a_ues_incident_is_shown_only_when_its_cells_does_not_speak_for_it():
+    closed = replace(CELL, event="close")
+    assert headline([UE, CELL]) == [CELL]
+    assert headline([closed, UE]) == [UE, closed]
+
+
+def test_names_stay_text_on_a_terminal():
+    name = "[red]\x1b]0;x\x07"
+    incident = replace(UE, cell=name, ue=name, kpis=[Blame(name, 1, 2)])
+    Console(file=(screen := io.StringIO()), width=200).print(table([incident], [], "%H"))
+    for shown in (screen.getvalue(), line(incident)):
+        assert shown.count(r"[red]\x1b]0;x\x07") == 3
