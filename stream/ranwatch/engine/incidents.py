@@ -20,8 +20,8 @@ from ranwatch.events import Blame, Incident
 
 # Evidence is a cumulative sum: each record adds its score, up to a cap, less an allowance.
 SCORE_CAP = 3.0
-ALLOWANCE = 0.8
-OPENING_EVIDENCE = 20.0
+ALLOWANCE = 1.0
+OPENING_EVIDENCE = 9.0
 OPENING_MS = 200  # an incident is at least this old when it opens
 CALM_MS = 3_000  # and closes after this long, and this many records, without an anomaly
 CALM_RECORDS = 10

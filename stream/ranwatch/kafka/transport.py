@@ -45,7 +45,7 @@ class Consumer(base.Consumer):
         """Fetches on the event loop's thread, which has no other work: a second thread would
         only add two hand-overs to each record's latency."""
         await self._subscribed.wait()
-        while not self.should_stop:
+        while not self.app.should_stop:
             if batch := self.fetching.fetch():
                 self._acknowledged.clear()
                 message = Message(*self._route, 0, 0.0, 0, None, None, batch, None)  # type: ignore[arg-type]
