@@ -1,6 +1,5 @@
 """Gathers what the page shows, batch by batch, and fills in the template."""
 
-from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from ranwatch.report.cases import Case, Cases
 from ranwatch.report.timeline import Timeline
 from ranwatch.terminal import printable
 
-_MOST_LANES = 12  # cells with a row of their own in the timeline
+_MOST_LANES = 12  # cells with a row of their own in the timeline: those of the gravest incidents
 _LOWEST_SCORE = 0.1  # on its axis, which is logarithmic
 
 
@@ -61,6 +60,7 @@ class Report:
         top: list[Case] = []
         for case in cases:
             children.get(case.incident.parent, top).append(case)
+        ranked = sorted(top, key=lambda case: case.gravity, reverse=True)
         page = templates.get_template("report.html").render(
             title=self._title,
             manifest=self._manifest,
@@ -72,10 +72,10 @@ class Report:
             shown=len(cases),
             cases=top,
             children=children,
-            gravest=sorted(top, key=lambda case: case.gravity)[-2:],
+            gravest=ranked[:2],
             charts=drawing.charts,
             plot=self._plot() if self._span else None,
-            lanes=self._lanes(top),
+            lanes=self._lanes(ranked),
         )
         path.write_text(page, encoding="utf-8")
 
@@ -105,8 +105,8 @@ class Report:
 
     def _lanes(self, cases: list[Case]) -> dict[str | None, list[tuple[Case, float, float]]]:
         """Each case with its start and end across the page, by cell. None stands for the rest."""
-        busiest = Counter(case.incident.cell for case in cases).most_common(_MOST_LANES)
-        lanes: dict[str | None, list] = {cell: [] for cell in sorted(dict(busiest))}
+        cells = list(dict.fromkeys(case.incident.cell for case in cases))
+        lanes: dict[str | None, list] = {cell: [] for cell in sorted(cells[:_MOST_LANES])}
         for case in cases:
             incident = case.incident
             end = incident.ts if incident.event == "close" else self._span[1]
