@@ -33,7 +33,7 @@ def _training() -> ModuleType:
         import ranwatch_training
     except ModuleNotFoundError as error:
         raise TrainingError(
-            f"Training needs {error.name}, which is not installed. Run `make install` in a clone, "
-            "or `pip install 'ranwatch[train]'`."
+            f"Training needs {error.name}, which is not installed. In a clone of ranwatch, run "
+            "`make install`, or `pip install '.[train]'`."
         ) from error
     return ranwatch_training

@@ -40,15 +40,15 @@ class TrainingSettings:
         int | None, Option(help="K, the mixture's components. By default the data decides.")
     ] = None
     epochs: Annotated[int, Option(help="Passes over the sample of windows.")] = 10
-    reservoir: Annotated[int, Option(help="Units in the echo state network.")] = 16
-    leak: Annotated[float, Option(help="The reservoir's leak rate, α.")] = 0.3
+    reservoir: Annotated[int, Option(help="Units in the echo state network.")] = 8
+    leak: Annotated[float, Option(help="The reservoir's leak rate, α.")] = 1.0
     spectral_radius: Annotated[float, Option(help="Of the reservoir's weights.")] = 0.9
     sparsity: Annotated[float, Option(help="The share of those weights that are zero.")] = 0.8
     latent: Annotated[int, Option(help="The size of a window's latent code.")] = 10
     lambda_energy: Annotated[float, Option(help="λ1, the weight of the energy in the loss.")] = 0.1
     lambda_covariance: Annotated[
         float, Option(help="λ2, the weight of the penalty on narrow components.")
-    ] = 0.005
+    ] = 0.001
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():

@@ -13,15 +13,11 @@ from ranwatch_training.models.mixture import Mixture
 FLOOR = 1e-3  # on the variances of z: constant and duplicated inputs leave some at zero
 
 
-def objective(model: Dagmm, window: Tensor, fixed: Tensor, settings: TrainingSettings) -> Tensor:
-    """Equation 7. The first term is equation 8, which sums over the KPIs."""
-    z = model.embed(window, fixed)
+def mixture_loss(z: Tensor, model: Dagmm, settings: TrainingSettings) -> Tensor:
+    """The second and third terms of equation 7."""
     mixture = Mixture.estimate(z, model.estimator(z), FLOOR)
-    return (
-        z[:, -ERROR_FEATURES].mean() * window.shape[2]
-        + settings.lambda_energy * mixture(z).mean()
-        + settings.lambda_covariance * mixture.penalty()
-    )
+    energy, penalty = mixture(z).mean(), mixture.penalty()
+    return settings.lambda_energy * energy + settings.lambda_covariance * penalty
 
 
 def principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -44,14 +40,14 @@ class DagmmTrainer:
 
     def as_published(self) -> Dagmm:
         """From random weights, on equation 7 alone."""
-        self._descend_jointly(self._steps, 3e-3)
+        self._descend_jointly(self._steps, 3e-3, shield=False)
         return self.finish()
 
     def ours(self) -> Dagmm:
         """Reconstruction first, then k-means for the estimator to start from, then equation 7."""
         self.learn_to_rebuild(self._steps * 3 // 4)
         self._start_estimator()
-        self._descend_jointly(self._steps // 4, 3e-4)
+        self._descend_jointly(self._steps // 4, 3e-4, shield=True)
         return self.finish()
 
     def learn_to_rebuild(self, steps: int) -> None:
@@ -64,7 +60,7 @@ class DagmmTrainer:
             rebuilt = decoder(encoder.learned(window, self._fixed[rows]))
             return nn.functional.huber_loss(rebuilt, window, delta=5)
 
-        descend(self.model, loss, len(self._windows), steps, 2e-3)
+        descend(self.model, loss, len(self._windows), steps, 1e-3)
 
     def embedded(self) -> Tensor:
         return apply(self.model.embed, self._windows, self._fixed)
@@ -108,8 +104,15 @@ class DagmmTrainer:
         )
         self.model.estimator = estimator
 
-    def _descend_jointly(self, steps: int, rate: float) -> None:
+    def _descend_jointly(self, steps: int, rate: float, shield: bool) -> None:
+        """Equation 7. `shield` keeps its last two terms from reaching the error features."""
+
         def loss(rows: Tensor) -> Tensor:
-            return objective(self.model, self._windows[rows], self._fixed[rows], self._settings)
+            z = self.model.embed(self._windows[rows], self._fixed[rows])
+            code, errors = z[:, :-ERROR_FEATURES], z[:, -ERROR_FEATURES:]
+            if shield:  # or the penalty on small variances would pay the model to rebuild badly
+                z = torch.cat([code, errors.detach()], 1)
+            rebuilding = errors[:, 0].mean() * self._windows.shape[2]  # equation 8 sums over KPIs
+            return rebuilding + mixture_loss(z, self.model, self._settings)
 
         descend(self.model, loss, len(self._windows), steps, rate)

@@ -11,15 +11,20 @@ from ranwatch_training.fitting.descent import apply
 from ranwatch_training.models.detector import CONTEXT, Detector
 from ranwatch_training.sampling import Sample, Samples
 
-_FEWEST_OVER = 20  # values over a quantile, for it to be read off and not extrapolated
+_FEWEST_OVER = 50  # values over a quantile, for it to be trusted: they come in runs
 _FOR_EACH_FILL = 20_000  # windows
 
 
 def passed_by(values: Tensor, share: float) -> float:
-    """The value that `share` of such values pass. Past the sample, the tail is exponential."""
-    known = min(max(share, _FEWEST_OVER / len(values)), 0.2)
-    lower, upper = np.quantile(values.numpy(), [1 - 4 * known, 1 - known])
-    return float(upper + (upper - lower) * math.log(known / share, 4))
+    """The value that `share` of such values pass.
+
+    A sample that is too small for `share` has not seen the tail, so it gets a margin: half of
+    the rise over its own top values, and at most 15% for each fourfold shortfall.
+    """
+    trusted = min(max(share, _FEWEST_OVER / len(values)), 0.5)
+    least, lower, line = np.quantile(values.numpy(), [0, 1 - trusted, 1 - share]).tolist()
+    most = (line - min(least, 0)) * (1.15 ** math.log(trusted / share, 4) - 1)
+    return line + min((line - lower) / 2, most)
 
 
 def cut_short(sample: Sample, filled: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -48,7 +53,8 @@ def calibrate(detector: Detector, samples: Samples, false_alarms: float) -> Thre
     fills = sorted({min(2**power, length) for power in range(10)})
     cut = [combined(apply(measure, *cut_short(long, filled))) for filled in fills]
     heights = [passed_by(scores, false_alarms) for scores in cut]
-    shape = torch.from_numpy(np.interp(range(length + 1), fills, heights)).float().clamp(min=0.1)
+    shape = torch.from_numpy(np.interp(range(length + 1), fills, heights)).float()
+    shape = shape.clamp(min=heights[-1])  # less evidence is never a reason for a lower line
 
     # The held-out stretches set the line. The fitted ones can only raise it, which they do when
     # a rare but usual state, such as waking, fell wholly among them.

@@ -33,7 +33,7 @@ def _fit(column: np.ndarray) -> tuple[float, float, float, float]:
         return median, 4 * max(abs(median), 1), 0, 1
     width = 4 * deviations.std()  # nearly linear
     if np.mean((values - values.mean()) ** 4) > _HEAVY * values.var() ** 2:
-        width = min(width, 2 * np.quantile(np.abs(deviations[deviations != 0]), 0.25))
+        width = min(values.std() / 4, 2 * np.quantile(np.abs(deviations[deviations != 0]), 0.25))
     bent = np.arcsinh(deviations / width)
     farthest = np.quantile(np.abs(bent - bent.mean()), 0.999)
     return median, width, bent.mean(), max(bent.std(), farthest / _FARTHEST_USUAL)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ranwatch_training.models.encoders import Encoder, perceptron
 from ranwatch_training.models.mixture import Mixture
+from ranwatch_training.models.signals import squared_length
 
 ERROR_FEATURES = 3
 
@@ -15,7 +16,7 @@ class Decoder(nn.Module):
     def __init__(self, latent: int, window: int, kpis: int) -> None:
         super().__init__()
         self.shape = (-1, window, kpis)
-        width = max(32, 2 * latent)
+        width = 2 * latent + 4  # room to pass the code through ReLUs unharmed, and a little more
         self.layers = perceptron(latent, width, width, width, window * kpis)
 
     def forward(self, code: Tensor) -> Tensor:
@@ -34,16 +35,14 @@ class Estimator(nn.Sequential):
 def error_features(window: Tensor, rebuilt: Tensor) -> Tensor:
     """Equation 3, (B, 3): mean squared error, relative Euclidean distance and cosine similarity."""
     window, rebuilt = window.flatten(1), rebuilt.flatten(1)
-    error, size, rebuilt_size = (
-        torch.linalg.vector_norm(part, dim=1, keepdim=True)
-        for part in (window - rebuilt, window, rebuilt)
-    )
-    squared = error * error
-    product = (size * size + rebuilt_size * rebuilt_size - squared) / 2
-    # The 1 keeps a window that sits at the mean from dividing by nothing.
-    return torch.cat(
-        [squared / int(window.shape[1]), error / (size + 1), product / (size * rebuilt_size + 1)], 1
-    )
+    error, size, rebuilt_size = map(squared_length, (window - rebuilt, window, rebuilt))
+    # The constants keep a window at the mean, or one rebuilt exactly, from dividing by nothing.
+    features = [
+        error / int(window.shape[1]),
+        ((error + 1e-6) / (size + 1)).sqrt(),
+        (size + rebuilt_size - error) / (4 * (size + 1) * (rebuilt_size + 1)).sqrt(),
+    ]
+    return torch.stack(features, 1)
 
 
 class Dagmm(nn.Module):

@@ -8,10 +8,17 @@ from torch import Tensor, nn
 
 from ranwatch_training.models.autoencoder import Autoencoder, Classifier
 from ranwatch_training.models.dagmm import Dagmm
-from ranwatch_training.models.signals import Gaussian, Liveliness, Vitals, movement, recent
+from ranwatch_training.models.signals import (
+    Gaussian,
+    Liveliness,
+    Vitals,
+    movement,
+    recent,
+    squared_length,
+)
 
 # Each signal's weight in the context of a record.
-CONTEXT = {"recent": 4, "liveliness": 8, "energy": 2, "reconstruction": 1, "autoencoder": 1}
+CONTEXT = {"recent": 16, "liveliness": 32, "energy": 8, "reconstruction": 2, "autoencoder": 1}
 
 
 class Reading(NamedTuple):
@@ -54,8 +61,7 @@ class Detector(nn.Module):
         membership, energy, error = self.dagmm(window)
         record = window[:, -1]
         latent, rebuilt = self.autoencoder(record)
-        residual = record - rebuilt
-        ae_error = (residual * residual).mean(1)
+        ae_error = squared_length(record - rebuilt) / int(window.shape[2])
         changes, still = movement(window, filled)
         context = [
             self.recents(recent(window)),
@@ -70,14 +76,14 @@ class Detector(nn.Module):
             error,
             ae_error,
             self.records(record),
-            torch.stack(context, 1),
+            torch.stack(context).T,
             self.vitals(record, still, missing),
             self.classifier(record, latent, rebuilt) if self.classifier else None,
         )
 
     def combine(self, oddness: Tensor, context: Tensor) -> Tensor:
-        # A record at the very mean is no proof that its window is well, hence the 1.
-        return ((oddness + 1) * (context @ self.weights)).sqrt()
+        # A record at the very mean is no proof that its window is well, hence the half.
+        return ((oddness + 0.5) * (self.weights[None] @ context.T)[0]).sqrt()
 
     def forward(self, window: Tensor, filled: Tensor, missing: Tensor) -> tuple[Tensor, ...]:
         """The fields of `Scores`."""

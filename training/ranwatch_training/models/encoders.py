@@ -49,9 +49,11 @@ class EchoState(Encoder):
         state = self.leak * first.tanh()
         identity, recurrent = torch.eye(self.units), self.reservoir_weights.T
         for drive in rest:
-            # As two matrix products, a step is two nodes of ONNX Runtime and not five.
+            # Written as matrix products, a step is one or two nodes of ONNX Runtime and not five.
             fresh = torch.addmm(drive, state, recurrent).tanh()
-            state = torch.addmm(state, fresh, identity, beta=1 - self.leak, alpha=self.leak)
+            if self.leak < 1:
+                fresh = torch.addmm(state, fresh, identity, beta=1 - self.leak, alpha=self.leak)
+            state = fresh
         return state
 
     def learned(self, window: Tensor, fixed: Tensor) -> Tensor:
