@@ -202,12 +202,9 @@ class Incidents:
         return self._take_events()
 
     def open(self) -> list[Incident]:
-        return [
-            holder.incident
-            for cell in self._cells.values()
-            for holder in (cell, *(run for run in cell.runs.values() if run.ue is not None))
-            if holder.incident is not None
-        ]
+        cells = self._cells.values()
+        of_ues = [run.incident for cell in cells for run in cell.runs.values() if run.ue]
+        return [incident for incident in [cell.incident for cell in cells] + of_ues if incident]
 
     def snapshot(self) -> dict[str, tuple[list[Run], Incident | None]]:
         return {name: (list(c.runs.values()), c.incident) for name, c in self._cells.items()}

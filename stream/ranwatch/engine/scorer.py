@@ -28,13 +28,17 @@ _SCORES = [field.name for field in fields(Scores)]
 
 
 class Graph:
-    """One ONNX graph on one thread. It is loaded from bytes, so it has no folder to read from."""
+    """One ONNX graph on one thread. It can read no file."""
 
     def __init__(self, model: bytes) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+        # A graph may name files of weights, which would be sought in the working directory.
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", "/dev/null"
+        )
         options.log_severity_level = 4  # a failure raises; it need not be printed as well
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]

@@ -1,5 +1,6 @@
 """Kafka messages in to arrays. Native records take a fast path, and `feeds` reads all the rest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import chain, repeat
@@ -48,7 +49,7 @@ def kpi_struct(kpis: tuple[str, ...]) -> type[msgspec.Struct]:
     """A type with one field for each KPI, which is much cheaper to fill than a dict."""
     names = {f"kpi{index}": name for index, name in enumerate(kpis)}
     fields = [(field, float | None, _ABSENT) for field in names]
-    return msgspec.defstruct("Kpis", fields, rename=names, gc=False)  # type: ignore[arg-type]
+    return msgspec.defstruct("Kpis", fields, rename=names, gc=False)
 
 
 class Decoder:
@@ -58,7 +59,7 @@ class Decoder:
         self._kpis = kpi_struct(tuple(kpis))
         fields = [("ts", float), ("cell", _Id), ("kpis", self._kpis), ("ue", _Id | None, None)]
         self._native = msgspec.defstruct("Native", fields, gc=False)  # type: ignore[arg-type]
-        self._decode = msgspec.json.Decoder(self._native).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(self._native).decode
         self._spelling = lru_cache(_SPELLINGS)(self._find_spelling)
 
     def decode(self, payloads: list[Any]) -> Decoded:

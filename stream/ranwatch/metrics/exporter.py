@@ -1,6 +1,6 @@
 """Every metric's name, type and help. Counters sum over workers; gauges go with their partition."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import prometheus_client
@@ -163,7 +163,7 @@ class Metrics(Collector):
             "incidents",
             "Incidents opened, for the whole cell or for one UE.",
             ["cell", "scope"],
-            column("cell_incidents", "cell") + column("ue_incidents", "ue"),
+            [*column("cell_incidents", "cell"), *column("ue_incidents", "ue")],
         )
         regimes = range(len(self.manifest.regimes))
         yield _counter(
@@ -218,7 +218,7 @@ class Metrics(Collector):
             )
 
 
-Samples = list[tuple[tuple[str, ...], float]]
+Samples = Sequence[tuple[tuple[str, ...], float]]
 
 
 def _gauge(name: str, text: str, labels: list[str], samples: Samples) -> Metric:

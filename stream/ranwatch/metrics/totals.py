@@ -16,7 +16,7 @@ BUCKETS = {
     "energy": (-60, -40, -30, -20, -10, 0, 10, 20, 40, 100, 1000),
     "reconstruction_error": (0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1, 2, 5, 20, 100),
 }
-MOST_REGIMES = 64
+MOST_REGIMES = limits.REGIMES
 COUNTS = ("records", "heartbeats", "anomalies", "cell_incidents", "ue_incidents")
 _WIDTHS = {
     **dict.fromkeys(COUNTS, 1),
