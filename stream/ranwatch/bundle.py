@@ -1,16 +1,21 @@
 """A model bundle on disk: a folder of ONNX graphs and the manifest that vouches for them."""
 
 import hashlib
+import stat
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
+from ranwatch import limits
+from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.scorer import Scorer
 from ranwatch.errors import BundleError
 from ranwatch.manifest import FORMAT_VERSION, Manifest
+from ranwatch.records import Records
 
 MANIFEST = "manifest.json"
 
@@ -65,7 +70,7 @@ def read_manifest(folder: Path) -> Manifest:
                 f"reads version {FORMAT_VERSION}. Upgrade ranwatch."
             )
         manifest = msgspec.convert(fields, Manifest)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise BundleError(f"{path} is damaged: {error}. Copy or train the bundle again.") from error
     if _identify(fields) != manifest.id:
         raise BundleError(f"{path} was changed after training. Copy or train the bundle again.")
@@ -83,9 +88,32 @@ def load_bundle(folder: str | Path) -> Bundle:
                 f"{folder / name} does not match its checksum. Copy or train the bundle again."
             )
     try:
-        return Bundle(manifest, Scorer(graphs["scorer.onnx"], graphs["explainer.onnx"]))
+        bundle = Bundle(manifest, Scorer(graphs["scorer.onnx"], graphs["explainer.onnx"]))
+        _try_out(bundle)
     except Exception as error:  # ONNX Runtime's errors have no narrower base
-        raise BundleError(f"{folder}: its graphs do not load: {error}") from error
+        raise BundleError(f"{folder} cannot score: {error}\nTrain the bundle again.") from error
+    return bundle
+
+
+def _try_out(bundle: Bundle) -> None:
+    """Scores usual, missing and extreme values: a bad bundle fails here, and not in mid-stream."""
+    manifest = bundle.manifest
+    for name, size, most in (
+        ("KPIs", len(manifest.kpis), limits.KPIS),
+        ("records in a window", manifest.window, limits.WINDOW),
+        ("regimes", len(manifest.regimes), limits.REGIMES),
+    ):
+        if not 1 <= size <= most:
+            raise ValueError(f"it has {size:,} {name}, and the limit is {most}")
+    low, high = np.reshape(manifest.usual_range, (len(manifest.kpis), 2)).T
+    odd = np.outer([np.nan, 3e38, -3e38], np.ones_like(low))
+    values = np.vstack([np.linspace(low, high, manifest.window), odd])
+    count = len(values)
+    records = Records(np.arange(count), [""] * count, [""] * count, values, np.zeros(count, bool))
+    outcome = Engine(manifest, bundle.scorer).process(records)
+    explained = bundle.scorer.explain(outcome.tracked.frames, np.arange(count))
+    if outcome.scores.score.shape != (count,) or np.shape(explained) != (3, *values.shape):
+        raise ValueError("its graphs give arrays of the wrong shape")
 
 
 def demo_bundle() -> Path:
@@ -102,11 +130,17 @@ def _identify(fields: dict[str, object]) -> str:
 
 def _read(folder: Path, name: str) -> bytes:
     path = folder / name
-    if not path.resolve().is_relative_to(folder.resolve()):
-        raise BundleError(f"{path} leads outside the bundle's folder. Copy the files themselves.")
     try:
+        status = path.stat()
+        if not path.resolve().is_relative_to(folder.resolve()):
+            raise BundleError(
+                f"{path} leads outside the bundle's folder. Copy the files themselves."
+            )
+        if not stat.S_ISREG(status.st_mode) or status.st_size > limits.BUNDLE_FILE_BYTES:
+            raise ValueError(f"not a plain file of up to {limits.BUNDLE_FILE_BYTES:,} bytes")
         return path.read_bytes()
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise BundleError(
-            f"{path}: {error.strerror}. --model takes a folder that `ranwatch train` wrote."
+            f"{path}: {getattr(error, 'strerror', error)}. "
+            "--model takes a folder that `ranwatch train` wrote."
         ) from error

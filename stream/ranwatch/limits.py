@@ -2,6 +2,9 @@
 
 MESSAGE_BYTES = 4 * 2**20
 KPIS = 512
+WINDOW = 512  # records
+REGIMES = 64
+BUNDLE_FILE_BYTES = 2**28
 ID_LENGTH = 256  # characters in the name of a cell or a UE
 SERIES = 200_000  # live at once, in one partition or one capture
 CELLS = 10_000  # likewise

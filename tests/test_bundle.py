@@ -1,0 +1,135 @@
+import json
+import os
+import shutil
+
+import onnx
+import pytest
+from msgspec.structs import replace
+
+from ranwatch import limits
+from ranwatch.bundle import demo_bundle, load_bundle, read_manifest, write_bundle
+from ranwatch.errors import BundleError
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(demo_bundle(), tmp_path / "model")
+
+
+def rewrite(folder, graphs=None, **changes):
+    """Another bundle in its place, with checksums that are right."""
+    manifest = read_manifest(folder)
+    graphs = {name: (folder / name).read_bytes() for name in manifest.checksums} | (graphs or {})
+    return write_bundle(folder, replace(manifest, **changes), graphs)
+
+
+def test_the_id_follows_the_contents(folder):
+    before = read_manifest(folder).id
+    assert rewrite(folder).id == before
+    assert (
+        rewrite(folder, trained_on={"records": 1}).id == load_bundle(folder).manifest.id != before
+    )
+    assert [path.name for path in folder.parent.iterdir()] == ["model"]
+
+
+def test_writing_a_bundle_never_destroys_other_files(folder):
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(BundleError, match=r"notes\.txt"):
+        rewrite(folder)
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_a_change_to_any_graph_is_refused_by_name(folder):
+    for name in read_manifest(folder).checksums:
+        graph = (folder / name).read_bytes()
+        (folder / name).write_bytes(graph[:-1])
+        with pytest.raises(BundleError, match=f"{name} does not match its checksum"):
+            load_bundle(folder)
+        (folder / name).write_bytes(graph)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [({"gap_ms": 1}, "changed after training"), ({"format_version": 2}, "Upgrade ranwatch")],
+)
+def test_an_edited_or_newer_manifest_is_refused(folder, change, words):
+    file = folder / "manifest.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | change))
+    with pytest.raises(BundleError, match=words):
+        load_bundle(folder)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"", b"[]", b'{"format_version": 1}', b'{"a": "\xff"}', b'{"a":' * 100_000],
+    ids=["empty", "list", "bare", "not UTF-8", "deep"],
+)
+def test_a_damaged_manifest_is_refused(folder, text):
+    (folder / "manifest.json").write_bytes(text)
+    with pytest.raises(BundleError, match="is damaged"):
+        load_bundle(folder)
+
+
+@pytest.mark.parametrize(
+    "put",
+    [
+        lambda path: None,
+        os.mkfifo,
+        os.mkdir,
+        lambda path: path.symlink_to(path),
+        lambda path: (path.touch(), os.truncate(path, limits.BUNDLE_FILE_BYTES + 1)),
+    ],
+    ids=["nothing", "pipe", "folder", "loop", "huge"],
+)
+def test_anything_but_a_file_in_a_graphs_place_is_refused(folder, put):
+    (folder / "scorer.onnx").unlink()
+    put(folder / "scorer.onnx")
+    with pytest.raises(BundleError, match=r"scorer\.onnx: .* --model takes a folder"):
+        load_bundle(folder)
+
+
+def test_links_may_stay_inside_the_folder_as_kubernetes_makes_them(folder):
+    (folder / "..data").mkdir()
+    (folder / "scorer.onnx").symlink_to((folder / "scorer.onnx").rename(folder / "..data" / "s"))
+    assert load_bundle(folder).manifest.id
+
+
+def test_a_link_out_of_the_folder_is_not_followed(folder):
+    (folder / "scorer.onnx").symlink_to((folder / "scorer.onnx").rename(folder.parent / "s"))
+    with pytest.raises(BundleError, match="leads outside"):
+        load_bundle(folder)
+
+
+@pytest.mark.parametrize("location", ["weights", "../weights", "{}/weights"])
+def test_a_graph_cannot_name_data_in_another_file(folder, tmp_path, monkeypatch, location):
+    model = onnx.load(folder / "scorer.onnx")
+    tensor = max(model.graph.initializer, key=lambda tensor: len(tensor.raw_data))
+    (tmp_path / "here").mkdir()
+    for place in (tmp_path, tmp_path / "here"):
+        (place / "weights").write_bytes(tensor.raw_data)
+    tensor.ClearField("raw_data")
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value=location.format(tmp_path))
+    rewrite(folder, {"scorer.onnx": model.SerializeToString()})
+    monkeypatch.chdir(tmp_path / "here")
+    with pytest.raises(BundleError, match="cannot score"):
+        load_bundle(folder)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda manifest: {"window": manifest.window + 1},
+        lambda manifest: {"window": 10**9},
+        lambda manifest: {"kpis": manifest.kpis[1:]},
+        lambda manifest: {"usual_range": manifest.usual_range[1:]},
+        lambda manifest: {"regimes": manifest.regimes * 100},
+        lambda manifest: {"scaling": replace(manifest.scaling, offset=[1e39] * len(manifest.kpis))},
+        lambda manifest: {"graphs": {"explainer.onnx": b"not a graph"}},
+    ],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_bundle_whose_parts_do_not_fit_together_is_refused_as_it_loads(folder, change):
+    rewrite(folder, **change(read_manifest(folder)))
+    with pytest.raises(BundleError, match="cannot score"):
+        load_bundle(folder)
