@@ -1,6 +1,7 @@
 """The bundle in use, and its replacement when a new one appears in the same folder."""
 
 import logging
+from importlib.metadata import version
 from pathlib import Path
 
 from ranwatch.bundle import Bundle, load_bundle
@@ -16,9 +17,15 @@ class LiveModel:
     def __init__(self, folder: Path, lines: LineSettings) -> None:
         self._folder = folder
         self._lines = (lines.line, lines.by_cell())
+        self._rules = f"{version('ranwatch')} {lines.line} {sorted(lines.by_cell().items())}"
         self._stamp = self._look()
         self.bundle = load_bundle(folder)
         self.refused = False  # the folder holds something other than the bundle in use
+
+    @property
+    def judge(self) -> str:
+        """Names all that decides which incidents come of given records."""
+        return f"{self.bundle.manifest.id} {self._rules}"
 
     def new_engine(self) -> Engine:
         return Engine(self.bundle.manifest, self.bundle.scorer, *self._lines)

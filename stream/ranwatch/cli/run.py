@@ -7,7 +7,7 @@ from ranwatch.settings import KafkaSettings, LineSettings, WorkerSettings
 
 def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: LineSettings) -> None:
     """Score the records on a Kafka topic, and publish results, incidents and metrics."""
-    # Until the worker runs there is nothing to save, and a container's first process has no default.
+    # There is nothing to save yet, and a container's first process would ignore the signal.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     from ranwatch.kafka.app import running
     from ranwatch.kafka.worker import Worker

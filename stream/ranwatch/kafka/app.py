@@ -39,11 +39,9 @@ async def _serve(worker: Worker, fetching: Fetching, stop: threading.Event) -> N
     await app.start()
     while not (stop.is_set() or failures or app.crashed):
         await asyncio.sleep(0.1)
-    if app.crash_reason:
-        failures.append(app.crash_reason)
     await app.stop()
-    if failures:
-        raise failures[0]
+    if failure := failures[0] if failures else app.crash_reason:
+        raise failure
 
 
 @contextmanager

@@ -8,6 +8,7 @@ knowing cannot overwrite the one in force.
 import io
 import uuid
 import zlib
+from collections.abc import Iterable
 from contextlib import closing
 
 import msgspec
@@ -48,6 +49,9 @@ class Pointer(msgspec.Struct, frozen=True):
 
 class Checkpoint(msgspec.Struct, kw_only=True):
     next_offset: int  # the state is that before this input message
+    partitions: int  # that the input topic had
+    judge: str  # LiveModel.judge
+    unaudited: bool  # see Partition.audit_offset
     kpis: list[str]
     window: int
     cells: list[str]
@@ -72,61 +76,66 @@ def decode(payload: bytes) -> Checkpoint:
     def unpack(_: type, packed: bytes) -> np.ndarray:
         return np.load(io.BytesIO(packed), allow_pickle=False)
 
-    return msgspec.msgpack.decode(payload, type=Checkpoint, dec_hook=unpack)
-
-
-def read_pointer(metadata: str | None) -> Pointer:
     try:
-        return msgspec.json.decode(metadata or "", type=Pointer)
+        return msgspec.msgpack.decode(payload, type=Checkpoint, dec_hook=unpack)
+    except Exception as error:  # NumPy's errors for a bad header have no narrower base
+        raise Unusable("checkpoint_damaged", "its checkpoint cannot be decoded") from error
+
+
+def read_pointer(metadata: str | None, width: int) -> Pointer:
+    """`width` is the number of partitions in the checkpoints topic."""
+    try:
+        pointer = msgspec.json.decode(metadata or "", type=Pointer)
     except msgspec.DecodeError:
         raise Unusable("offsets_reset", "its offset was set from outside ranwatch") from None
+    if pointer.version != FORMAT_VERSION:
+        raise Unusable("checkpoint_unfit", f"its checkpoint has format version {pointer.version}")
+    if pointer.partition >= width:
+        raise Unusable("checkpoint_gone", "its checkpoint was in another topic")
+    return pointer
 
 
 class Checkpoints:
-    def __init__(self, kafka: KafkaSettings, group: str, partitions: int) -> None:
+    def __init__(self, kafka: KafkaSettings, group: str) -> None:
         self._kafka = kafka
         self._topic = kafka.checkpoints_topic
         self._group = group
-        self._partitions = partitions
         self._sender = Sender(kafka, patience_seconds=0, report_success=True)
 
-    def write(self, checkpoints: dict[int, Checkpoint]) -> dict[int, Pointer]:
-        """Takes checkpoints by input partition, and returns once the broker has confirmed them."""
-        pointers = {}
+    def write(self, checkpoints: Iterable[tuple[int, Checkpoint]], width: int) -> list[Pointer]:
+        """Takes input partitions with their checkpoints, and the number of partitions to spread
+        them over. Returns once the broker has confirmed them."""
+        pointers = []
         offsets: dict[bytes | None, int | None] = {}
 
         def note(error: KafkaError | None, message: Message) -> None:
             self._sender.note_delivery(error, message)
             offsets[message.key()] = message.offset()
 
-        for number, checkpoint in checkpoints.items():
+        for number, checkpoint in checkpoints:
             payload = encode(checkpoint)
             starts = range(0, len(payload), _CHUNK_BYTES)
             key = f"{self._group}/{self._kafka.topic}/{number}/{uuid.uuid4().hex}"
-            place = number % self._partitions
+            place = number % width
             pointer = Pointer(FORMAT_VERSION, key, len(starts), zlib.crc32(payload), place, 0)
             for chunk_key, start in zip(pointer.keys(), starts, strict=True):
                 chunk = payload[start : start + _CHUNK_BYTES]
                 self._sender.send(
                     self._topic, [chunk_key], [chunk], partition=place, on_delivery=note
                 )
-            pointers[number] = pointer
+            pointers.append(pointer)
         self._sender.flush()
         # A repeated send can be confirmed with no offset; the reader then searches from the start.
-        return {
-            number: msgspec.structs.replace(pointer, offset=max(offsets[pointer.keys()[0]] or 0, 0))
-            for number, pointer in pointers.items()
-        }
+        return [
+            msgspec.structs.replace(pointer, offset=max(offsets[pointer.keys()[0]] or 0, 0))
+            for pointer in pointers
+        ]
 
     def read(self, pointer: Pointer) -> Checkpoint:
         """Reads only the checkpoint's own stretch of the topic, however long the history is."""
-        if pointer.version != FORMAT_VERSION:
-            raise Unusable(
-                "checkpoint_unfit", f"its checkpoint has format version {pointer.version}"
-            )
         keys = pointer.keys()
         wanted, chunks = set(keys), {}
-        start = {pointer.partition: pointer.offset} if pointer.partition < self._partitions else {}
+        start = {pointer.partition: pointer.offset}
         with closing(
             read_topic(self._kafka, self._topic, start=start, group=self._group)
         ) as batches:
@@ -146,8 +155,7 @@ class Checkpoints:
     def delete(self, pointer: Pointer) -> None:
         """Lets compaction take a checkpoint that no commit points to."""
         tombstones = [None] * pointer.chunks
-        place = pointer.partition % self._partitions
-        self._sender.send(self._topic, pointer.keys(), tombstones, partition=place)
+        self._sender.send(self._topic, pointer.keys(), tombstones, partition=pointer.partition)
 
     def flush(self) -> None:
         self._sender.flush()

@@ -13,6 +13,7 @@ from ranwatch.settings import KafkaSettings
 
 PASSWORD_VARIABLE = "RANWATCH_SASL_PASSWORD"  # never a flag: command lines are public
 _CONNECT_SECONDS = 5
+_FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 # librdkafka logs each failed attempt. We say once what is wrong, in our own words.
 _library_log = logging.getLogger("librdkafka")
@@ -41,6 +42,8 @@ def client_config(settings: KafkaSettings) -> dict[str, Any]:
         config["sasl.mechanism"] = settings.sasl_mechanism
         config["sasl.username"] = settings.sasl_user
         config["sasl.password"] = _password(settings)
+    elif settings.sasl_password_file:
+        raise BrokerError("--sasl-password-file needs the name to log in with: give --sasl-user.")
     return {name: value for name, value in config.items() if value is not None}
 
 
@@ -81,11 +84,21 @@ def list_topics(settings: KafkaSettings) -> dict[str, int]:
                     f"Kafka at {settings.broker} refused the login: {failure.str()}\n"
                     "Check --sasl-user, its password and --sasl-mechanism."
                 )
-    causes = [e.str() for e in errors if e.code() != KafkaError._ALL_BROKERS_DOWN] or ["no answer"]
     raise Unreachable(
-        f"Cannot reach Kafka at {settings.broker}: {causes[0]}\n"
+        f"Cannot reach Kafka at {settings.broker}: {first_cause(errors)}\n"
         "Check --broker, and whether the broker expects --tls, --tls-ca, --tls-cert or --sasl-user."
     )
+
+
+def is_final(error: KafkaError) -> bool:
+    """Whether waiting cannot mend it."""
+    return error.fatal() or error.code() in _FORBIDDEN
+
+
+def first_cause(errors: list[KafkaError]) -> str:
+    """Of what a client told its `error_cb`."""
+    causes = (error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN)
+    return next(causes, "no answer")
 
 
 def _wants_tls(settings: KafkaSettings) -> bool:

@@ -1,14 +1,12 @@
 """The group consumer: fetches batches, and hands partitions to the worker and takes them back."""
 
-import logging
+from contextlib import suppress
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from ranwatch.errors import BrokerError
+from ranwatch.errors import BrokerError, Unreachable
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.worker import Worker
-
-log = logging.getLogger(__name__)
 
 BATCH = 4096
 CONSUMER_CONFIG = {
@@ -23,7 +21,7 @@ CONSUMER_CONFIG = {
     "max.partition.fetch.bytes": 2**19,  # compressed; it bounds the memory that a backlog takes
     "fetch.max.bytes": 2**21,
 }
-_FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+_NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
 
 
 class Fetching:
@@ -37,7 +35,7 @@ class Fetching:
             client_config(worker.kafka)
             | CONSUMER_CONFIG
             | {
-                "group.id": worker.settings.group,
+                "group.id": worker.group,
                 "auto.offset.reset": "error",  # never skip input in silence
                 "partition.assignment.strategy": "roundrobin",
                 "session.timeout.ms": session_ms,
@@ -47,7 +45,7 @@ class Fetching:
         self._rebalanced = False
         self._assigned: list[int] | None = None  # by a rebalance, and not yet taken up
         self._sound = True  # until the worker fails; then its state must never be committed
-        self._reported: set[int] = set()
+        self._hole = False  # an offset that we asked for is no longer in the log
 
     def subscribe(self) -> None:
         self._client.subscribe(
@@ -59,19 +57,24 @@ class Fetching:
 
     def fetch(self) -> list[Message]:
         """Waits briefly for one message, then takes all that are ready: batches grow with lag."""
+        if self._hole:  # taking the partitions up again finds out which, and starts those afresh
+            places = self._client.assignment()
+            self._on_revoke(self._client, places)
+            self._on_assign(self._client, places)
         self._worker.between_batches(self._client)
         first = self._client.poll(0.1)
         messages = [] if first is None else [first, *self._client.consume(BATCH - 1, 0)]
-        if self._rebalanced:
+        if self._rebalanced or self._assigned is not None:
             # The callbacks run inside those calls, so the messages may be from before them.
             self._rebalanced = False
-            if self._assigned is not None:
-                self._worker.take_up(self._client, self._assigned)
+            if self._assigned is not None and self._worker.take_up(self._client, self._assigned):
                 self._assigned = None
-                self._seek()
+                positions = self._worker.positions().items()
+                self._client.assign([TopicPartition(self._topic, *place) for place in positions])
             return []
         if any(map(Message.error, messages)):
-            return self._without_errors(messages)
+            self._note_errors(messages)
+            return [message for message in messages if message.error() is None]
         return messages
 
     def close(self, sound: bool) -> None:
@@ -82,38 +85,20 @@ class Fetching:
             self._worker.close()
         self._client.close()
 
-    def _seek(self) -> None:
-        positions = self._worker.positions().items()
-        self._client.assign([TopicPartition(self._topic, *position) for position in positions])
-
-    def _without_errors(self, messages: list[Message]) -> list[Message]:
-        lost = set()
-        for message in messages:
-            if (error := message.error()) is None:
-                continue
+    def _note_errors(self, messages: list[Message]) -> None:
+        for error in filter(None, map(Message.error, messages)):
+            self._worker.raise_if_final(error)
             if error.code() == KafkaError._AUTO_OFFSET_RESET:
-                lost.add(message.partition() or 0)
-            elif error.fatal() or error.code() in _FORBIDDEN:
-                raise BrokerError(
-                    f"Cannot read {self._topic} as group {self._worker.settings.group}: "
-                    f"{error.str()}. Check --topic, --group and this user's permissions."
-                )
+                self._hole = True
             elif error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
                 raise BrokerError(
                     f"{error.str()}. Give a --session-seconds that the broker allows."
                 )
-            elif error.code() not in self._reported:
-                self._reported.add(error.code())
-                log.warning("While reading %s: %s", self._topic, error.str())
-        good = [message for message in messages if message.error() is None]
-        if not lost:
-            return good
-        if good:
-            self._worker.process(good)  # all that was fetched before the hole still counts
-        for number in lost:
-            self._worker.skip_lost_input(number)
-        self._seek()
-        return []
+            elif error.code() in _NO_TOPIC:
+                with suppress(Unreachable):
+                    self._worker.check_topics()
+            else:
+                self._worker.health.warn(f"Trouble in reading {self._topic}", error.str())
 
     def _on_assign(self, client: Consumer, partitions: list[TopicPartition]) -> None:
         client.assign([])  # nothing is fetched until the state is restored
@@ -125,5 +110,5 @@ class Fetching:
         self._on_lost(client, partitions)
 
     def _on_lost(self, client: Consumer, partitions: list[TopicPartition]) -> None:
-        self._rebalanced, self._assigned = True, None
+        self._rebalanced, self._assigned, self._hole = True, None, False
         self._worker.give_up()

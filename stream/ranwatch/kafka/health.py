@@ -3,77 +3,81 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 
-from confluent_kafka import KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer
 
-from ranwatch.kafka.connection import client_config
+from ranwatch.kafka.connection import client_config, first_cause
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 2
-_STALLED_SECONDS = 10
-_HUNG_SECONDS = 300
+_STALLED_PROBES = 5  # counted, not timed, so that a paused process does not blame the broker
+_HUNG_PROBES = 150
+_QUIET_SECONDS = 60
 
 
 class Health:
-    def __init__(self, kafka: KafkaSettings, partitions: int, metrics: Metrics) -> None:
-        self.partitions = partitions  # of the input topic
+    def __init__(self, kafka: KafkaSettings, metrics: Metrics) -> None:
         self.connected = True
         self.joined = False  # a member of the group, with its partitions restored
         self.last_turn = time.monotonic()  # of the worker's loop
         self._kafka = kafka
-        self._metrics = metrics
-        self._stalled = False
+        self._still = 0  # probes in a row that Kafka answered with no turn of the loop between
+        self._warned: dict[str, float] = {}
         metrics.ready.set_function(self.is_ready)
         metrics.healthy.set_function(self.is_healthy)
 
     def is_ready(self) -> bool:
-        return self.connected and self.joined and not self._stalled
+        return self.connected and self.joined and self._still < _STALLED_PROBES
 
     def is_healthy(self) -> bool:
         """False only where a restart might help: waiting for an absent broker is healthy."""
-        return time.monotonic() - self.last_turn < _HUNG_SECONDS or not self.connected
+        return self._still < _HUNG_PROBES
+
+    def warn(self, what: str, cause: str) -> None:
+        """Once a minute at most, and not while the broker's absence explains it."""
+        if self.connected and time.monotonic() >= self._warned.get(what, 0):
+            self._warned[what] = time.monotonic() + _QUIET_SECONDS
+            log.warning("%s: %s", what, cause.partition("\n")[0])
 
     def watch(self, stop: threading.Event) -> None:
         """Runs on a thread of its own, since the worker's blocks while the broker is away."""
-        probe = Producer(client_config(self._kafka))
+        errors: list[KafkaError] = []
+        probe = Producer(client_config(self._kafka) | {"error_cb": errors.append})
+        turn = self.last_turn
         while not stop.wait(_PROBE_SECONDS):
-            try:
-                topic = probe.list_topics(self._kafka.topic, timeout=4).topics[self._kafka.topic]
-            except KafkaException:
-                if self.connected:
-                    log.warning(
-                        "Kafka at %s is away. Waiting; nothing is lost.", self._kafka.broker
-                    )
-                self.connected = False
-            else:
-                if not self.connected:
-                    log.info("Kafka is back.")
-                    self.last_turn = time.monotonic()
-                self.connected = True
-                self._note_partitions(len(topic.partitions))
-                self._note_stall(time.monotonic() - self.last_turn > _STALLED_SECONDS)
+            answered = _answers(probe, self._kafka.topic)
             probe.poll(0)
+            if self.connected and not answered:
+                log.warning(
+                    "Kafka at %s is away (%s). Waiting; nothing is lost.",
+                    *(self._kafka.broker, first_cause(errors[::-1])),
+                )
+            elif answered and not self.connected:
+                log.info("Kafka is back.")
+            self.connected = answered
+            self._note_still(self._still + 1 if answered and turn == self.last_turn else 0)
+            turn = self.last_turn
+            errors.clear()
 
-    def _note_partitions(self, count: int) -> None:
-        if count > self.partitions:
-            log.warning(
-                "%s has grown from %d to %d partitions. Each cell that moves warms up afresh, and "
-                "its open incidents close as silent.",
-                *(self._kafka.topic, self.partitions, count),
-            )
-            self._metrics.fresh_starts.labels("partitions_added").inc()
-            self.partitions = count
-
-    def _note_stall(self, stalled: bool) -> None:
-        if stalled and not self._stalled:
+    def _note_still(self, probes: int) -> None:
+        if probes == _STALLED_PROBES:
             log.warning(
                 "Kafka answers, but has not confirmed our writes for %d s. Waiting; nothing is "
                 "lost. Check the in-sync replicas of the %s.* topics.",
-                *(_STALLED_SECONDS, self._kafka.output_prefix),
+                *(_STALLED_PROBES * _PROBE_SECONDS, self._kafka.output_prefix),
             )
-        elif self._stalled and not stalled:
+        elif probes < _STALLED_PROBES <= self._still and self.connected:
             log.info("Working again.")
-        self._stalled = stalled
+        self._still = probes
+
+
+def _answers(probe: Producer, topic: str) -> bool:
+    for _ in range(2):  # one try may have timed out in a pause of this process
+        with suppress(KafkaException):
+            probe.list_topics(topic, timeout=2)
+            return True
+    return False

@@ -33,15 +33,23 @@ class IncidentLog:
         return news
 
 
-def latest_incidents(
-    kafka: KafkaSettings, group: str = "ranwatch", source: bytes | None = None
-) -> list[Incident]:
-    """The latest event of each incident on the topic, or of those from one `source`."""
+def latest_incidents(kafka: KafkaSettings) -> list[Incident]:
+    """The latest event of each incident on the topic."""
     incidents = IncidentLog()
-    for batch in read_topic(kafka, kafka.incidents_topic, group=group):
-        incidents.add(
-            message
-            for message in batch
-            if source is None or (SOURCE_HEADER, source) in (message.headers() or [])
-        )
+    for batch in read_topic(kafka, kafka.incidents_topic):
+        incidents.add(batch)
     return list(incidents.latest.values())
+
+
+def unclosed_incidents(
+    kafka: KafkaSettings, group: str, sources: list[bytes]
+) -> list[list[Incident]]:
+    """For each source, the incidents that it opened and that nobody has closed."""
+    incidents = IncidentLog()
+    opened: dict[object, list[str]] = {source: [] for source in sources}
+    for batch in read_topic(kafka, kafka.incidents_topic, group=group):
+        for message in batch:
+            ids = opened.get(dict(message.headers() or []).get(SOURCE_HEADER), [])
+            ids += [event.id for event in incidents.add([message]) if event.event == "open"]
+    latest = incidents.latest
+    return [[latest[id] for id in ids if latest[id].event == "open"] for ids in opened.values()]

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import compress
 
-import msgspec
 import numpy as np
 from confluent_kafka import Message
 
@@ -15,7 +14,7 @@ from ranwatch.events import DeadLetter, Incident
 from ranwatch.formats import refusals, wire
 from ranwatch.formats.results import encoder, results
 from ranwatch.kafka import keys
-from ranwatch.kafka.incident_log import SOURCE_HEADER, latest_incidents
+from ranwatch.kafka.incident_log import SOURCE_HEADER, unclosed_incidents
 from ranwatch.kafka.sender import Sender
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.records import Records
@@ -59,16 +58,10 @@ class Outputs:
                 headers={SOURCE_HEADER: self._source(partition)},
             )
 
-    def close_orphans(self, partition: int) -> None:
-        """Closes the published incidents of a partition whose state is lost."""
+    def unclosed(self, partitions: list[int]) -> list[list[Incident]]:
+        """For each partition, its incidents that are open as far as the topic tells."""
         self.sender.flush()
-        events = latest_incidents(self._kafka, self._group, self._source(partition))
-        closings = [
-            msgspec.structs.replace(event, event="close", reason="state_lost")
-            for event in events
-            if event.event == "open"
-        ]
-        self.incidents(partition, closings)
+        return unclosed_incidents(self._kafka, self._group, list(map(self._source, partitions)))
 
     def dead_letters(self, messages: list[Message], refused: list[wire.Refusal]) -> None:
         """One letter for each message and cause, however many of its records were refused."""

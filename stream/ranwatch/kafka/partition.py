@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 
+import msgspec
 import numpy as np
 from confluent_kafka import Message
 
@@ -10,8 +11,8 @@ from ranwatch import limits
 from ranwatch.engine import groups
 from ranwatch.engine.pipeline import LARGEST_BATCH, Engine
 from ranwatch.events import Incident
-from ranwatch.formats.refusals import refused
-from ranwatch.formats.wire import Decoder, Refusal
+from ranwatch.formats.refusals import refusals_of
+from ranwatch.formats.wire import Decoder
 from ranwatch.kafka.checkpoints import Checkpoint, Pointer, Unusable
 from ranwatch.kafka.keys import check_keys
 from ranwatch.kafka.outputs import Outputs
@@ -36,8 +37,10 @@ class Partition:
         self.meter = meter
         self.keys: dict[str, bytes] = {}
         self.last_seen: dict[str, float] = {}  # epoch seconds by cell, the longest silent first
-        self.pointer: Pointer | None = None  # the checkpoint in force
+        self.pointers: list[Pointer] = []  # one is in force; the next commit frees them all
         self.uncommitted = False
+        # An earlier owner may have opened incidents, before this offset, that we never will.
+        self.audit_offset: int | None = None
         self._outputs = outputs
         self._only_changes = only_changes
         self._decoder = Decoder(engine.manifest.kpis, engine.manifest.columns)
@@ -62,9 +65,7 @@ class Partition:
                 wanted = self.engine.regime_changes(outcome) | (outcome.scores.score >= 1)
             self._outputs.results(records, outcome, self.engine.manifest.id, wanted)
             self._publish(outcome.incidents)
-            for rows, cause, detail in refused(outcome.tracked.fate):
-                positions = decoded.message[start + rows].tolist()
-                refusals += [Refusal(position, cause, detail) for position in positions]
+            refusals += refusals_of(outcome.tracked.fate, decoded.message[start:])
             self.meter.add(self.engine, records, outcome)
             self._reserve()
             cells = outcome.tracked.cell
@@ -74,8 +75,12 @@ class Partition:
         self.uncommitted = True
         return decoded.ignored
 
-    def pass_time(self, seconds: float, timeout_seconds: float) -> None:
-        """Counts `seconds` against each cell not heard since the last call, and drops the dead."""
+    def pass_time(self, seconds: float, timeout_seconds: float) -> bool:
+        """Counts `seconds` against each cell not heard since the last call, and drops the dead.
+
+        True if that closed an incident.
+        """
+        closings = []
         self._reserve()
         cells = self.engine.tracker.cells
         live = cells.live()
@@ -89,7 +94,7 @@ class Partition:
         timeout_seconds = max(timeout_seconds, self.engine.manifest.gap_ms / 1000)
         if len(dead := live[self._silence[live] > timeout_seconds]):
             self.meter.settle(self.engine)  # while its slots still name these cells
-            self._publish(self.engine.drop_cells([cells.names[slot] for slot in dead]))
+            self._publish(closings := self.engine.drop_cells([cells.names[slot] for slot in dead]))
             self.uncommitted = True
         for cell in self.keys.keys() - cells.by_name.keys():
             del self.keys[cell]
@@ -97,6 +102,16 @@ class Partition:
             if len(self.last_seen) <= limits.CELLS and now - seen < _REMEMBERED_SECONDS:
                 break
             del self.last_seen[cell]
+        return bool(closings)
+
+    def orphans(self, unclosed: list[Incident]) -> list[Incident]:
+        """Closing events for those of the published incidents that the engine knows nothing of."""
+        known = {incident.id for incident in self.engine.incidents.open()}
+        return [
+            msgspec.structs.replace(event, event="close", reason="state_lost")
+            for event in unclosed
+            if event.id not in known
+        ]
 
     def change_engine(self, engine: Engine) -> None:
         """Moves every window and open incident to a new engine, and so to its model."""
@@ -106,11 +121,15 @@ class Partition:
         self.engine = engine
         self._decoder = Decoder(engine.manifest.kpis, engine.manifest.columns)
         self._silence[:], self._heard[:] = 0, False
+        self.uncommitted = True
 
-    def checkpoint(self) -> Checkpoint:
+    def checkpoint(self, partitions: int, judge: str) -> Checkpoint:
         arrays = self.engine.snapshot()
         return Checkpoint(
             next_offset=self.next_offset,
+            partitions=partitions,
+            judge=judge,
+            unaudited=self.audit_offset is not None,
             kpis=self.engine.manifest.kpis,
             window=self.engine.manifest.window,
             cells=arrays.pop("cells"),
@@ -122,13 +141,19 @@ class Partition:
         )
 
     def restore(self, checkpoint: Checkpoint) -> None:
+        """After an Unusable, this partition is of no more use."""
         manifest = self.engine.manifest
         if checkpoint.next_offset != self.next_offset:
             raise Unusable("offsets_reset", "its offset was moved from that of its checkpoint")
         if (checkpoint.kpis, checkpoint.window) != (manifest.kpis, manifest.window):
             raise Unusable("checkpoint_unfit", "its checkpoint is for other KPIs or another window")
         names = {"cells": checkpoint.cells, "series": checkpoint.series}
-        self.engine.restore({**checkpoint.arrays, **names, "incidents": checkpoint.incidents})
+        empty = self.engine.snapshot()
+        try:
+            _check_fit(checkpoint, {k: v for k, v in empty.items() if isinstance(v, np.ndarray)})
+            self.engine.restore({**checkpoint.arrays, **names, "incidents": checkpoint.incidents})
+        except (LookupError, ValueError) as error:
+            raise Unusable("checkpoint_damaged", "its checkpoint's parts do not fit") from error
         self.keys, self.last_seen = checkpoint.keys, checkpoint.last_seen
 
     def _publish(self, events: list[Incident]) -> None:
@@ -139,3 +164,14 @@ class Partition:
         cells = len(self.engine.tracker.cells.names)
         self._silence = groups.grown(self._silence, cells)
         self._heard = groups.grown(self._heard, cells)
+
+
+def _check_fit(checkpoint: Checkpoint, empty: dict[str, np.ndarray]) -> None:
+    """Raises unless the arrays are of an engine's own kinds, with one row for each name."""
+    for name, like in empty.items():
+        names = checkpoint.cells if name == "clocks" else checkpoint.series
+        array = checkpoint.arrays[name]
+        if (array.dtype, array.shape) != (like.dtype, (len(set(names)), *like.shape[1:])):
+            raise ValueError(name)
+    if checkpoint.incidents.keys() - checkpoint.cells:
+        raise ValueError("incidents")

@@ -2,23 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable
-from functools import partial
 from itertools import groupby
-from typing import TypeVar
 
 import msgspec
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    Consumer,
-    KafkaException,
-    Message,
-    TopicPartition,
-)
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from ranwatch.errors import Unreachable
-from ranwatch.kafka.checkpoints import Checkpoints, Unusable, read_pointer
-from ranwatch.kafka.connection import list_topics
+from ranwatch.errors import BrokerError, Unreachable
+from ranwatch.kafka.checkpoints import Checkpoint, Checkpoints, Unusable, read_pointer
+from ranwatch.kafka.connection import is_final, list_topics
 from ranwatch.kafka.health import Health
 from ranwatch.kafka.outputs import Outputs
 from ranwatch.kafka.partition import Partition
@@ -30,29 +21,33 @@ from ranwatch.settings import KafkaSettings, WorkerSettings
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-T = TypeVar("T")
+_ASK_SECONDS = 5
+_RENEW_SECONDS = 3600  # an idle partition's checkpoint is written again, or retention would take it
 
 
 class Worker:
     def __init__(self, kafka: KafkaSettings, settings: WorkerSettings, model: LiveModel) -> None:
+        if kafka.topic in kafka.output_topics:
+            raise BrokerError(f"{kafka.topic} is the worker's own output. Give another --topic.")
         self.kafka = kafka
         self.settings = settings
-        self.metrics = Metrics(settings.group, settings.worst_ues)
+        self.group = settings.group or kafka.output_prefix
+        self.metrics = Metrics(self.group, settings.worst_ues)
         self.metrics.show_model(model.bundle.manifest, refused=False)
+        self.health = Health(kafka, self.metrics)
         ensure_topics(kafka, list(topic_configs(kafka)))
-        topics = list_topics(kafka)
-        self.health = Health(kafka, topics[kafka.topic], self.metrics)
+        self._widths = list_topics(kafka)  # the number of partitions, by topic
         self._model = model
-        self._outputs = Outputs(kafka, settings.group, self.metrics)
-        self._checkpoints = Checkpoints(kafka, settings.group, topics[kafka.checkpoints_topic])
+        self._outputs = Outputs(kafka, self.group, self.metrics)
+        self._checkpoints = Checkpoints(kafka, self.group)
         self._partitions: dict[int, Partition] = {}
         self._ends: dict[int, int] = {}  # each partition's end at the last tick
-        self._last_tick = self._last_commit = time.monotonic()
+        self._last_tick = self._last_commit = self._last_renewal = time.monotonic()
 
     def process(self, messages: list[Message]) -> None:
         self.metrics.batch_size.observe(len(messages))
         keys = None
-        if self.health.partitions > 1:
+        if self._widths[self.kafka.topic] > 1:
             keys = [partition.keys for partition in self._partitions.values()]
         by_partition: dict[int | None, list[Message]] = {}
         for number, stretch in groupby(messages, Message.partition):
@@ -66,35 +61,35 @@ class Worker:
         """The offset to fetch next, by partition."""
         return {number: partition.next_offset for number, partition in self._partitions.items()}
 
-    def take_up(self, consumer: Consumer, numbers: list[int]) -> None:
-        """Restores newly assigned partitions to their last commit."""
-        wanted = [TopicPartition(self.kafka.topic, number) for number in numbers]
-        for committed in _patiently(lambda: _committed(consumer, wanted)):
-            if committed.offset < 0:
-                self._start(committed.partition, OFFSET_BEGINNING)
-                continue
-            partition = self._start(committed.partition, committed.offset)
-            try:
-                pointer = partition.pointer = read_pointer(committed.metadata)
-                partition.restore(_patiently(partial(self._checkpoints.read, pointer)))
-            except Unusable as error:
-                self._note_fresh_start(partition.number, error)
-            self.health.last_turn = time.monotonic()
-        resumed = sum(
-            len(partition.engine.tracker.series) for partition in self._partitions.values()
-        )
+    def check_topics(self) -> None:
+        widths = list_topics(self.kafka)
+        if missing := topic_configs(self.kafka).keys() - widths.keys():
+            raise BrokerError(
+                f"Topic {min(missing)} was deleted, or is now hidden from this user. "
+                "Start the worker again: it creates the topics that are missing."
+            )
+        self._widths = widths
+
+    def take_up(self, consumer: Consumer, numbers: list[int]) -> bool:
+        """Restores newly assigned partitions to their last commit. If False, ask again."""
+        wanted = [TopicPartition(self.kafka.topic, n) for n in numbers if n not in self._partitions]
+        try:
+            self.check_topics()
+            for committed in _checked(consumer.committed(wanted, _ASK_SECONDS) if wanted else []):
+                self._partitions[committed.partition] = self._restored(consumer, committed)
+                self.health.last_turn = time.monotonic()
+        except (KafkaException, Unreachable) as error:
+            self._bear(error, "Cannot restore the partitions yet")
+            return False
+        # A new beginning is committed before anything comes of it, so the next owner knows of it.
+        if not self.commit(consumer):
+            return False
+        resumed = sum(len(p.engine.tracker.series) for p in self._partitions.values())
         log.info(
             "Reading partitions %s of %s; resumed %d series.", numbers, self.kafka.topic, resumed
         )
         self.health.joined = True
-
-    def skip_lost_input(self, number: int) -> None:
-        """The next offset is no longer in the log, so the windows would have a hole in them."""
-        old = self._partitions[number]
-        old.meter.settle(old.engine)
-        self._start(number, OFFSET_BEGINNING).pointer = old.pointer
-        why = f"its input at offset {old.next_offset} was deleted before it was read"
-        self._note_fresh_start(number, Unusable("input_deleted", why))
+        return True
 
     def give_up(self) -> None:
         """Forgets all partitions. Whatever is not committed, their next owner does again."""
@@ -110,91 +105,152 @@ class Worker:
         if now - self._last_tick < _TICK_SECONDS:
             return
         self._outputs.sender.poll()
-        self._tick(consumer, min(now - self._last_tick, 2 * _TICK_SECONDS))  # a pause is no silence
+        seconds = min(now - self._last_tick, 2 * _TICK_SECONDS)  # a pause is no silence
         self._last_tick = now
-        if now - self._last_commit >= self.settings.commit_seconds:
-            self.commit(consumer)
+        # No replay would repeat what the wall clock decides, so that is committed at once.
+        if self._tick(consumer, seconds) or now - self._last_commit >= self.settings.commit_seconds:
             if self._model.take_up_change():
                 for partition in self._partitions.values():
                     partition.change_engine(self._model.new_engine())
+            if now - self._last_renewal >= _RENEW_SECONDS:
+                self._last_renewal = now
+                for partition in self._partitions.values():
+                    partition.uncommitted = True
+            self.commit(consumer)
             self.metrics.show_model(self._model.bundle.manifest, self._model.refused)
             self._last_commit = time.monotonic()
 
-    def commit(self, consumer: Consumer) -> None:
+    def commit(self, consumer: Consumer) -> bool:
         """Output is confirmed, then the state, and only then is the offset committed."""
-        due = [p for p in self._partitions.values() if p.uncommitted and p.next_offset >= 0]
         self._outputs.sender.flush()
-        if not due:
-            return
-        pointers = self._checkpoints.write({p.number: p.checkpoint() for p in due})
-        offsets = [
-            TopicPartition(
-                self.kafka.topic,
-                p.number,
-                p.next_offset,
-                msgspec.json.encode(pointers[p.number]).decode(),
-            )
-            for p in due
-        ]
+        if not (due := [p for p in self._partitions.values() if p.uncommitted]):
+            return True
+        about = self._widths[self.kafka.topic], self._model.judge
+        pointers = self._checkpoints.write(
+            ((p.number, p.checkpoint(*about)) for p in due),
+            self._widths[self.kafka.checkpoints_topic],
+        )
+        offsets = []
+        for partition, pointer in zip(due, pointers, strict=True):
+            partition.pointers.append(pointer)
+            place = self.kafka.topic, partition.number, partition.next_offset
+            offsets.append(TopicPartition(*place, msgspec.json.encode(pointer).decode()))
         try:
             _checked(consumer.commit(offsets=offsets, asynchronous=False))
         except KafkaException as error:
-            # It may have got through all the same, so neither checkpoint is deleted.
-            log.log(
-                logging.WARNING if self.health.connected else logging.DEBUG,
-                "A commit was refused (%s). Some output may be repeated; none is lost.",
-                error.args[0].str(),
-            )
+            # It may have got through all the same, so no checkpoint is deleted.
             self.metrics.commits.labels("refused").inc()
-            return
+            self._bear(error, "A commit was refused. Some output may be repeated; none is lost")
+            return False
         self.metrics.commits.labels("done").inc()
         for partition in due:
-            if partition.pointer:
-                self._checkpoints.delete(partition.pointer)
-            partition.pointer, partition.uncommitted = pointers[partition.number], False
+            while len(partition.pointers) > 1:
+                self._checkpoints.delete(partition.pointers.pop(0))
+            partition.uncommitted = False
+        return True
 
     def close(self) -> None:
         self._checkpoints.flush()
 
-    def _start(self, number: int, offset: int) -> Partition:
-        self._partitions[number] = Partition(
-            number,
-            offset,
-            self._model.new_engine(),
-            self._outputs,
-            self.metrics.new_meter(),
-            only_changes=self.settings.publish == "changes",
-        )
-        return self._partitions[number]
+    def _restored(self, consumer: Consumer, committed: TopicPartition) -> Partition:
+        number, offset = committed.partition, committed.offset
+        oldest, end = consumer.get_watermark_offsets(committed, _ASK_SECONDS)
+        held = oldest <= offset <= end
+        pointers, width = [], self._widths[self.kafka.checkpoints_topic]
+        try:
+            if offset >= 0:
+                pointers = [read_pointer(committed.metadata, width)]
+                if not held:
+                    raise Unusable("input_deleted", f"offset {offset} was deleted, unread")
+                checkpoint = self._checkpoints.read(pointers[0])
+                partition = self._new(number, offset)
+                partition.restore(checkpoint)
+                partition.pointers = pointers
+                self._note_changes(partition, checkpoint, end)
+                return partition
+        except Unusable as why:
+            log.warning(
+                "Fresh start for %s[%d]: %s. Its series warm up afresh, and its incidents close.",
+                *(self.kafka.topic, number, why),
+            )
+            self.metrics.fresh_starts.labels(why.cause).inc()
+        partition = self._new(number, offset if held else oldest)
+        partition.pointers, partition.audit_offset, partition.uncommitted = pointers, end, True
+        return partition
 
-    def _note_fresh_start(self, number: int, why: Unusable) -> None:
-        log.warning(
-            "Fresh start for %s[%d]: %s. Its series warm up afresh, and its open incidents close.",
-            *(self.kafka.topic, number, why),
-        )
-        self.metrics.fresh_starts.labels(why.cause).inc()
-        _patiently(lambda: self._outputs.close_orphans(number))
-        self._partitions[number].uncommitted = True
+    def _note_changes(self, partition: Partition, checkpoint: Checkpoint, end: int) -> None:
+        """Of what has happened since the checkpoint was written."""
+        if checkpoint.unaudited or checkpoint.judge != self._model.judge:
+            partition.audit_offset, partition.uncommitted = end, True
+        if checkpoint.partitions < (width := self._widths[self.kafka.topic]):
+            log.warning(
+                "%s has grown from %d to %d partitions. Each cell that leaves partition %d warms "
+                "up afresh, and its incidents close as silent.",
+                *(self.kafka.topic, checkpoint.partitions, width, partition.number),
+            )
+            self.metrics.fresh_starts.labels("partitions_added").inc()
+            partition.uncommitted = True
 
-    def _tick(self, consumer: Consumer, seconds: float) -> None:
-        """Expires silent cells and refreshes the gauges, from what the client already knows."""
-        lags = {}
+    def _new(self, number: int, offset: int) -> Partition:
+        engine, meter = self._model.new_engine(), self.metrics.new_meter()
+        only_changes = self.settings.publish == "changes"
+        return Partition(number, offset, engine, self._outputs, meter, only_changes)
+
+    def _tick(self, consumer: Consumer, seconds: float) -> bool:
+        """Expires silent cells and refreshes the gauges. True if that closed an incident."""
+        lags, audits, closed = {}, [], False
         places = [TopicPartition(self.kafka.topic, number) for number in self._partitions]
         for place in consumer.position(places):
             partition = self._partitions[place.partition]
             end = consumer.get_watermark_offsets(place, cached=True)[1]
             # The client's position also passes the markers that end transactions.
             position = max(place.offset, partition.next_offset)
-            lags[place.partition] = max(end - position, 0) if position >= 0 else 0
+            lags[place.partition] = max(end - position, 0)
             kept_up = end >= 0 and position >= self._ends.get(place.partition, end)
             self._ends[place.partition] = end
             watching = seconds if kept_up and self.health.is_ready() else 0
-            partition.pass_time(watching, self.settings.cell_timeout_seconds)
+            closed |= partition.pass_time(watching, self.settings.cell_timeout_seconds)
+            if partition.audit_offset is not None and position >= partition.audit_offset:
+                audits.append(partition)
         gauges = {
             number: partition.meter.gauges(partition.engine, partition.last_seen)
             for number, partition in self._partitions.items()
         }
         self.metrics.show_partitions(gauges, lags)
+        if audits and self.health.is_ready():
+            self._audit(consumer, audits)
+        return closed
+
+    def _audit(self, consumer: Consumer, partitions: list[Partition]) -> None:
+        """Closes the incidents that earlier owners opened, and that no state here will close."""
+        try:
+            unclosed = self._outputs.unclosed([partition.number for partition in partitions])
+        except Unreachable as error:
+            self._bear(error, "Cannot read the incidents yet")
+            return
+        for partition, events in zip(partitions, unclosed, strict=True):
+            partition.uncommitted = True
+            if orphans := partition.orphans(events):
+                if not self.commit(consumer):  # the partition, and those, may be another's by now
+                    return
+                self._outputs.incidents(partition.number, orphans)
+                log.info("Closed %d incidents whose state was lost.", len(orphans))
+            partition.audit_offset, partition.uncommitted = None, True
+
+    def _bear(self, error: Exception, what: str) -> None:
+        """Raises what waiting cannot mend, and tells of the rest."""
+        cause = error.args[0]
+        if isinstance(cause, KafkaError):
+            self.raise_if_final(cause)
+            cause = cause.str()
+        self.health.warn(what, cause)
+
+    def raise_if_final(self, error: KafkaError) -> None:
+        if is_final(error):
+            raise BrokerError(
+                f"Cannot read {self.kafka.topic} as group {self.group}: {error.str()}. "
+                "Check --topic, --group and this user's permissions."
+            )
 
 
 def _checked(partitions: list[TopicPartition]) -> list[TopicPartition]:
@@ -202,19 +258,3 @@ def _checked(partitions: list[TopicPartition]) -> list[TopicPartition]:
         if partition.error:
             raise KafkaException(partition.error)
     return partitions
-
-
-def _committed(consumer: Consumer, wanted: list[TopicPartition]) -> list[TopicPartition]:
-    try:
-        return _checked(consumer.committed(wanted, timeout=5)) if wanted else []
-    except KafkaException as error:
-        raise Unreachable(error.args[0].str()) from error
-
-
-def _patiently(attempt: Callable[[], T]) -> T:
-    """An absent broker is no reason to give up state."""
-    while True:
-        try:
-            return attempt()
-        except Unreachable:
-            time.sleep(1)
