@@ -25,7 +25,7 @@ lint: .venv/.all ## Check style, types and layering
 kafka: ## Run Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven
 	@$(PYTHON) -m tests.servers.kafka
 
-bench: .venv/.bench ## Measure the worker beside its peers
+bench: .venv/.all .venv-bench/.peers ## Measure the worker beside its peers
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 chaos: .venv/.all ## Break workers and the broker 100 times, and compare the output
@@ -56,7 +56,13 @@ $(BIN)/uv: | $(BIN)/pip
 
 # Each stamp says that .venv holds these extras.
 .venv/.all: EXTRAS := [train,dev]
-.venv/.bench: EXTRAS := [train,dev,bench]
-.venv/.runtime .venv/.all .venv/.bench: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/.runtime .venv/.all: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --editable '.$(EXTRAS)'
 	@touch .venv/.runtime $@
+
+# The peers' pins are at odds with ours, so they get an environment of their own.
+.venv-bench/.peers: benchmarks/peers/requirements.txt pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-bench
+	$(BIN)/uv pip install --python .venv-bench/bin/python --override constraints.txt --override $< \
+		--requirement $< --editable .
+	@touch $@

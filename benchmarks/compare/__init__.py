@@ -1,0 +1,1 @@
+"""Measures the worker beside its peers, on Apache Kafka: `make bench`."""

@@ -1,0 +1,143 @@
+"""Starts a contender on a topic, and reads its CPU time, memory and output from outside."""
+
+import os
+import subprocess
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from benchmarks.compare.contenders import Contender
+from ranwatch.kafka.connection import client_config
+from ranwatch.settings import KafkaSettings
+from tests.servers.kafka import Kafka
+from tests.servers.process import ROOT, eventually
+
+PARTITIONS = KafkaSettings.partitions
+_PATIENCE_SECONDS = 180
+
+
+class Broker(Kafka):
+    """The tests' broker, with the compiler, collector and heap that a deployment would have."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, {"log.segment.delete.delay.ms": 0})
+
+    def command(self):
+        java, *rest = super().command()
+        return [java, "-Xms1g", "-Xmx1g", *(a for a in rest if not str(a).startswith("-X"))]
+
+
+class Rig:
+    def __init__(self, address: str, folder: Path) -> None:
+        self.kafka = KafkaSettings(broker=address)
+        self.folder = folder
+        self._admin = AdminClient(client_config(self.kafka))
+
+    def new_topic(self, suffix: str) -> str:
+        name = f"bench-{uuid.uuid4().hex[:8]}.{suffix}"
+        self._admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
+
+        def is_served() -> bool:
+            with suppress(KafkaException):
+                return self.count(name) == 0
+            return False
+
+        eventually(is_served, what=f"the leaders of {name}")
+        return name
+
+    def count(self, topic: str) -> int:
+        """The messages that the broker holds."""
+        places = {TopicPartition(topic, n): OffsetSpec.latest() for n in range(PARTITIONS)}
+        return sum(end.result().offset for end in self._admin.list_offsets(places).values())
+
+    def delete_topics(self, mark: str) -> None:
+        names = [name for name in self._admin.list_topics().topics if mark in name]
+        for deletion in self._admin.delete_topics(names).values():
+            deletion.result()
+
+    @contextmanager
+    def running(
+        self,
+        contender: Contender,
+        topic: str,
+        model: Path,
+        flags: Sequence[str] = (),
+        workers: int = 1,
+    ) -> Iterator["Run"]:
+        """The contender reads `topic` from its start, with a group and output of its own."""
+        scores = self.new_topic("scores")
+        name = scores.removesuffix(".scores")
+        command = [*contender.command, *flags, "--broker", self.kafka.broker, "--topic", topic]
+        command += ["--model", str(model), "--group", name, "--output-prefix", name]
+        run = Run(self, scores, command, self.folder / name, [])
+        run.folder.mkdir()
+        try:
+            for _ in range(workers):
+                run.start_worker()
+            yield run
+        finally:
+            run.kill()
+            self.delete_topics(name)
+
+
+@dataclass
+class Run:
+    rig: Rig
+    scores: str  # the topic of results
+    command: list[str]
+    folder: Path
+    processes: list[subprocess.Popen]
+
+    def start_worker(self) -> None:
+        # These variables could change a contender's settings, or turn on Bytewax's web server.
+        foreign = ("RANWATCH_", "BYTEWAX_", "QUIX", "FAUST_")
+        inherited = {k: v for k, v in os.environ.items() if not k.upper().startswith(foreign)}
+        with (self.folder / "log").open("ab") as log:
+            self.processes.append(
+                subprocess.Popen(
+                    self.command,
+                    cwd=self.folder,
+                    env=inherited | {"PYTHONPATH": str(ROOT)},
+                    stdout=log,
+                    stderr=log,
+                )
+            )
+
+    def kill(self) -> None:
+        while self.processes:
+            process = self.processes.pop()
+            process.kill()
+            process.wait()
+
+    def results(self) -> int:
+        if any(process.poll() is not None for process in self.processes):
+            raise RuntimeError(self._failure("stopped"))
+        return self.rig.count(self.scores)
+
+    def wait_for(self, results: int) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while (made := self.results()) < results:
+            if time.monotonic() > deadline:
+                raise TimeoutError(self._failure(f"gave {made:,} of {results:,} results"))
+            time.sleep(0.1)
+
+    def cpu_seconds(self) -> list[float]:
+        """Of each worker: user and system time, of all its threads."""
+        stats = (self._proc(process, "stat").rpartition(")")[2] for process in self.processes)
+        return [sum(map(int, stat.split()[11:13])) / os.sysconf("SC_CLK_TCK") for stat in stats]
+
+    def memory_bytes(self, field: str) -> int:
+        """VmRSS is the first worker's resident memory, and VmHWM its peak."""
+        return 1024 * int(self._proc(self.processes[0], "status").split(f"{field}:")[1].split()[0])
+
+    def _proc(self, process: subprocess.Popen, name: str) -> str:
+        return Path(f"/proc/{process.pid}/{name}").read_text()
+
+    def _failure(self, what: str) -> str:
+        return f"{' '.join(self.command)} {what}:\n{(self.folder / 'log').read_text()[-4000:]}"

@@ -1,0 +1,35 @@
+"""Ranwatch's engine between two librdkafka clients: no Faust, checkpoints, commits or metrics."""
+
+from confluent_kafka import Consumer, Message
+
+from benchmarks.peers.job import CONSUMER, calm_collector, read_arguments
+from ranwatch.bundle import load_bundle
+from ranwatch.engine.pipeline import Engine
+from ranwatch.formats.results import encoder, results
+from ranwatch.formats.wire import Decoder
+from ranwatch.kafka.sender import Sender
+from ranwatch.settings import KafkaSettings
+
+
+def main() -> None:
+    arguments = read_arguments()
+    bundle = load_bundle(arguments.model)
+    engine, decoder = Engine(bundle.manifest, bundle.scorer), Decoder(bundle.manifest.kpis)
+    sender = Sender(KafkaSettings(broker=arguments.broker))
+    group = {"group.id": arguments.group, "auto.offset.reset": "earliest"}
+    consumer = Consumer(CONSUMER | group | {"bootstrap.servers": arguments.broker})
+    consumer.subscribe([arguments.topic])
+    calm_collector()
+    while True:
+        if (first := consumer.poll(0.1)) is None:
+            continue
+        messages = [first, *consumer.consume(arguments.batch - 1, 0)]
+        records = decoder.decode(list(map(Message.value, messages))).records
+        outcome = engine.process(records)
+        made = list(results(records, outcome, bundle.manifest.id))
+        cells = records.cell if len(made) == len(records) else [result.cell for result in made]
+        sender.send(arguments.scores, cells, list(map(encoder.encode, made)))
+
+
+if __name__ == "__main__":
+    main()

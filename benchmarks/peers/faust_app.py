@@ -1,0 +1,48 @@
+"""Faust as its tutorial has it: aiokafka, and one event and one inference for each record.
+
+The windows are in a dict, which is cheaper than a Faust table and is not recovered.
+"""
+
+import asyncio
+
+import faust
+
+from benchmarks.peers.job import CHECKPOINT_SECONDS, Job, calm_collector, read_arguments
+from benchmarks.peers.windows import PackedWindows
+
+
+async def main() -> None:
+    arguments = read_arguments()
+    job = Job(arguments.model)
+    windows = PackedWindows(job)
+    app = faust.App(
+        arguments.group,
+        broker=f"kafka://{arguments.broker}",
+        datadir=arguments.state,
+        key_serializer="raw",
+        value_serializer="raw",
+        broker_commit_interval=CHECKPOINT_SECONDS,
+        producer_linger=0.001,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+    )
+    scores = app.topic(arguments.scores)
+
+    @app.agent(app.topic(arguments.topic))
+    async def score(payloads):
+        states: dict[tuple[str, str], bytes] = {}
+        async for payload in payloads:
+            record = job.decode(payload)
+            if state := windows.slide(states.get((record.cell, record.ue)), record):
+                states[record.cell, record.ue] = state
+                [cell], [result] = windows.score([record], [state])
+                await scores.send(key=cell.encode(), value=result)
+
+    await app.start()
+    calm_collector()
+    await app.wait_until_stopped()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,111 @@
+"""The peers' sliding windows: one series at a time, or all of a batch at once.
+
+Both skip a record that is no newer than its series' last, and start afresh after a gap.
+"""
+
+import struct
+
+import msgspec
+import numpy as np
+
+from benchmarks.peers.job import Job
+
+_HEAD = struct.Struct("qq")  # the last timestamp, and how many records the window holds
+_TS_BITS = 43
+
+
+class PackedWindows:
+    """A series' state is one bytes object, which a key-value store takes with no serialising."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._length, self._gap_ms = job.manifest.window, job.manifest.gap_ms
+        self._pack = struct.Struct(f"{len(job.manifest.kpis)}f").pack
+        self._layout = np.dtype(
+            [("ts", "i8"), ("filled", "i8"), ("rows", "f4", (self._length, len(job.manifest.kpis)))]
+        )
+
+    def slide(self, state: bytes | None, record) -> bytes | None:
+        """The state after `record`, or None if the record is late."""
+        row = self._pack(*msgspec.structs.astuple(record.kpis))
+        if state is not None:
+            last_ts, filled = _HEAD.unpack_from(state)
+            if record.ts <= last_ts:
+                return None
+            if record.ts - last_ts <= self._gap_ms:
+                head = _HEAD.pack(record.ts, filled + (filled < self._length))
+                return b"".join((head, state[_HEAD.size + len(row) :], row))
+        return _HEAD.pack(record.ts, 1) + row * self._length
+
+    def score(self, records: list, states: list[bytes]) -> tuple[list[str], list[bytes]]:
+        windows = np.frombuffer(b"".join(states), self._layout)
+        rows = self._job.scale(windows["rows"])
+        start = np.arange(len(records)) * self._length
+        return self._job.score(records, rows.reshape(-1, rows.shape[2]), start, windows["filled"])
+
+
+class ArrayWindows:
+    """The state of many series in a few arrays, with no Python for each record. It pickles."""
+
+    def __init__(self, job: Job) -> None:
+        self._slots: dict[tuple[str, str], int] = {}
+        self._last_ts = np.zeros(0, np.int64)
+        self._count = np.zeros(0, np.int64)
+        self._past = np.zeros((0, job.manifest.window - 1, len(job.manifest.kpis)), np.float32)
+
+    def score(self, job: Job, payloads: list[bytes]) -> tuple[list[str], list[bytes]]:
+        records = list(map(job.decode, payloads))
+        slot = self._find([(record.cell, record.ue) for record in records])
+        order = np.sort(slot << 32 | np.arange(len(slot))) & 0xFFFFFFFF
+        slot = slot[order]
+        ts = np.array([record.ts for record in records], np.int64)[order]
+
+        # The series' newest time before each record. The slot, in the high bits, parts the series.
+        newest = np.maximum.accumulate(slot << _TS_BITS | ts)
+        before = np.maximum(np.append(0, newest[:-1]) - (slot << _TS_BITS), self._last_ts[slot])
+        if not (timely := ts > before).all():
+            kept = np.sort(order[timely]).tolist()
+            return self.score(job, [payloads[row] for row in kept]) if kept else ([], [])
+
+        fresh = ts - before > job.manifest.gap_ms
+        tape, start, count = self._slide(slot, ts, fresh, job.scaled(records)[order])
+        back = np.empty_like(order)
+        back[order] = np.arange(len(order))
+        return job.score(records, tape, start[back], np.minimum(count[back], job.manifest.window))
+
+    def _slide(self, slot: np.ndarray, ts: np.ndarray, fresh: np.ndarray, rows: np.ndarray):
+        """Lays each unbroken run of a series after its past rows, so that windows can overlap."""
+        past = self._past.shape[1]
+        first = np.append(True, slot[1:] != slot[:-1])
+        last = np.append(first[1:], True)
+        heads = np.flatnonzero(first | fresh)
+        run = np.cumsum(first | fresh) - 1
+        position = np.arange(len(slot))
+        start = position + run * past
+        count = position + 1 + (np.where(fresh[heads], 0, self._count[slot[heads]]) - heads)[run]
+
+        tape = np.empty((len(rows) + len(heads) * past, rows.shape[1]), np.float32)
+        tape[start + past] = rows
+        stretches = np.lib.stride_tricks.sliding_window_view(
+            tape, self._past.shape[1:], writeable=True
+        )[:, 0]
+        stretches[start[heads]] = self._past[slot[heads]]
+        stretches[start[fresh]] = rows[fresh, None]
+        moved = slot[last]
+        self._past[moved] = stretches[start[last] + 1]
+        self._last_ts[moved], self._count[moved] = ts[last], count[last]
+        return tape, start, count
+
+    def _find(self, names: list[tuple[str, str]]) -> np.ndarray:
+        slots = self._slots
+        try:
+            return np.fromiter(map(slots.__getitem__, names), np.int64, len(names))
+        except KeyError:
+            found = [slots.setdefault(name, len(slots)) for name in names]
+        if len(slots) > len(self._count):
+            self._last_ts, self._count, self._past = (
+                np.concatenate([held, np.zeros((more, *held.shape[1:]), held.dtype)])
+                for more in [len(slots) * 9 // 8 - len(self._count)]
+                for held in (self._last_ts, self._count, self._past)
+            )
+        return np.array(found)
