@@ -11,8 +11,7 @@ from ranwatch.formats.capture.blocks import objects
 _DAYS = {
     "year first": ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y_%m_%d", "%Y%m%d"],
     "month named": [
-        f"{weekday}{day}".replace("%b", month)
-        for weekday in ("", "%a ")
+        day.replace("%b", month)
         for day in ("%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%d/%b/%Y", "%b %d %Y")
         for month in ("%b", "%B")
     ],
@@ -20,17 +19,23 @@ _DAYS = {
     "mdy": ["%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y"],
 }
 _CLOCK = re.compile(
-    r"(?:^|[ T_:-])(?P<h>\d\d?)(?P<mark>[:.\-_]?)(?P<m>\d\d)(?:(?P=mark)(?P<s>\d\d)"
-    r"(?:(?P<point>[.,:_])\d+)?)?(?P<half> ?[AP]M)?(?P<zone> ?(?:Z|UTC|GMT)| ?[+-]\d\d:?\d\d)?$",
+    r"(?P<join>^|[ T_:-]|(?<=^\d{8}))\d\d?(?P<mark>[:.\-_]?)\d\d"
+    r"(?:(?P=mark)\d\d(?P<point>[._])?\d*)?"
+    r"(?P<half> ?[AP]M)?(?P<zone> ?[+-]\d\d(?::?\d\d)?)?$",
     re.IGNORECASE,
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d?:(?!.*[AP]M))", re.IGNORECASE)
+# Each spelling on the left becomes one that strptime has a format for.
+_TIDYING = [
+    (r"(:\d\d:\d\d)[,:](\d+)( |Z|$)", r"\1.\2\3"),
+    (r"(\.\d{6})\d+", r"\1"),
+    (r"[, @]+", " "),
+    (r"^ | ?(Z|UTC|GMT)? ?$", ""),
+    (r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]* ", ""),
+    (r" (\d\d:[\d:.]+)(?: UTC| GMT)? (\d{4})$", r" \2 \1"),
+]
 _DAY_MS = 86_400_000
-_SQL = """
-    SELECT epoch_us({parsed}) / 1e3 AS ms FROM (
-        SELECT regexp_replace(regexp_replace(regexp_replace(
-            trim(text), '(:\\d\\d:\\d\\d)[,:](\\d+)', '\\1.\\2'), ', ?| +', ' ', 'g'),
-            '(\\.\\d{{6}})\\d+', '\\1') AS tidy
-        FROM texts)"""
+_DAYS_FROM_1900 = 25567  # to 1970: strptime puts a time with no date in 1900
 
 
 class Dates:
@@ -53,45 +58,46 @@ class Dates:
         return database.unmasked(self._database.execute(query).fetchnumpy()["ms"])
 
     def _learn(self, texts: list[str]) -> str:
-        example = texts[len(texts) // 2].strip()
-        if re.match(r"\d{4}-\d\d-\d\d([T ]\d\d?:\d\d(:\d\d(\.|$|[ Z+-])|$|[Z+-])|$)", example) and (
-            not re.search("[AP]M", example, re.IGNORECASE)
-        ):
-            return "SELECT epoch_us(try_cast(text AS TIMESTAMPTZ)) / 1e3 AS ms FROM texts"
-        if re.fullmatch(r"\d\d?:\d\d:\d\d([.,:]\d+)?( ?[AP]M)?", example, re.IGNORECASE):
+        written = texts[len(texts) // 2]
+        iso = "SELECT epoch_us(try_cast(text AS TIMESTAMPTZ)) / 1e3 AS ms FROM texts"
+        if _ISO.match(written.strip()) and 2 * np.isfinite(self._run(iso)).sum() > len(texts):
+            return iso
+        example = written[:100]
+        for spelling, tidy in _TIDYING:
+            example = re.sub(spelling, tidy, example)
+        if re.fullmatch(r"\d\d?:\d\d:\d\d(\.\d+)?( ?[AP]M)?", example, re.IGNORECASE):
             self.time_of_day = True
-            return _query([""], example, "").replace("/ 1e3", f"/ 1e3 + {25567 * _DAY_MS}")
-        readings = {}
-        for order, days in _DAYS.items():
-            query = _query(days, example, " T_-:")
-            if order in (self._order or order, "year first", "month named"):
-                readings[order] = query, self._run(query)
-        most = max(np.isfinite(ms).sum() for _, ms in readings.values())
-        fits = {order: it for order, it in readings.items() if np.isfinite(it[1]).sum() == most}
-        if not re.match(r"\d{4}", example) and len(fits) > 1:
-            fits.pop("year first", None)
-        if most and "dmy" in fits and "mdy" in fits:
-            (_, by_day), (_, by_month) = fits["dmy"], fits["mdy"]
-            if not np.array_equal(by_day, by_month, equal_nan=True):
-                raise CaptureError(
-                    f'its dates, such as "{example}", could have the day or the month first.\n'
-                    "Say which: --date-order dmy or --date-order mdy"
-                )
-        return next(iter(fits.values()))[0]
+            return _query([""], example, _DAYS_FROM_1900 * _DAY_MS)
+
+        orders = [self._order] if self._order else ["dmy", "mdy"]
+        orders = ["year first"] if re.match(r"\d{4}", example) else orders
+        orders = ["month named"] if re.search("[A-Za-z]{3}", example) else orders
+        queries = [_query(_DAYS[order], example) for order in orders]
+        if len(queries) == 1:
+            return queries[0]
+        by_day, by_month = map(self._run, queries)
+        lead = np.isfinite(by_day).sum() - np.isfinite(by_month).sum()
+        if not lead and not np.array_equal(by_day, by_month, equal_nan=True):
+            raise CaptureError(
+                f'its dates, such as "{written[:40]}", could have the day or the month first.\n'
+                "Say which: --date-order dmy or --date-order mdy"
+            )
+        return queries[int(lead < 0)]
 
 
-def _query(days: list[str], example: str, joins: str) -> str:
+def _query(days: list[str], example: str, added_ms: int = 0) -> str:
     """Tries each of `days` before a clock that is spelt like the example's."""
-    clock = _CLOCK.search(example)
-    formats = list(days)
-    if clock:
-        half = clock["half"] and clock["half"][:-2] + "%p"
-        zone = clock["zone"] or ""
-        zone = re.sub(r"[+-].*", "%z", zone)
-        mark, point = clock["mark"], "_" if clock["point"] == "_" else "."
-        minutes = f"{'%I' if half else '%H'}{mark}%M"
-        tails = [f"{mark}%S{point}%f", f"{mark}%S", ""]
-        join = example[clock.start()] if clock.start() and example[clock.start()] in joins else ""
-        formats = [f"{d}{join}{minutes}{t}{half or ''}{zone}" for d in days for t in tails] + days
+    formats = days
+    if clock := _CLOCK.search(example):
+        half, zone = (
+            re.sub(r"\w+", "%p", clock["half"] or ""),
+            re.sub(r"\S+", "%z", clock["zone"] or ""),
+        )
+        minutes = f"{clock['join']}{'%I' if half else '%H'}{clock['mark']}%M"
+        seconds = [f"{clock['mark']}%S{clock['point'] or '.'}%f", f"{clock['mark']}%S", ""]
+        formats = [f"{day}{minutes}{it}{half}{zone}" for day in days for it in seconds] + days
+    text = "text"
+    for spelling, tidy in _TIDYING:
+        text = f"regexp_replace({text}, '{spelling}', '{tidy}', 'g')"
     listed = ", ".join(f"'{it}'" for it in formats if it)
-    return _SQL.format(parsed=f"try_strptime(tidy, [{listed}])")
+    return f"SELECT epoch_us(try_strptime({text}, [{listed}])) / 1e3 + {added_ms} AS ms FROM texts"

@@ -6,6 +6,7 @@ import re
 import statistics
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -22,6 +23,8 @@ from ranwatch.formats.capture.blocks import COMMENT, HEADER, TITLE, Block, Choos
 _SAMPLE_LINES = 200
 WORTH_DUCKDB = 2**20  # characters
 _MOST_COLUMNS = 8 * limits.KPIS
+_FIGURE = re.compile(r"[\W\d]+$|.{0,40}\d[:.-]\d\d[:.-]\d\d")
+_NULLS = tuple(word for word in values.MISSING if word != "None")  # which is also a label
 _DECIMAL = r"-?(?:(?:0|\d{4,})%s\d+|[\d%s]+%s(?:\d\d?|\d{4,}))(?:[eE][-+]?\d+)? ?%%?"
 
 
@@ -69,7 +72,7 @@ def whole_lines(pieces: Iterable[str]) -> Iterator[str]:
         if end:
             yield text[:end]
     if rest:
-        yield rest + "\n"
+        yield rest.removesuffix("\n") + "\n"
 
 
 def _rows(lines: Iterable[str], separator: str) -> Any:
@@ -108,7 +111,8 @@ def _shape(text: str) -> Shape:
 
 
 def _is_figure(field: str) -> bool:
-    return any(map(str.isdigit, field[:12])) and values.number(field) is not None
+    """A number, a date or a time: what no column is named."""
+    return any(map(str.isdigit, field[:40])) and bool(_FIGURE.match(field) or values.number(field))
 
 
 class _Reader:
@@ -128,6 +132,7 @@ class _Reader:
         used = {*self._texts, *layout.time, *layout.kpis, layout.label}
         self._places = {name: at for name, at in self._places.items() if name in used}
         self._database: Any = None
+        self._nulls: tuple[str, ...] = ("",)
 
     def carefully(self, text: str, first_line: int) -> Block:
         rows, lines = [], []
@@ -178,8 +183,6 @@ class _Reader:
 
     def quickly(self, text: str, first_line: int, count: int) -> Block | None:
         """None unless every line is one row, of the types that the first rows have."""
-        import duckdb
-
         shape = self._shape
         sample = list(_rows(text[: 2**16].split("\n")[:-1][:_SAMPLE_LINES], shape.separator))
         if shape.width < self._needed or any(len(row) != shape.width for row in sample):
@@ -189,29 +192,32 @@ class _Reader:
         plain = re.compile(rf"-?\d*[{shape.decimal}]?\d+(?:[eE][-+]?\d+)?|-?(?i:nan|inf)")
         types = dict.fromkeys(range(shape.width), "VARCHAR")
         for name, at in self._places.items():
-            fields = {row[at] for row in sample}.difference(values.MISSING)
+            fields = {row[at] for row in sample}.difference(_NULLS)
             if name not in self._texts and all(map(plain.fullmatch, fields)):
                 types[at] = "DOUBLE"
+        fetched = self._fetch(text, {f"c{at}": kind for at, kind in types.items()})
+        if fetched is None or any(len(column) != count for column in fetched):
+            return None
+        columns = dict(zip(self._places, map(database.unmasked, fetched), strict=True))
+        return Block(self._layout, columns, first_line + np.arange(count), shape.decimal)
+
+    def _fetch(self, text: str, types: dict[str, str]) -> list[np.ndarray] | None:
+        import duckdb
+
         self._database = self._database or database.connect()
+        query = (
+            f"SELECT {', '.join(f'c{at}' for at in self._places.values())} FROM read_csv(?, "
+            "sep = ?, decimal_separator = ?, columns = ?, nullstr = ?, auto_detect = false, "
+            "header = false, hive_partitioning = false, quote = '\"', escape = '\"')"
+        )
         with tempfile.TemporaryDirectory(prefix="ranwatch-") as folder:
             path = Path(folder, "rows.csv")
             path.write_bytes(text.encode())
-            try:
-                fetched = self._database.execute(
-                    f"SELECT {', '.join(f'c{at}' for at in self._places.values())} FROM read_csv("
-                    "?, auto_detect = false, header = false, quote = '\"', escape = '\"', "
-                    "sep = ?, decimal_separator = ?, nullstr = ?, columns = ?)",
-                    [
-                        str(path),
-                        shape.separator,
-                        shape.decimal,
-                        list(values.MISSING[:-1]),  # "None" is a label
-                        {f"c{at}": kind for at, kind in types.items()},
-                    ],
-                ).fetchnumpy()
-            except duckdb.Error:
-                return None
-        columns = dict(zip(self._places, map(database.unmasked, fetched.values()), strict=True))
-        if any(len(column) != count for column in columns.values()):
-            return None
-        return Block(self._layout, columns, first_line + np.arange(count), shape.decimal)
+            given = [str(path), self._shape.separator, self._shape.decimal, types]
+            # Each spelling of "missing" slows every field, so they wait until a file needs them.
+            for nulls in dict.fromkeys([self._nulls, _NULLS]):
+                with suppress(duckdb.Error):
+                    fetched = self._database.execute(query, [*given, list(nulls)]).fetchnumpy()
+                    self._nulls = nulls
+                    return list(fetched.values())
+        return None

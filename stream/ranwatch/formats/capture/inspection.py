@@ -69,12 +69,13 @@ def inspected(capture: Capture, window: int, gap_ms: float) -> Inspection:
             count["anomalous"] += int((records.label == 1).sum())
     survey = capture.survey
     gaps = {step: number for step, number in survey.steps.items() if step > gap_ms}
-    total = capture.records - survey.heartbeats
+    heartbeats = int(sum(file.heartbeats for file in capture.files))
+    total = capture.records - heartbeats
     return Inspection(
         files=capture.sources,
         formats=list(dict.fromkeys(file.format for file in capture.files if file.format)),
         records=total,
-        heartbeats=survey.heartbeats,
+        heartbeats=heartbeats,
         skipped=sum(it.rows for file in capture.files for it in file.skipped.values()),
         cells=capture.cells,
         series=capture.series,

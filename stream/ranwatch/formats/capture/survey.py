@@ -20,11 +20,10 @@ class Survey:
     steps: Counter[int]  # how often each step in milliseconds occurs within a series
     first_ts: int
     last_ts: int
-    heartbeats: int
 
     @property
     def period_ms(self) -> float | None:
-        steps = sorted(step for step in self.steps if step > 0)
+        steps = sorted(self.steps)
         if not steps:
             return None
         below = np.cumsum([self.steps[step] for step in steps])
@@ -33,59 +32,71 @@ class Survey:
 
 def survey(intake: Intake, kpis: list[str]) -> Survey:
     is_series = np.array([not heartbeat for _, _, heartbeat in intake.identities])
-    count, files = len(is_series), len(intake.sources)
-    last = np.full((3, count), np.nan)  # each series' last time, source and fingerprint
-    rows, switches, pair = np.zeros(count), np.zeros(count), np.zeros((count, 2), np.intp)
-    repeats, clashes, earlier = np.zeros(files), np.zeros(files), np.zeros(files)
-    steps: Counter[int] = Counter()
-    ends, heartbeats = [], 0
-    weights = np.linspace(1, 2, len(kpis[:16]))
-    for slab in intake.spool.slabs(kpis[:16]):
+    walk = _Walk(len(is_series), len(intake.sources))
+    ends = []
+    for slab in intake.spool.slabs(kpis):
         ends += [slab[0, spool.TS], slab[-1, spool.TS]]
         series = slab[:, spool.SERIES].astype(np.intp)
-        order = np.flatnonzero(is_series[series])
-        heartbeats += len(slab) - len(order)
-        if not len(order):
-            continue
-        order = order[groups.order_by(series[order])]
-        series = series[order]
-        with np.errstate(all="ignore"):
-            fingerprint = np.nansum(slab[:, spool.KPIS :] * weights, axis=1)
-        now = np.stack([slab[order, spool.TS], slab[order, spool.SOURCE], fingerprint[order]])
-        first = groups.firsts(series)
-        before = np.roll(now, 1, axis=1)
-        before[:, first] = last[:, series[first]]
-        last[:, series[first]] = now[:, groups.lasts(first)]
-        step, source = now[0] - before[0], now[1].astype(np.intp)
-        sizes, counts = np.unique(step[step >= 0].astype(np.int64), return_counts=True)
-        steps.update(dict(zip(sizes.tolist(), counts.tolist(), strict=True)))
-        rows += np.bincount(series, minlength=count)
-        back = before[1] > now[1]  # files that follow each other do this once each at most
-        switches += np.bincount(series[back], minlength=count)
-        pair[series[back]] = np.stack([source[back], before[1, back]], axis=1)
-        same = (step == 0) & (before[1] == now[1])
-        repeats += np.bincount(source[same], minlength=files)
-        clashes += np.bincount(source[same & (before[2] != now[2])], minlength=files)
-        earlier += np.bincount(source[(step == 0) & ~same], minlength=files)
+        if len(order := np.flatnonzero(is_series[series])):
+            order = order[groups.order_by(series[order])]
+            walk.take(slab, order, series[order])
 
-    for index, it in enumerate(intake.sources):
-        if (
-            it.rows
-            and max(clashes[index] / _MOST_CLASHES, repeats[index] / _MOST_REPEATS) > it.rows
-        ):
-            raise CaptureError(_shared_times(intake, index, int(repeats[index])))
-        if total := int(repeats[index] + earlier[index]):
-            it.note(f"{total:,} rows repeat a time of their series, and will get no result")
-    overlaps = (switches > 0.02 * rows) & (switches >= np.minimum(files, 8))
-    overlaps &= (switches >= files) | (switches > 0.2 * rows)
-    if overlaps.any():
-        one, other = (intake.sources[at].name for at in pair[np.argmax(switches * overlaps)])
+    for index, source in enumerate(intake.sources):
+        repeats, clashes = walk.repeats[index], walk.clashes[index]
+        if clashes > _MOST_CLASHES * source.rows or repeats > _MOST_REPEATS * source.rows:
+            raise CaptureError(_shared_times(intake, index, repeats))
+        if total := repeats + walk.in_an_earlier_file[index]:
+            source.note(f"{total:,} of its rows repeat a time of their series, and get no result")
+    if overlap := walk.overlap():
         raise CaptureError(
-            f"{one} and {other} overlap: both have rows for one series over the same time.\n"
+            f"{' and '.join(intake.sources[at].name for at in overlap)} overlap: both have rows "
+            "for one series over the same time.\n"
             "If they are different runs or sites, keep them apart with --separate-files. "
             "If one is a copy of the other, leave it out."
         )
-    return Survey(steps, int(ends[0]), int(ends[-1]), heartbeats)
+    return Survey(walk.steps, int(ends[0]), int(ends[-1]))
+
+
+class _Walk:
+    """Compares each row with the one before it in its series."""
+
+    def __init__(self, series: int, files: int) -> None:
+        self.steps: Counter[int] = Counter()
+        # By file: rows with the time of the row before, and those of them with other values.
+        self.repeats, self.clashes, self.in_an_earlier_file = np.zeros((3, files), np.int64)
+        # By series. A return is a row from an earlier file than that of the row before.
+        self._last_ts, self._last_source = np.full((2, series), np.nan)
+        self._rows, self._returns = np.zeros((2, series), np.int64)
+        self._returned = np.zeros((series, 2), np.intp)  # to which file, and from which
+
+    def take(self, slab: np.ndarray, order: np.ndarray, series: np.ndarray) -> None:
+        """`order` groups a slab's rows by `series`. Rows of one time are always in one slab."""
+        first = groups.firsts(series)
+        last, slots = groups.lasts(first), series[first]
+        ts, source = slab[:, spool.TS][order], slab[:, spool.SOURCE][order]
+        step = ts - groups.previous(ts, first, self._last_ts[slots])
+        before = groups.previous(source, first, self._last_source[slots])
+        self._last_ts[slots], self._last_source[slots] = ts[last], source[last]
+        sizes, counts = np.unique(step[step > 0].astype(np.int64), return_counts=True)
+        self.steps.update(dict(zip(sizes.tolist(), counts.tolist(), strict=True)))
+
+        self._rows[slots] += np.diff(np.flatnonzero(first), append=len(series))
+        back = np.flatnonzero(before > source)
+        np.add.at(self._returns, series[back], 1)
+        self._returned[series[back]] = np.stack([source[back], before[back]], axis=1)
+
+        tied = np.flatnonzero(step == 0)
+        file, same_file = source[tied].astype(np.intp), before[tied] == source[tied]
+        one, other = (slab[order[rows], spool.KPIS :].view(np.int64) for rows in (tied, tied - 1))
+        np.add.at(self.repeats, file[same_file], 1)
+        np.add.at(self.clashes, file[same_file & (one != other).any(axis=1)], 1)
+        np.add.at(self.in_an_earlier_file, file[~same_file], 1)
+
+    def overlap(self) -> list[int]:
+        """Two files whose rows alternate in a series. Files in turn return once each at most."""
+        files, share = len(self.repeats), self._returns / self._rows.clip(1)
+        often = (self._returns >= files) & (share > 0.02) | (self._returns >= 8) & (share > 0.2)
+        return self._returned[np.argmax(self._returns * often)].tolist() if often.any() else []
 
 
 def _shared_times(intake: Intake, index: int, repeats: int) -> str:

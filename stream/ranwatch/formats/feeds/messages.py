@@ -107,7 +107,8 @@ class Splitter:
             except (ValueError, RecursionError) as error:
                 before = text[max(0, start - 64) : start].rpartition("\n")[2]
                 indent = before if before.isspace() else ""
-                if not last and _cut_short(error) and len(text) - start <= limits.MESSAGE_BYTES:
+                may_go_on = not last and text[start] == "{" and _cut_short(error)
+                if may_go_on and len(text) - start <= limits.MESSAGE_BYTES:
                     self.rest = indent + text[start:]
                     return
                 yield self.line, None
