@@ -42,19 +42,21 @@ class Rig:
     def new_topic(self, suffix: str) -> str:
         name = f"bench-{uuid.uuid4().hex[:8]}.{suffix}"
         self._admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
-
-        def is_served() -> bool:
-            with suppress(KafkaException):
-                return self.count(name) == 0
-            return False
-
-        eventually(is_served, what=f"the leaders of {name}")
+        self.count(name)  # waits until its partitions have leaders
         return name
 
     def count(self, topic: str) -> int:
         """The messages that the broker holds."""
         places = {TopicPartition(topic, n): OffsetSpec.latest() for n in range(PARTITIONS)}
-        return sum(end.result().offset for end in self._admin.list_offsets(places).values())
+
+        def ends() -> list[int]:
+            with suppress(KafkaException):  # a new topic has no leaders at first
+                answers = self._admin.list_offsets(places).values()
+                return [answer.result().offset for answer in answers]
+            self._admin.list_topics(topic)  # or the client would keep to what it last heard
+            return []
+
+        return sum(eventually(ends, what=f"the end offsets of {topic}"))
 
     def delete_topics(self, mark: str) -> None:
         names = [name for name in self._admin.list_topics().topics if mark in name]
