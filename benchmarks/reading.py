@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ranwatch.bundle import demo_bundle
@@ -64,12 +65,12 @@ def large_csv(folder: Path, rows: int) -> None:
 
 
 def kpis(tick: int) -> dict[str, float]:
-    return {name: round(1 + (tick * 7 + at) % 97 / 7, 3) for at, name in enumerate(KPIS)}
+    return {name: round(1 + (tick * 7 + k) % 97 / 7, 3) for k, name in enumerate(KPIS)}
 
 
 def older_srsran(tick: int) -> str:
     ues = [{"ue_container": {"pci": 1, "rnti": ue, **kpis(tick + ue)}} for ue in range(UES)]
-    return json.dumps({"timestamp": T0 / 1000 + tick, "ue_list": ues}, indent=2)
+    return json.dumps({"timestamp": at(tick) / 1000, "ue_list": ues}, indent=2)
 
 
 def newer_srsran(tick: int) -> str:
@@ -88,20 +89,24 @@ def measurement_report(tick: int) -> str:
 
 
 def iso(tick: int) -> str:
-    return time.strftime("%FT%T.000", time.gmtime(T0 // 1000 + tick))
+    return f"{datetime.fromtimestamp(at(tick) / 1000, UTC):%FT%T.%f}"[:-3]
+
+
+def at(tick: int) -> int:
+    return T0 + 20 * tick
 
 
 FORMATS: dict[str, Callable[[int], str]] = {
-    "native JSON": lambda t: json.dumps({"ts": T0 + t, "cell": "c", "ue": "u", "kpis": kpis(t)}),
-    "flat JSON": lambda t: json.dumps({"ts": T0 + t, "cell": "c", "ue": "u", **kpis(t)}),
+    "native JSON": lambda t: json.dumps({"ts": at(t), "cell": "c", "ue": "u", "kpis": kpis(t)}),
+    "flat JSON": lambda t: json.dumps({"ts": at(t), "cell": "c", "ue": "u", **kpis(t)}),
     "srsRAN up to 25.04": older_srsran,
     "srsRAN 25.10": newer_srsran,
     "ueMeasReport": measurement_report,
     "Telegraf JSON": lambda t: json.dumps(
-        {"name": "ue", "tags": {"pci": "1", "rnti": "70"}, "fields": kpis(t), "timestamp": T0 + t}
+        {"name": "ue", "tags": {"pci": "1", "rnti": "70"}, "fields": kpis(t), "timestamp": at(t)}
     ),
     "Influx line protocol": lambda t: (
-        f"ue,pci=1,rnti=70 {','.join(f'{k}={v}' for k, v in kpis(t).items())} {T0 + t}000000"
+        f"ue,pci=1,rnti=70 {','.join(f'{k}={v}' for k, v in kpis(t).items())} {at(t)}000000"
     ),
 }
 
@@ -121,7 +126,7 @@ def formats(folder: Path, records: int = 50_000) -> None:
         count = records // len(read_reports(message(0).encode()))
         payloads = [message(tick).encode() for tick in range(count)]
         path.write_bytes(b"\n".join(payloads))
-        batches = [payloads[at : at + 1000] for at in range(0, count, 1000)]
+        batches = [payloads[it : it + 1000] for it in range(0, count, 1000)]
         live = rate(lambda: sum(len(decode(it).records) for it in batches))  # noqa: B023
         print(
             f"| {name} | {live} | {rate(lambda: sum(map(len, open_capture([path]).batches())))} |"
@@ -155,7 +160,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--only", choices=["csv", "formats", "bridge"])
     options = parser.parse_args()
-    parts = {"csv": lambda at: large_csv(at, options.rows), "formats": formats, "bridge": bridge}
+    parts = {"csv": lambda it: large_csv(it, options.rows), "formats": formats, "bridge": bridge}
     for name, part in parts.items():
         if options.only in (None, name):
             with tempfile.TemporaryDirectory() as folder:

@@ -31,7 +31,7 @@ def number(field: Any, decimal: str = ".") -> tuple[float, str | None] | None:
     if not isinstance(field, str | int | float):
         return None
     try:
-        if "_" not in str(field) and (decimal == "." or "." not in str(field)):
+        if not isinstance(field, str) or not ("_" in field or (decimal != "." and "." in field)):
             return float(field), None
     except OverflowError:
         return math.nan, None

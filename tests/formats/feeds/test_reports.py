@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import time
 from itertools import pairwise
 
@@ -14,6 +15,7 @@ from ranwatch.formats.feeds import CAUSES, Malformed, Report, read_reports
 from ranwatch.formats.feeds.messages import Splitter
 from tests.formats.messages import EXAMPLES, TS, older_srsran
 from tests.formats.reading import opened, rows
+from tests.servers.process import ROOT
 
 
 def read(text, columns=None):
@@ -204,3 +206,10 @@ def test_objects_are_found_however_their_stream_is_cut(cuts, between):
     assert [it for piece in pieces for _, it in splitter.feed(piece)] == list(
         map(json.loads, texts)
     )
+
+
+def test_every_example_on_the_page_of_formats_is_one_report():
+    examples = re.findall(
+        r"(?m)^\| [^|]+ \| `([{u].*?)` \|", (ROOT / "docs/formats.md").read_text()
+    )
+    assert [len(read(text)) for text in examples] == [1] * 7

@@ -1,5 +1,7 @@
 """One live message, in any format that we know, as reports."""
 
+import math
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -23,8 +25,10 @@ CAUSES = (
     "bad_kpi",
 )
 _DECODER = msgspec.json.Decoder()
+_identity = lru_cache(maxsize=16384)(values.identity)
 _NO_FLAGS = CaptureSettings()
 _NUMBERS = (int, float)
+_PLAIN = {int, float, type(None)}
 
 
 class Report(msgspec.Struct, omit_defaults=True, gc=False):
@@ -119,19 +123,25 @@ def _flat(row: Row, roles: tuple[str | None, ...]) -> Report:
     ts = _ts([row[column] for column in chosen.time])
     cell = _joined(row, chosen.cell) or layout.DEFAULT_CELL
     ue = _joined(row, chosen.ue)
-    kpis: dict[str, float | None] = {}
-    for column, name in chosen.kpis.items():
-        value = row[column]
-        if type(value) in _NUMBERS and -1e308 < value < 1e308:
-            kpis[name] = value
-        elif parsed := values.number(value):
-            kpis[name] = _finite(parsed[0])
+    kpis = _numbers(chosen.kpis.values(), list(map(row.__getitem__, chosen.kpis)))
     for name, sentinel in sentinels:
         if (value := kpis.get(name)) and abs(value - sentinel) < values.TOLERANCE:
             kpis[name] = None
     if not kpis and (chosen.kpis or ue or not chosen.cell):
         raise Malformed("bad_kpi", "it has no KPIs that are numbers")
     return Report(ts, cell, ue, kpis or None)
+
+
+def _numbers(names: Iterable[str], fields: list[Any]) -> dict[str, float | None]:
+    """Without the fields that are not numbers, such as a mode's name."""
+    if _PLAIN.issuperset(map(type, fields)):
+        try:
+            if math.isfinite(math.fsum(filter(None, fields))):
+                return dict(zip(names, fields, strict=True))
+        except (OverflowError, ValueError):
+            pass
+    parsed = zip(names, map(values.number, fields), strict=True)
+    return {name: _finite(number[0]) for name, number in parsed if number}
 
 
 @lru_cache(maxsize=1024)
@@ -193,7 +203,7 @@ def _id(field: Any, column: str, *, exact: bool = False) -> str | None:
     if type(field) is str and len(field) <= limits.ID_LENGTH:
         if not field.isascii():
             _check_unicode(field)
-        return field if exact else values.identity(field)
+        return field if exact else _identity(field)
     if type(field) is float and field.is_integer():
         return str(int(field))
     raise Malformed(

@@ -5,12 +5,14 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
+from ranwatch.formats import names
+
 Row = dict[str, Any]
 
 # What each generation writes as 0 when it has no measurement.
 _ZERO_UNTIL_25_04 = re.compile(r"cqi|(dl_|ul_)?ri|pu[sc]ch_snr_db")
 _ZERO_FROM_25_10 = re.compile(r"(\w+_)?ta_ns|last_phr|(avg|max)_\w+_delay")
-_OMITTED_FROM_25_10 = dict.fromkeys(["cqi", "pusch_snr_db", "pucch_snr_db"])
+_OMITTED_FROM_25_10 = ("cqi", "pusch_snr_db", "pucch_snr_db")
 OTHER_LAYERS = frozenset(
     {"cmd", "rlc_metrics", "du", "du_low", "ru", "cu-cp", "cu-up", "app_resource_usage"}
     | {"executor_metrics", "buffer_pool", "cell_metrics", "event_list"}
@@ -47,7 +49,12 @@ def older_ue(row: Row) -> Row:
 def newer_ue(row: Row) -> Row:
     if "rnti" in row:
         row.pop("ue", None)  # an index inside the DU, reused at once: the RNTI says more
-    return _without_zeros(_OMITTED_FROM_25_10 | row, _ZERO_FROM_25_10)
+    return _without_zeros(_omitted(tuple(row)) | row, _ZERO_FROM_25_10)
+
+
+@lru_cache(maxsize=256)
+def _omitted(keys: tuple[str, ...]) -> Row:
+    return {name: None for name in _OMITTED_FROM_25_10 if not names.find(keys, name)}
 
 
 def _without_zeros(row: Row, pattern: re.Pattern) -> Row:
@@ -58,8 +65,8 @@ def _without_zeros(row: Row, pattern: re.Pattern) -> Row:
 
 
 @lru_cache(maxsize=256)
-def _matching(names: tuple[str, ...], pattern: re.Pattern) -> list[str]:
-    return list(filter(pattern.fullmatch, names))
+def _matching(keys: tuple[str, ...], pattern: re.Pattern) -> list[str]:
+    return list(filter(pattern.fullmatch, keys))
 
 
 def csv_time_unit(columns: Collection[str]) -> str | None:

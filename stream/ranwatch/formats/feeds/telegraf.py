@@ -8,11 +8,12 @@ from ranwatch.formats import names
 from ranwatch.formats.feeds import srsran
 from ranwatch.formats.feeds.srsran import Row
 
-_NAME = r"(?:[^\\ ,=\n]|\\.)++"
-_STRING = r'"(?:[^"\\]|\\.)*+"'
+_NAME = r"(?:[^\\ ,=\n]++|\\.)++"
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _FIELD = rf'{_NAME}=(?:{_STRING}|[^ ,"\n]++)'
 _LINE = re.compile(
-    rf"((?:[^\\ ,\n]|\\.)++)((?:,{_NAME}={_NAME})*+) ++({_FIELD}(?:,{_FIELD})*+)(?: ++(-?\d++))? *+"
+    rf"((?:[^\\ ,\n]++|\\.)++)((?:,{_NAME}={_NAME})*+)"
+    rf" ++({_FIELD}(?:,{_FIELD})*+)(?: ++(-?\d++))? *+"
 )
 _PAIRS = re.compile(rf"({_NAME})=({_STRING}|{_NAME})")
 _ESCAPE = re.compile(r'\\([ ,="\\])')
@@ -42,7 +43,10 @@ def from_line(line: str) -> list[Row]:
         flat = tags.replace("=", ",").split(",")
         tagged = dict(zip(flat[1::2], flat[2::2], strict=True))
         flat = fields.replace("=", ",").split(",")
-        valued = dict(zip(flat[::2], map(_value, flat[1::2]), strict=True))
+        try:
+            valued = dict(zip(flat[::2], map(float, flat[1::2]), strict=True))
+        except ValueError:
+            valued = dict(zip(flat[::2], map(_value, flat[1::2]), strict=True))
     return _rows(name, tagged, valued, ts and int(ts))
 
 
