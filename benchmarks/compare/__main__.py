@@ -57,8 +57,9 @@ def setting(rig: Rig, options: Namespace) -> str:
         f"Python {platform.python_version()}, Apache Kafka {kafka.stem.rpartition('-')[2]}, "
         f"{', '.join(f'{name} {version(name)}' for name in ours)}, "
         f"Bytewax {theirs.split()[0]}, Quix Streams {theirs.split()[1]}. "
-        f"Model {read_manifest(model(rig, len(KPIS))).id}, {UES_PER_CELL} UEs a cell, {PARTITIONS} partitions."
-        f" Medians (lowest–highest) of {options.repeats} repeats of {options.seconds:g} s.\n"
+        f"Model {read_manifest(model(rig, len(KPIS))).id}, {UES_PER_CELL} UEs a cell, "
+        f"{PARTITIONS} partitions. Medians (lowest–highest) of {options.repeats} repeats of "
+        f"{options.seconds:g} s.\n"
     )
 
 

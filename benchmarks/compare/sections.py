@@ -42,6 +42,7 @@ class Sections:
         self._rig = rig
         self._options = options
         self._network = Network(options.ues)
+        self._broker_is_warm = False
 
     def results(self) -> str:
         reference = agreement.make_reference(self._rig, ues=40)
@@ -167,6 +168,9 @@ class Sections:
         )
 
     def _trial(self, contender: Contender, steps: list, idle_seconds: float = 0) -> Trial:
+        if not self._broker_is_warm:  # it compiles its code for small requests as it meets them
+            latency.trial(self._rig, OURS, latency.make_steps(Network(200), seconds=20))
+            self._broker_is_warm = True
         trial = latency.trial(self._rig, contender, steps, idle_seconds)
         found = "saturated" if trial.saturated else f"p50 {np.median(trial.milliseconds):.1f} ms"
         log.info(f"{trial.per_second:,.0f} records a second: {contender.name} {found}")
