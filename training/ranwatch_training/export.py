@@ -27,7 +27,7 @@ def export(detector: Detector, explainer: Explainer, example: Sample) -> dict[st
         "estimator": _graph(dagmm.estimator, {"z": z}, ["membership"]),
         "autoencoder": _graph(detector.autoencoder, {"record": record}, ["latent", "rebuilt"]),
         "scorer": _graph(detector, inputs, [field.name for field in fields(Scores)]),
-        "explainer": _graph(explainer, inputs, ["blame", "observed", "expected"]),
+        "explainer": _graph(explainer, inputs, ["blame", "observed", "expected", "stuck"]),
     }
     if detector.classifier:
         latent, rebuilt = detector.autoencoder(record)

@@ -20,7 +20,7 @@ from ranwatch_training.fitting.detector import fit_detector, fit_explainer
 from ranwatch_training.fitting.scaling import fit_scaling, usual_range, wild_beyond
 from ranwatch_training.models.detector import Detector
 from ranwatch_training.regimes import describe
-from ranwatch_training.sampling import Framing, Samples, Source, draw, draw_rows
+from ranwatch_training.sampling import Among, Framing, Samples, Source, draw, draw_rows, everywhere
 
 log = logging.getLogger("ranwatch.training")
 
@@ -40,12 +40,14 @@ def seeded(seed: int) -> Iterator[None]:
     """On one thread, the sums come out the same whatever the machine's number of cores."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # vanishing gradients would else slow every product
     try:
         with torch.random.fork_rng(devices=[]), threadpool_limits(1):
             torch.manual_seed(seed)
             yield
     finally:
         torch.set_num_threads(threads)
+        torch.set_flush_denormal(False)
 
 
 def train(source: Source, out: Path, settings: TrainingSettings) -> Manifest:
@@ -59,18 +61,18 @@ def train(source: Source, out: Path, settings: TrainingSettings) -> Manifest:
         return write_bundle(out, manifest, export(detector, fit_explainer(detector, fit), fit))
 
 
-def prepare(source: Source, settings: TrainingSettings) -> Prepared:
+def prepare(source: Source, settings: TrainingSettings, among: Among = everywhere) -> Prepared:
     """Two passes over the capture: one for the scaling, and one for the windows."""
     place = source.sources[0] + (" and the rest" if len(source.sources) > 1 else "")
     log.info("Reading %s records of %d KPIs", f"{source.records:,}", len(source.kpis))
-    rows = draw_rows(source, settings.seed)
+    rows = draw_rows(source, among, settings.seed)
     if len(rows) < _FEWEST_RECORDS:
         raise TrainingError(
             f"{place}: {len(rows)} normal records are too few to train on. "
             f"Give at least {_FEWEST_RECORDS}, and some thousands for a line that holds."
         )
     framing = Framing(settings.window, settings.gap_periods * source.period_ms, fit_scaling(rows))
-    samples = draw(source, framing, wild_beyond(rows, framing.scaling), settings.seed)
+    samples = draw(source, framing, wild_beyond(rows, framing.scaling), among, settings.seed)
     fit = samples.fit
     if (full := int(fit.full.sum())) < _FEWEST_WINDOWS or not len(samples.held_out):
         raise TrainingError(

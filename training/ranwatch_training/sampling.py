@@ -1,6 +1,6 @@
 """Draws bounded samples of a capture's windows, framed by the engine that will serve them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Protocol
 
@@ -11,13 +11,17 @@ from torch import Tensor
 from ranwatch.engine.scaling import Scaling
 from ranwatch.engine.tracker import Tracker
 from ranwatch.engine.windows import Frames
+from ranwatch.formats.progress import progress_bar
 from ranwatch.manifest import Columns
 from ranwatch.records import Records
 
 _MOST_VALUES = 2**25  # in one sample: 128 MiB of float32, however long the capture
+_MOST_ROWS = 200_000
 _MOST_FIT = 40_000  # windows
 _MOST_LABELLED = 20_000  # of each class
 _BLOCKS = 40  # stretches of the capture; every fourth is held out
+
+Among = Callable[[np.ndarray], np.ndarray]  # positions in a capture → whether each may be drawn
 
 
 class Source(Protocol):
@@ -82,11 +86,9 @@ class Framing:
     def frames(self, source: Source) -> Iterator[tuple[Frames, np.ndarray, np.ndarray]]:
         """Each batch's accepted records: their frames, labels and positions in the capture."""
         tracker = Tracker(self.window, self.gap_ms, self.scaling)
-        start = 0
-        for records in source.batches():
+        for records, label, position in placed(source):
             tracked = tracker.push(records)
-            yield tracked.frames, labels(records)[tracked.accepted], start + tracked.accepted
-            start += len(records)
+            yield tracked.frames, label[tracked.accepted], position[tracked.accepted]
 
     def room(self) -> int:
         """How many windows one sample may hold."""
@@ -98,15 +100,15 @@ class Lottery:
 
     def __init__(self, most: int, random: np.random.Generator) -> None:
         self._most, self._random = most, random
-        self._offered = 0
+        self.offered = 0
         self._held: Sample | None = None
 
     def offer(
         self, frames: Frames, label: np.ndarray, position: np.ndarray, among: np.ndarray
     ) -> None:
         rows = np.flatnonzero(among)
-        count = self._offered + np.arange(len(rows))
-        self._offered += len(rows)
+        count = self.offered + np.arange(len(rows))
+        self.offered += len(rows)
         place = np.where(count < self._most, count, self._random.integers(count + 1))
         rows, place = rows[place < self._most], place[place < self._most]
         drawn = [*frames.inputs(rows).values(), label[rows].astype(np.float32), position[rows]]
@@ -118,7 +120,7 @@ class Lottery:
 
     def close(self) -> Sample:
         assert self._held is not None
-        held, self._held = self._held[: min(self._offered, self._most)], None
+        held, self._held = self._held[: min(self.offered, self._most)], None
         return held[held.position.argsort()]
 
 
@@ -130,39 +132,54 @@ class Samples:
     anomalous_share: float  # of the labelled records, before they were sampled
 
 
-def draw(source: Source, framing: Framing, wild: np.ndarray, seed: int) -> Samples:
+def everywhere(position: np.ndarray) -> np.ndarray:
+    return np.ones(len(position), bool)
+
+
+def draw(source: Source, framing: Framing, wild: np.ndarray, among: Among, seed: int) -> Samples:
     """Holds out whole stretches, since neighbouring windows share all but one of their records."""
     random = np.random.default_rng(seed)
     room = framing.room()
     sizes = [min(_MOST_FIT, room), room, *[min(_MOST_LABELLED, room // 2)] * 2]
     lotteries = [Lottery(size, random) for size in sizes]
-    counts = np.zeros(2)
     for frames, label, position in framing.frames(source):
         held = position * _BLOCKS // source.records % 4 == 2
         glitches = np.append(0, (np.abs(frames.tape) > wild).any(1).cumsum())
         normal = (glitches[frames.start + frames.length] == glitches[frames.start]) & (label != 1)
         groups = [normal & ~held, normal & held, label == 0, label == 1]
-        counts += [groups[2].sum(), groups[3].sum()]
         for lottery, group in zip(lotteries, groups, strict=True):
-            lottery.offer(frames, label, position, group)
+            lottery.offer(frames, label, position, group & among(position))
+    normals, anomalies = (lottery.offered for lottery in lotteries[2:])
     fit, held_out, *classes = (lottery.close() for lottery in lotteries)
-    return Samples(fit, held_out, Sample.join(classes), counts[1] / max(counts.sum(), 1))
+    return Samples(fit, held_out, Sample.join(classes), anomalies / max(normals + anomalies, 1))
 
 
-def draw_rows(source: Source, seed: int) -> np.ndarray:
+def draw_any(source: Source, framing: Framing, among: Among = everywhere) -> Sample:
+    """Windows to test on: nothing is left out for being wild or labelled."""
+    lottery = Lottery(framing.room(), np.random.default_rng(0))
+    for frames, label, position in framing.frames(source):
+        lottery.offer(frames, label, position, among(position))
+    return lottery.close()
+
+
+def draw_rows(source: Source, among: Among, seed: int) -> np.ndarray:
     """(n, D) in the user's units, NaN where missing: records not labelled as anomalies."""
     random = np.random.default_rng(seed)
-    share = min(200_000, _MOST_VALUES // 4 // len(source.kpis)) / source.records
-    rows = np.concatenate(
-        [
-            batch.values[
-                (random.random(len(batch)) < share) & ~batch.heartbeat & (labels(batch) != 1)
-            ]
-            for batch in source.batches()
-        ]
-    )
+    share = min(_MOST_ROWS, _MOST_VALUES // 4 // len(source.kpis)) / source.records
+    parts = []
+    for batch, label, position in placed(source):
+        drawn = (random.random(len(batch)) < share) & among(position)
+        parts.append(batch.values[drawn & ~batch.heartbeat & (label != 1)])
+    rows = np.concatenate(parts)
     return np.where(np.abs(rows) <= np.finfo(np.float32).max, rows, np.nan)
 
 
-def labels(records: Records) -> np.ndarray:
-    return np.full(len(records), np.nan) if records.label is None else records.label
+def placed(source: Source) -> Iterator[tuple[Records, np.ndarray, np.ndarray]]:
+    """Each batch, with its records' labels and their positions in the capture."""
+    start = 0
+    with progress_bar("Sampling", source.records) as advance:
+        for batch in source.batches():
+            label = np.full(len(batch), np.nan) if batch.label is None else batch.label
+            yield batch, label, start + np.arange(len(batch))
+            start += len(batch)
+            advance(len(batch))

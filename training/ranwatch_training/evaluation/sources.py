@@ -1,4 +1,4 @@
-"""Captures made for an experiment: records held in memory, and a stretch of another capture."""
+"""Captures made for an experiment: records held in memory, and a capture without its labels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -34,16 +34,12 @@ class InMemory:
 
 
 class Unlabelled:
-    """The first `records` of a capture, with its labels withheld."""
+    """A capture with its labels withheld."""
 
-    def __init__(self, whole: Source, records: int | None = None) -> None:
-        self._whole, self.records = whole, records or whole.records
+    def __init__(self, whole: Source) -> None:
+        self._whole, self.records, self.series = whole, whole.records, whole.series
         self.kpis, self.columns, self.period_ms = whole.kpis, whole.columns, whole.period_ms
-        self.series, self.sources = whole.series, whole.sources
+        self.sources = whole.sources
 
     def batches(self, size: int = 16_384) -> Iterator[Records]:
-        left = self.records
-        for batch in self._whole.batches(size):
-            yield replace(batch[:left], label=None)
-            if (left := left - len(batch)) <= 0:
-                return
+        return (replace(batch, label=None) for batch in self._whole.batches(size))

@@ -30,7 +30,9 @@ def fit_classifier(
 
     def loss(rows: Tensor) -> Tensor:
         odds = model(*(part[rows] for part in inputs))
-        return nn.functional.binary_cross_entropy_with_logits(odds, label[rows], weight[rows])
+        error = nn.functional.binary_cross_entropy_with_logits(odds, label[rows], weight[rows])
+        # Each input has a price, so those that only tell one UE from another are dropped.
+        return error + 3e-3 * model.get_parameter("layers.0.weight").norm(dim=0).sum()
 
-    descend(model, loss, len(records), 1500, 5e-3)
+    descend(model, loss, len(records), 2000, 1e-2)
     return model

@@ -13,6 +13,7 @@ from ranwatch_training.models.mixture import Mixture
 
 SMALLEST_SHARE = 0.02  # a cluster with less of the windows does not count
 _MOST_GROUPS = 8
+_BLUR = 0.1  # added to each variance, so that the steps of a quantised KPI are not gaps
 _APART = 0.01  # two groups share less than this of the smaller one's points
 
 
@@ -40,7 +41,7 @@ def natural_groups(points: Tensor) -> Tensor:
     """
     membership = one_hot(k_means(points, _MOST_GROUPS)).float()
     for _ in range(20):
-        membership = Mixture.estimate(points, membership, 0.03).log_densities(points).softmax(1)
+        membership = Mixture.estimate(points, membership, _BLUR).log_densities(points).softmax(1)
     shares = list(membership.T)
     while len(shares) > 2:
         stacked = torch.stack(shares)

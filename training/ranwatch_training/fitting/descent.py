@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from ranwatch.formats.progress import progress_bar
+
 BATCH = 256
 
 
@@ -18,11 +20,13 @@ def descend(
 ) -> None:
     """Adam on batches of row numbers, at a rate that falls to zero."""
     optimiser = torch.optim.Adam(model.train().parameters(), rate, fused=True)
-    for step in range(steps):
-        optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - step / steps), (step + 1) / 20)
-        optimiser.zero_grad()
-        loss(torch.randint(rows, (BATCH,))).backward()
-        optimiser.step()
+    with progress_bar("Fitting", steps) as advance:
+        for step in range(steps):
+            optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - step / steps), (step + 1) / 20)
+            optimiser.zero_grad()
+            loss(torch.randint(rows, (BATCH,))).backward()
+            optimiser.step()
+            advance(1)
     model.eval()
 
 

@@ -58,7 +58,7 @@ def _classifier(autoencoder: Autoencoder, samples: Samples) -> Classifier | None
     labelled, share = samples.labelled, samples.anomalous_share
     if share == 0:
         if len(labelled):
-            log.info("No record is labelled as an anomaly, so no classifier is trained")
+            log.warning("No record is labelled as an anomaly, so no classifier is trained")
         return None
     if share == 1:
         log.info("Only anomalies are labelled, so the other records are taken as normal")

@@ -74,7 +74,7 @@ class Perceptron(Encoder):
 class Recurrent(Encoder):
     """An LSTM or a plain RNN, read out at its last step."""
 
-    UNITS = 128
+    UNITS = 64
 
     def __init__(self, kind: type[nn.LSTM | nn.RNN], kpis: int, settings: TrainingSettings) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ class Explainer(nn.Module):
         self.belie = (precision / precision.diagonal().sqrt()).float()
 
     def forward(self, window: Tensor, filled: Tensor, missing: Tensor) -> tuple[Tensor, ...]:
-        """Blame, observed and expected values, each (B, D) and scaled."""
+        """Each (B, D): blame, observed and expected values (scaled), and whether it is stuck."""
         length, kpis = int(window.shape[1]), int(window.shape[2])
         oddness = self.records(window.reshape(-1, kpis)).reshape(-1, length)
         # The odd records speak for the fault, though it began only a record ago.
@@ -40,6 +40,7 @@ class Explainer(nn.Module):
         belied = ((observed - self.mean) @ self.belie).abs()
         blame = ((observed - expected).abs() * (belied + 1)).sqrt()
         dead = self.vitals(window[:, -1], movement(window, filled)[1], missing)
+        stuck = dead >= 0.8
         # A KPI that is stuck or missing comes first, whatever its value.
-        blame = blame + (dead >= 0.8) * (dead + blame.amax(1, keepdim=True))
-        return blame, observed, expected
+        blame = blame + stuck * (dead + blame.amax(1, keepdim=True))
+        return blame, observed, expected, stuck

@@ -1,0 +1,110 @@
+"""What `ranwatch evaluate` runs on a capture."""
+
+import logging
+from base64 import b64encode
+from dataclasses import replace
+from pathlib import Path
+from textwrap import fill
+
+import jinja2
+import numpy as np
+import torch
+from torch import Tensor
+
+from ranwatch.errors import TrainingError
+from ranwatch.training_settings import TrainingSettings
+from ranwatch_training.evaluation import classification, clustering, detection
+from ranwatch_training.evaluation.tables import Table
+from ranwatch_training.pipeline import prepare, seeded
+from ranwatch_training.sampling import Sample, Source, draw_any
+
+log = logging.getLogger("ranwatch.training")
+
+_STRETCHES = 8  # of the capture: they train and test by turns
+
+
+def evaluate(source: Source, settings: TrainingSettings, report: Path | None) -> str:
+    def trains(position: np.ndarray) -> np.ndarray:
+        return position * _STRETCHES // source.records % 2 == 0
+
+    if report:
+        _check_writable(report)
+    with seeded(settings.seed):
+        prepared = prepare(source, settings, trains)
+        windows = draw_any(source, prepared.framing).thinned(60_000)
+        test, note = _test(windows, trains(windows.position.numpy()))
+        scored = detection.score_all(prepared, test, settings)
+        qualities = {name: one.quality(settings.false_alarms) for name, one in scored.items()}
+        note += f" The budget is {100 * settings.false_alarms:g}% of the normal records."
+        tables = [detection.table(qualities, note)]
+
+        log.info("Training the ESN-DAGMM's baselines")
+        parts = _a_tenth_and_the_rest(windows.window[windows.full])
+        # From random weights, the baselines need more steps than our recipe does.
+        patient = replace(settings, epochs=3 * settings.epochs)
+        tables.append(clustering.compare(*parts, patient, [settings.seed]))
+
+        labelled = classification.Labelled.of(source) if len(prepared.samples.labelled) else None
+        splits = labelled.splits(settings.seed) if labelled else {}
+        for split, folds in splits.items():
+            assert labelled
+            log.info("Cross-validating the classifiers, split %s", split)
+            tables += classification.compare(labelled, split, folds, settings)
+
+        if report:
+            from ranwatch_training.evaluation import plots  # matplotlib is slow to import
+
+            log.info("Sweeping the latent size and K, for the plots")
+            curves = clustering.sweep(*parts, settings, (3, 10, 20), (2, 5, 10))
+            pictures = {
+                "Recall against false alarms": plots.roc({"": scored}),
+                "MSE by latent size, and silhouette by K": plots.sweeps(*curves),
+            }
+            if labelled and splits:
+                spaces = labelled.spaces(settings.epochs)
+                pictures["The labelled records, by t-SNE"] = plots.tsne(spaces, labelled.label)
+            report.write_text(_page(", ".join(source.sources[:5]), tables, pictures), "utf-8")
+    return "\n\n".join(f"{t.title}\n{fill(t.note, 100)}\n\n{t.markdown()}" for t in tables)
+
+
+def _check_writable(report: Path) -> None:
+    """Refuses a bad path before the work, and spares a capture that was named by mistake."""
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise TrainingError(f"{report}: --report writes a web page. End its name in .html.")
+    report.open("a").close()
+
+
+def _test(windows: Sample, trained: np.ndarray) -> tuple[Sample, str]:
+    anomalous = windows.label == 1
+    unseen = torch.from_numpy(~trained)
+    if not anomalous.any():
+        return detection.plant_faults(windows[unseen]), (
+            "No record is labelled as an anomaly, so faults were planted in stretches that no "
+            "detector was fitted to: a KPI or two moved by 2 to 6 spreads. Real faults differ."
+        )
+    # No anomaly is ever fitted, so each may be tested wherever it lies.
+    test = windows[unseen | anomalous]
+    if (test.label == 1).all():
+        raise TrainingError(
+            "The second, fourth, sixth and last eighths of the capture hold no normal record to "
+            "test on. Give a capture with more normal records."
+        )
+    return test, (
+        "Fitted to the normal records of half of the capture; tested on the other half's, and on "
+        "every anomaly. A record with no label counts as normal."
+    )
+
+
+def _a_tenth_and_the_rest(windows: Tensor) -> tuple[Tensor, Tensor]:
+    """The paper trains on 10%. A small capture gives half, which would else be too few."""
+    block = torch.arange(len(windows)) * 40 // len(windows)
+    trains = block % (10 if len(windows) >= 5000 else 2) == 0
+    return windows[trains], windows[~trains][:: len(windows) // 20_000 + 1]
+
+
+def _page(title: str, tables: list[Table], pictures: dict[str, bytes]) -> str:
+    source = Path(__file__).with_name("report.html").read_text("utf-8")
+    encoded = {caption: b64encode(png).decode() for caption, png in pictures.items()}
+    return jinja2.Template(source, autoescape=True).render(
+        title=title, tables=tables, pictures=encoded
+    )
