@@ -133,7 +133,7 @@ class WorkerSettings:
         Option(min=0.1, help="Time between checkpoints, and so the most that a crash repeats."),
     ] = 5.0
     session_seconds: Annotated[
-        float, Option(min=1, help="A worker unheard for this long loses its partitions.")
+        float, Option(min=1, max=300, help="A worker unheard for this long loses its partitions.")
     ] = 10.0
     cell_timeout_seconds: Annotated[
         float, Option(min=1, help="A cell that sends nothing for this long is dropped.")

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import faust
-
 from ranwatch.kafka.fetching import Fetching
 from ranwatch.kafka.transport import BatchApp, BatchSchema
 from ranwatch.kafka.worker import Worker
@@ -27,7 +25,7 @@ async def _serve(worker: Worker, fetching: Fetching, stop: threading.Event) -> N
     failures: list[BaseException] = []
 
     @app.agent(app.topic(worker.kafka.topic, schema=BatchSchema(), acks=False))
-    async def score(batches: faust.StreamT[Any]) -> None:
+    async def score(batches: Any) -> None:
         async for event in batches.noack().events():
             try:
                 worker.process(event.value)

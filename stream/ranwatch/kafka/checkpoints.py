@@ -42,6 +42,7 @@ class Pointer(msgspec.Struct, frozen=True):
     crc32: int
     partition: int  # of the checkpoints topic
     offset: int  # of the first chunk
+    topic_id: str  # of the input topic
 
     def keys(self) -> list[bytes]:
         return [f"{self.key}/{chunk}".encode() for chunk in range(self.chunks)]
@@ -102,9 +103,11 @@ class Checkpoints:
         self._group = group
         self._sender = Sender(kafka, patience_seconds=0, report_success=True)
 
-    def write(self, checkpoints: Iterable[tuple[int, Checkpoint]], width: int) -> list[Pointer]:
-        """Takes input partitions with their checkpoints, and the number of partitions to spread
-        them over. Returns once the broker has confirmed them."""
+    def write(
+        self, checkpoints: Iterable[tuple[int, Checkpoint]], width: int, topic_id: str
+    ) -> list[Pointer]:
+        """Spreads the input partitions' checkpoints over `width` partitions of their topic, and
+        returns once the broker has confirmed them."""
         pointers = []
         offsets: dict[bytes | None, int | None] = {}
 
@@ -117,7 +120,9 @@ class Checkpoints:
             starts = range(0, len(payload), _CHUNK_BYTES)
             key = f"{self._group}/{self._kafka.topic}/{number}/{uuid.uuid4().hex}"
             place = number % width
-            pointer = Pointer(FORMAT_VERSION, key, len(starts), zlib.crc32(payload), place, 0)
+            pointer = Pointer(
+                FORMAT_VERSION, key, len(starts), zlib.crc32(payload), place, 0, topic_id
+            )
             for chunk_key, start in zip(pointer.keys(), starts, strict=True):
                 chunk = payload[start : start + _CHUNK_BYTES]
                 self._sender.send(
@@ -134,7 +139,8 @@ class Checkpoints:
     def read(self, pointer: Pointer) -> Checkpoint:
         """Reads only the checkpoint's own stretch of the topic, however long the history is."""
         keys = pointer.keys()
-        wanted, chunks = set(keys), {}
+        wanted = set(keys)
+        chunks: dict[bytes | None, bytes] = {}
         start = {pointer.partition: pointer.offset}
         with closing(
             read_topic(self._kafka, self._topic, start=start, group=self._group)

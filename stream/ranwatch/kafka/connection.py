@@ -35,6 +35,7 @@ def client_config(settings: KafkaSettings) -> dict[str, Any]:
         "socket.keepalive.enable": True,
         "socket.nagle.disable": True,
         "topic.metadata.refresh.interval.ms": 10_000,  # how soon added partitions are seen
+        "topic.metadata.propagation.max.ms": 10_000,  # and how soon a deleted topic is
         "logger": _library_log,
         "log_level": 2,
     }

@@ -1,10 +1,10 @@
 """The group consumer: fetches batches, and hands partitions to the worker and takes them back."""
 
-from contextlib import suppress
+import time
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from ranwatch.errors import BrokerError, Unreachable
+from ranwatch.errors import BrokerError
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.worker import Worker
 
@@ -21,7 +21,7 @@ CONSUMER_CONFIG = {
     "max.partition.fetch.bytes": 2**19,  # compressed; it bounds the memory that a backlog takes
     "fetch.max.bytes": 2**21,
 }
-_NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
+_RETRY_SECONDS = 0.5
 
 
 class Fetching:
@@ -45,7 +45,9 @@ class Fetching:
         self._rebalanced = False
         self._assigned: list[int] | None = None  # by a rebalance, and not yet taken up
         self._sound = True  # until the worker fails; then its state must never be committed
+        self._failure: Exception | None = None  # in a callback
         self._hole = False  # an offset that we asked for is no longer in the log
+        self._unreadable: dict[int | None, Message] = {}  # by partition, the error that blocks it
 
     def subscribe(self) -> None:
         self._client.subscribe(
@@ -61,16 +63,18 @@ class Fetching:
             places = self._client.assignment()
             self._on_revoke(self._client, places)
             self._on_assign(self._client, places)
+        while self._unreadable:  # all before it has now been processed
+            self._client.seek(self._worker.skip(self._unreadable.popitem()[1]))
         self._worker.between_batches(self._client)
         first = self._client.poll(0.1)
         messages = [] if first is None else [first, *self._client.consume(BATCH - 1, 0)]
+        if self._failure:
+            raise self._failure
         if self._rebalanced or self._assigned is not None:
             # The callbacks run inside those calls, so the messages may be from before them.
             self._rebalanced = False
-            if self._assigned is not None and self._worker.take_up(self._client, self._assigned):
-                self._assigned = None
-                positions = self._worker.positions().items()
-                self._client.assign([TopicPartition(self._topic, *place) for place in positions])
+            if self._assigned is not None:
+                self._take_up(self._assigned)
             return []
         if any(map(Message.error, messages)):
             self._note_errors(messages)
@@ -85,18 +89,27 @@ class Fetching:
             self._worker.close()
         self._client.close()
 
+    def _take_up(self, numbers: list[int]) -> None:
+        if self._worker.take_up(self._client, numbers):
+            self._assigned = None
+            positions = self._worker.positions().items()
+            self._client.assign([TopicPartition(self._topic, *place) for place in positions])
+        else:
+            time.sleep(_RETRY_SECONDS)
+
     def _note_errors(self, messages: list[Message]) -> None:
-        for error in filter(None, map(Message.error, messages)):
+        for message in messages:
+            if (error := message.error()) is None:
+                continue
             self._worker.raise_if_final(error)
             if error.code() == KafkaError._AUTO_OFFSET_RESET:
                 self._hole = True
+            elif error.code() == KafkaError._BAD_COMPRESSION:
+                self._unreadable[message.partition()] = message
             elif error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
                 raise BrokerError(
                     f"{error.str()}. Give a --session-seconds that the broker allows."
                 )
-            elif error.code() in _NO_TOPIC:
-                with suppress(Unreachable):
-                    self._worker.check_topics()
             else:
                 self._worker.health.warn(f"Trouble in reading {self._topic}", error.str())
 
@@ -105,10 +118,14 @@ class Fetching:
         self._rebalanced, self._assigned = True, sorted(place.partition for place in partitions)
 
     def _on_revoke(self, client: Consumer, partitions: list[TopicPartition]) -> None:
-        if self._sound:
-            self._worker.commit(client)
+        try:
+            if self._sound:
+                self._worker.commit(client)
+        except Exception as error:  # the client would turn it into a SystemError
+            self._sound, self._failure = False, error
         self._on_lost(client, partitions)
 
     def _on_lost(self, client: Consumer, partitions: list[TopicPartition]) -> None:
         self._rebalanced, self._assigned, self._hole = True, None, False
+        self._unreadable.clear()
         self._worker.give_up()

@@ -5,7 +5,8 @@ import threading
 import time
 from contextlib import suppress
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AdminClient
 
 from ranwatch.kafka.connection import client_config, first_cause
 from ranwatch.metrics.exporter import Metrics
@@ -17,16 +18,20 @@ _PROBE_SECONDS = 2
 _STALLED_PROBES = 5  # counted, not timed, so that a paused process does not blame the broker
 _HUNG_PROBES = 150
 _QUIET_SECONDS = 60
+_NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
 class Health:
     def __init__(self, kafka: KafkaSettings, metrics: Metrics) -> None:
         self.connected = True
+        self.topic_id = ""  # at the last probe
         self.joined = False  # a member of the group, with its partitions restored
         self.last_turn = time.monotonic()  # of the worker's loop
         self._kafka = kafka
         self._still = 0  # probes in a row that Kafka answered with no turn of the loop between
         self._warned: dict[str, float] = {}
+        self._errors: list[KafkaError] = []
+        self._probe = AdminClient(client_config(kafka) | {"error_cb": self._errors.append})
         metrics.ready.set_function(self.is_ready)
         metrics.healthy.set_function(self.is_healthy)
 
@@ -43,25 +48,35 @@ class Health:
             self._warned[what] = time.monotonic() + _QUIET_SECONDS
             log.warning("%s: %s", what, cause.partition("\n")[0])
 
+    def probe(self) -> str:
+        """The input topic's id, which is new if it is made again. Empty while it is not there."""
+        asked = TopicCollection([self._kafka.topic])
+        (answer,) = self._probe.describe_topics(asked, request_timeout=_PROBE_SECONDS).values()
+        try:
+            self.topic_id = str(answer.result().topic_id)
+        except KafkaException as error:
+            if error.args[0].code() not in _NO_TOPIC:
+                raise
+            self.topic_id = ""
+        return self.topic_id
+
     def watch(self, stop: threading.Event) -> None:
         """Runs on a thread of its own, since the worker's blocks while the broker is away."""
-        errors: list[KafkaError] = []
-        probe = Producer(client_config(self._kafka) | {"error_cb": errors.append})
         turn = self.last_turn
         while not stop.wait(_PROBE_SECONDS):
-            answered = _answers(probe, self._kafka.topic)
-            probe.poll(0)
+            answered = self._answers()
+            self._probe.poll(0)
             if self.connected and not answered:
                 log.warning(
                     "Kafka at %s is away (%s). Waiting; nothing is lost.",
-                    *(self._kafka.broker, first_cause(errors[::-1])),
+                    *(self._kafka.broker, first_cause(self._errors[::-1])),
                 )
             elif answered and not self.connected:
                 log.info("Kafka is back.")
             self.connected = answered
             self._note_still(self._still + 1 if answered and turn == self.last_turn else 0)
             turn = self.last_turn
-            errors.clear()
+            self._errors.clear()
 
     def _note_still(self, probes: int) -> None:
         if probes == _STALLED_PROBES:
@@ -74,10 +89,9 @@ class Health:
             log.info("Working again.")
         self._still = probes
 
-
-def _answers(probe: Producer, topic: str) -> bool:
-    for _ in range(2):  # one try may have timed out in a pause of this process
-        with suppress(KafkaException):
-            probe.list_topics(topic, timeout=2)
-            return True
-    return False
+    def _answers(self) -> bool:
+        for _ in range(2):  # one try may have timed out in a pause of this process
+            with suppress(KafkaException):
+                self.probe()
+                return True
+        return False

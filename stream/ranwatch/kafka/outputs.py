@@ -22,7 +22,7 @@ from ranwatch.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
-CAUSES = (*wire.CAUSES, *keys.CAUSES, *refusals.CAUSES)
+CAUSES = (*wire.CAUSES, *keys.CAUSES, *refusals.CAUSES, "bad_compression")
 _KEPT_BYTES = 64 * 1024
 _KEPT_DETAIL = 1024
 _LOG_SECONDS = 60
@@ -73,6 +73,14 @@ class Outputs:
             _letter(messages[position], cause, details[position, cause], count)
             for (position, cause), count in sorted(counts.items())
         ]
+        self._post(letters)
+
+    def unreadable(self, partition: int, offset: int) -> None:
+        place = Message(topic=self._kafka.topic, partition=partition, offset=offset)
+        detail = "Its compressed batch is corrupt, or swells past 100 MB. Check the producer."
+        self._post([_letter(place, "bad_compression", detail, 1)])
+
+    def _post(self, letters: list[DeadLetter]) -> None:
         self.sender.send(
             self._kafka.dead_letter_topic,
             [letter.cause for letter in letters],

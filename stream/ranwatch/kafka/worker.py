@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from itertools import groupby
 
 import msgspec
@@ -34,9 +35,10 @@ class Worker:
         self.group = settings.group or kafka.output_prefix
         self.metrics = Metrics(self.group, settings.worst_ues)
         self.metrics.show_model(model.bundle.manifest, refused=False)
-        self.health = Health(kafka, self.metrics)
         ensure_topics(kafka, list(topic_configs(kafka)))
-        self._widths = list_topics(kafka)  # the number of partitions, by topic
+        self.health = Health(kafka, self.metrics)
+        self._widths: dict[str, int] = {}  # the number of partitions, by topic
+        self._topic_id = ""
         self._model = model
         self._outputs = Outputs(kafka, self.group, self.metrics)
         self._checkpoints = Checkpoints(kafka, self.group)
@@ -57,24 +59,23 @@ class Worker:
                 self.metrics.ignored.inc(ignored)
             self.metrics.latency.observe(max(time.time() - batch[0].timestamp()[1] / 1000, 0))
 
+    def skip(self, error: Message) -> TopicPartition:
+        """Refuses one message that cannot be decompressed, and returns where to go on from."""
+        partition = self._partitions[error.partition() or 0]
+        offset = max(error.offset() or 0, partition.next_offset)  # an error names its batch's first
+        self._outputs.unreadable(partition.number, offset)
+        partition.next_offset, partition.uncommitted = offset + 1, True
+        return TopicPartition(self.kafka.topic, partition.number, offset + 1)
+
     def positions(self) -> dict[int, int]:
         """The offset to fetch next, by partition."""
         return {number: partition.next_offset for number, partition in self._partitions.items()}
-
-    def check_topics(self) -> None:
-        widths = list_topics(self.kafka)
-        if missing := topic_configs(self.kafka).keys() - widths.keys():
-            raise BrokerError(
-                f"Topic {min(missing)} was deleted, or is now hidden from this user. "
-                "Start the worker again: it creates the topics that are missing."
-            )
-        self._widths = widths
 
     def take_up(self, consumer: Consumer, numbers: list[int]) -> bool:
         """Restores newly assigned partitions to their last commit. If False, ask again."""
         wanted = [TopicPartition(self.kafka.topic, n) for n in numbers if n not in self._partitions]
         try:
-            self.check_topics()
+            self._check_topics()
             for committed in _checked(consumer.committed(wanted, _ASK_SECONDS) if wanted else []):
                 self._partitions[committed.partition] = self._restored(consumer, committed)
                 self.health.last_turn = time.monotonic()
@@ -105,6 +106,10 @@ class Worker:
         if now - self._last_tick < _TICK_SECONDS:
             return
         self._outputs.sender.poll()
+        # The consumer would only fall quiet, or go on in a new topic from the old offsets.
+        if self._partitions and self.health.topic_id != self._topic_id:
+            with suppress(KafkaException, Unreachable):
+                self._check_topics()
         seconds = min(now - self._last_tick, 2 * _TICK_SECONDS)  # a pause is no silence
         self._last_tick = now
         # No replay would repeat what the wall clock decides, so that is committed at once.
@@ -129,6 +134,7 @@ class Worker:
         pointers = self._checkpoints.write(
             ((p.number, p.checkpoint(*about)) for p in due),
             self._widths[self.kafka.checkpoints_topic],
+            self._topic_id,
         )
         offsets = []
         for partition, pointer in zip(due, pointers, strict=True):
@@ -152,6 +158,17 @@ class Worker:
     def close(self) -> None:
         self._checkpoints.flush()
 
+    def _check_topics(self) -> None:
+        widths, found = list_topics(self.kafka), self.health.probe()
+        self._topic_id = self._topic_id or found
+        missing = topic_configs(self.kafka).keys() - widths.keys()
+        if missing or found != self._topic_id:
+            raise BrokerError(
+                f"Topic {min(missing, default=self.kafka.topic)} was deleted, or is now hidden "
+                "from this user. Start the worker again: it creates the topics that are missing."
+            )
+        self._widths = widths
+
     def _restored(self, consumer: Consumer, committed: TopicPartition) -> Partition:
         number, offset = committed.partition, committed.offset
         oldest, end = consumer.get_watermark_offsets(committed, _ASK_SECONDS)
@@ -160,7 +177,7 @@ class Worker:
         try:
             if offset >= 0:
                 pointers = [read_pointer(committed.metadata, width)]
-                if not held:
+                if not (held := held and pointers[0].topic_id == self._topic_id):
                     raise Unusable("input_deleted", f"offset {offset} was deleted, unread")
                 checkpoint = self._checkpoints.read(pointers[0])
                 partition = self._new(number, offset)
