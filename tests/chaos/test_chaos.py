@@ -1,0 +1,14 @@
+from tests.chaos.faults import run
+from tests.kafka.comparison import differences, result_key
+
+
+def test_nothing_is_lost_or_wrong_after_one_fault_of_each_quick_kind(tmp_path):
+    names = ["kill_worker", "three_workers", "pause_worker", "kill_worker", "one_worker"]
+    for found in run(tmp_path, [*names, "kill_broker", "refuse_writes"], seed=1):
+        assert found.expected and (found.lost, found.wrong) == ([], [])
+
+
+def test_the_comparison_sees_a_loss_a_stranger_and_a_wrong_repeat():
+    a, b, c = ({"cell": "c", "ue": "u", "ts": ts, "score": 0.5} for ts in range(3))
+    found = differences([a, b], [a, a | {"score": 0.500001}, a | {"score": 0.501}, c], result_key)
+    assert found == (2, 2, [b], [(a | {"score": 0.501}, a), (c, None)])

@@ -1,0 +1,40 @@
+"""Holds a topic's messages against those of an undisturbed run."""
+
+from math import isclose
+from operator import itemgetter
+from typing import NamedTuple
+
+result_key = itemgetter("cell", "ue", "ts")
+event_key = itemgetter("id", "event")
+
+
+class Differences(NamedTuple):
+    expected: int
+    repeated: int
+    lost: list
+    wrong: list  # (published, expected); a repeat must be right too
+
+
+def alike(one, other):
+    """Floats may differ in their last places, since batches differ in size."""
+    if one == other:
+        return True
+    if isinstance(one, float) and isinstance(other, float):
+        return isclose(one, other, rel_tol=1e-4, abs_tol=1e-4)
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(alike(one[k], other[k]) for k in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(alike, one, other))
+    return False
+
+
+def differences(expected, published, key):
+    expected = {key(message): message for message in expected}
+    seen, wrong, count = set(), [], 0
+    for message in published:
+        count += 1
+        seen.add(key(message))
+        if not alike(message, right := expected.get(key(message))):
+            wrong.append((message, right))
+    lost = [message for name, message in expected.items() if name not in seen]
+    return Differences(len(expected), count - len(seen), lost, wrong)

@@ -1,0 +1,90 @@
+"""What real workers tell Prometheus."""
+
+import subprocess
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ranwatch.simulator import KPIS
+from tests.kafka.rig import Rig, flags, ranwatch, traffic
+from tests.servers.process import eventually
+from tests.servers.prometheus import Prometheus, get, promtool
+
+GOLDEN = Path(__file__).with_name("names.txt")
+ODD_NAME = 'a"} 1\n\\ \x1b[31m[bold]<b>é'
+
+
+@pytest.fixture
+def rig(kafka, tmp_path):
+    with Rig(kafka.address, tmp_path, partitions=4) as rig:
+        yield rig
+
+
+def test_counters_sum_over_workers_and_gauges_go_with_their_partitions(rig, tmp_path):
+    seconds = list(traffic(8, cells=8))
+    first = rig.worker(session_seconds=30)
+    rig.send(seconds[:5])
+    rig.drained()
+    assert len(first.samples("active_ues")) == 8
+    second = rig.worker(session_seconds=30)
+    eventually(lambda: len(first.partitions()) == len(second.partitions()) == 2)
+    rig.send(seconds[5:])
+    rig.drained()
+    results, events = list(rig.scored()[0]), rig.read("incidents")
+    with Prometheus.scraping(tmp_path / "prometheus", first.address, second.address) as prometheus:
+
+        def by_cell(expression):
+            return +Counter({labels["cell"]: n for labels, n in prometheus.query(expression)})
+
+        def counted(name, messages):
+            expected = Counter(message["cell"] for message in messages)
+            return by_cell(f"sum by (cell) (ranwatch_{name})") == expected
+
+        eventually(lambda: counted("records_total", results))
+        assert second.total("records_total") and counted("score_count", results)
+        assert counted("anomalies_total", [result for result in results if result["anomaly"]])
+        assert counted('energy_bucket{le="+Inf"}', [r for r in results if r["energy"] is not None])
+        assert counted("incidents_total", [event for event in events if event["event"] == "open"])
+        unclosed = rig.unclosed()
+        assert counted("open_incidents", [event for event in events if event["id"] in unclosed])
+        for gauge in ("active_ues", "last_seen_timestamp_seconds"):
+            assert list(by_cell(f"count by (cell) (ranwatch_{gauge})").values()) == [1] * 8
+        assert prometheus.total("count(ranwatch_lag_messages == 0)") == 4
+    labels = {value for s in first.samples("records_total") for value in s.labels.values()}
+    assert len(labels) == 8 and not first.samples("ue_score")
+
+
+def test_names_are_pinned_and_pass_promtool_and_a_cells_name_stays_text(rig):
+    worker = rig.worker(worst_ues=2)
+    rig.send(replace(r, cell=[ODD_NAME] * len(r)) for r in traffic(6, cells=1))
+    eventually(lambda: worker.total("records_total", cell=ODD_NAME) == sum(rig.ends()))
+    eventually(
+        lambda: len(worker.samples("ue_score")) == 2 and worker.samples("blamed_kpi_expected")
+    )
+    text = get(f"http://{worker.address}/metrics")
+    check = subprocess.run(
+        [promtool(), "check", "metrics"], input=text.encode(), capture_output=True
+    )
+    assert check.returncode == 0, check.stderr
+    names = sorted(line[7:] for line in text.splitlines() if line.startswith("# TYPE ranwatch_"))
+    assert names == GOLDEN.read_text().splitlines()
+    table = ranwatch("incidents", *flags(**rig.place)).stdout
+    assert "\x1b" not in table and "[bold]<b>é" in table
+
+
+def test_drift_and_filled_values_name_their_kpi(rig):
+    worker = rig.worker()
+    clean = [records for second, records in enumerate(traffic(30)) if second % 10 not in (3, 4, 5)]
+    for records in clean:
+        records.values[:, KPIS.index("rsrp")] += 500
+        records.values[::10, KPIS.index("cqi")] = np.nan
+    rig.send(clean)
+    eventually(lambda: worker.total("records_total") == sum(map(len, clean)))
+    drift = {sample.labels["kpi"]: sample.value for sample in worker.samples("drift_ratio")}
+    assert drift.pop("rsrp") == 1 and max(drift.values()) < 0.2
+    missing = sum(np.isnan(records.values).sum() for records in clean)
+    eventually(lambda: worker.total("filled_values_total", kpi="cqi") == missing)
+    assert worker.total("filled_values_total") == missing
