@@ -17,6 +17,7 @@ from ranwatch.kafka.reader import read_topic
 from ranwatch.settings import KafkaSettings
 from tests.commands import ranwatch
 from tests.formats.messages import TS, newer_srsran, older_srsran
+from tests.servers.kafka import Kafka
 from tests.servers.process import Server, eventually, free_port
 
 
@@ -102,6 +103,18 @@ def test_the_bridge_waits_for_a_websocket_gnb_and_subscribes_at_each_connection(
     assert heartbeat == {"ts": TS, "cell": key}
     assert commands == ['{"cmd":"metrics_subscribe"}'] * 3
     assert "set metrics.enable_json" in bridge.log.read_text()
+
+
+def test_what_comes_while_kafka_restarts_is_sent_once_it_is_back(tmp_path):
+    port = free_port()
+    with (
+        Kafka(tmp_path / "kafka") as kafka,
+        Bridge(tmp_path, kafka, f"udp://127.0.0.1:{port}") as bridge,
+    ):
+        kafka.stop()
+        udp(port, *(older_srsran(ts=TS + at) for at in range(3)))
+        kafka.start()
+        assert [record["ts"] - TS for _, record in bridge.sent(3)] == [0, 1, 2]
 
 
 def test_two_gnbs_with_one_pci_are_two_cells():

@@ -9,15 +9,16 @@ import msgspec
 
 from ranwatch.bridge.links import link
 from ranwatch.bridge.translator import Translator
+from ranwatch.errors import BrokerError
 from ranwatch.kafka.sender import Sender
 from ranwatch.kafka.topics import ensure_topics
 from ranwatch.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING = (
-    40_000  # records held while Kafka is away: within the producer's queue at 1.5 kB each
-)
+# What is held while Kafka is away. Both are short of the producer's limits, at which it would wait.
+MOST_WAITING = 40_000  # records
+_MOST_WAITING_BYTES = 48 * 2**20
 _LOG_SECONDS = 60
 _FLUSH_SECONDS = 10
 
@@ -42,18 +43,21 @@ def forward(source: str, site: str | None, kafka: KafkaSettings, stop: Event) ->
     logged = time.monotonic()
     for message in heard:
         reports = translator.reports(*message) if message else []
-        if reports and len(sender.producer) + len(reports) > MOST_WAITING:
+        payloads = list(map(encode, reports))
+        room = min(MOST_WAITING, _MOST_WAITING_BYTES // max(map(len, payloads), default=1))
+        if reports and len(sender.producer) + len(reports) > room:
             if not dropped["records_kafka_away"]:
                 log.warning("Kafka is not taking records. New ones are dropped until it does.")
             dropped["records_kafka_away"] += len(reports)
-            reports = []
-        sender.send(kafka.topic, [it.cell for it in reports], list(map(encode, reports)))
+            reports, payloads = [], []
+        sender.send(kafka.topic, [it.cell for it in reports], payloads)
         beats = sum(it.kpis is None for it in reports)
         sent.update(records=len(reports) - beats, heartbeats=beats)
         if time.monotonic() - logged > _LOG_SECONDS:
             logged = time.monotonic()
             log.info("%s", account())
     translator.finish()
-    dropped["of_those_sent_unconfirmed"] = sender.producer.flush(_FLUSH_SECONDS)
+    if lost := sender.producer.flush(_FLUSH_SECONDS):
+        raise BrokerError(f"{account()}.\nKafka is away, and the last {lost:,} never reached it.")
     sender.poll()
     return account()

@@ -72,6 +72,7 @@ def key(name: str) -> str:
     return canonical(name).replace("_", "")
 
 
+@lru_cache(maxsize=8192)
 def unit_of(name: str) -> str | None:
     found = _BRACKETED_UNIT.search(unicodedata.normalize("NFKC", name))
     return found[1] if found else None

@@ -66,6 +66,7 @@ def unmeasured(kpi: str) -> tuple[float, ...]:
     return ()
 
 
+@lru_cache(maxsize=16384, typed=True)
 def identity(field: Any) -> str | None:
     """An id as stable text: 17921, 17921.0 and " 17,921" are one UE. None if there is none."""
     if field is None or field != field:

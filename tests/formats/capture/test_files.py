@@ -123,6 +123,7 @@ def test_a_data_frame_reads_like_a_file_and_leads_back_to_its_rows(library):
         (SAVED["banner and a broken line"], "skipped line 1 and 1 more: not valid JSON"),
         (CLEAN + f'{T0},"c1,1,1,1,1\n{T0},c1,2,1,1,1\n', "skipped line 6 and 1 more: fewer fields"),
         (CLEAN.replace("18.5", "high"), 'read as missing, e.g. "high"'),
+        (NATIVE + '{"ts": 1, "kpis": 5}', 'skipped line 5: "kpis" is not an object'),
         (CLEAN + LINES[0], "1 of its rows repeat a time"),
         (gzip.compress(CLEAN.encode())[:-8], "gzip stream is cut short"),
     ],

@@ -3,12 +3,10 @@
 import csv
 import io
 import re
-import statistics
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress, repeat
 from pathlib import Path
 from typing import Any
 
@@ -19,28 +17,16 @@ from ranwatch.errors import CaptureError
 from ranwatch.formats import names, values
 from ranwatch.formats.capture import database
 from ranwatch.formats.capture.blocks import COMMENT, HEADER, TITLE, Block, Choose, Source, objects
+from ranwatch.formats.capture.shape import SAMPLE_LINES, Shape, csv_rows, shape_of
 
-_SAMPLE_LINES = 200
 WORTH_DUCKDB = 2**20  # characters
-_MOST_COLUMNS = 8 * limits.KPIS
-_FIGURE = re.compile(r"[\W\d]+$|.{0,40}\d[:.-]\d\d[:.-]\d\d")
 _NULLS = tuple(word for word in values.MISSING if word != "None")  # which is also a label
-_DECIMAL = r"-?(?:(?:0|\d{4,})%s\d+|[\d%s]+%s(?:\d\d?|\d{4,}))(?:[eE][-+]?\d+)? ?%%?"
-
-
-@dataclass(frozen=True, slots=True)
-class Shape:
-    separator: str
-    header: list[str]
-    header_line: int  # from 1
-    width: int  # of most rows, which may have a separator more or fewer at the end than the header
-    decimal: str
 
 
 def read(pieces: Iterable[str], source: Source, choose: Choose) -> Iterator[Block]:
     stretches = whole_lines(pieces)
     first = next(stretches, "")
-    shape = _shape(first)
+    shape = shape_of(first)
     source.format = {",": "CSV", "\t": "TSV"}.get(shape.separator, f'CSV by "{shape.separator}"')
     *above, _, first = first.split("\n", shape.header_line)
     for line, text in enumerate(above, 1):
@@ -75,52 +61,10 @@ def whole_lines(pieces: Iterable[str]) -> Iterator[str]:
         yield rest.removesuffix("\n") + "\n"
 
 
-def _rows(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _shape(text: str) -> Shape:
-    """The header is the row with the most names, under the separator that gives the most."""
-    lines = text[: 2**20].split("\n")[:_SAMPLE_LINES]
-    found: list[tuple] = []
-    for separator in ",;\t| ":
-        if separator == " " and found:
-            break
-        rows: list[list[str]] = [next(_rows([line[: 2**17]], separator), []) for line in lines]
-        numeric = [sum(map(_is_figure, row[:_MOST_COLUMNS])) for row in rows]
-        widths = [len(row) for row, count in zip(rows, numeric, strict=True) if count]
-        width = statistics.mode(widths) if widths else max(map(len, rows))
-        named = [
-            sum(map(bool, row)) - 2 * count if len(row) <= 2 * width else 0
-            for row, count in zip(rows, numeric, strict=True)
-        ]
-        at = named.index(max(named))
-        if (score := min(named[at], width)) >= 2 or (score == 1 == width and separator == " "):
-            found.append((score, -len(found), separator, rows[at:], at + 1, width))
-    if not found:
-        raise CaptureError("it has no header. Its first row must name the columns.")
-    _, _, separator, (header, *body), line, width = max(found)
-    if len(header) > _MOST_COLUMNS:
-        raise CaptureError(f"it has {len(header):,} columns; the limit is {_MOST_COLUMNS:,}.")
-    fields = [field.strip() for row in body for field in row]
-    commas = sum(bool(re.fullmatch(_DECIMAL % (",", ".", ","), field)) for field in fields)
-    points = sum(bool(re.fullmatch(_DECIMAL % (r"\.", ",", r"\."), field)) for field in fields)
-    unsure = commas == points and separator != "," and any("," in field for field in fields)
-    decimal = "," if commas > points or (unsure and separator == ";") else "."
-    return Shape(separator, [name.strip() for name in header], line, width, decimal)
-
-
-def _is_figure(field: str) -> bool:
-    """A number, a date or a time: what no column is named."""
-    return any(map(str.isdigit, field[:40])) and bool(_FIGURE.match(field) or values.number(field))
-
-
 class _Reader:
     def __init__(self, shape: Shape, source: Source, choose: Choose) -> None:
         self._shape, self._source = shape, source
         named = [(name, at) for at, name in enumerate(shape.header) if names.key(name)]
-        if not named:
-            raise CaptureError("it has no header. Its first row must name the columns.")
         self._places: dict[str, int] = {}
         for name, at in named:
             self._places[f"{name} #{at + 1}" if name in self._places else name] = at
@@ -136,7 +80,7 @@ class _Reader:
 
     def carefully(self, text: str, first_line: int) -> Block:
         rows, lines = [], []
-        reader = _rows(io.StringIO(text), self._shape.separator)
+        reader = csv_rows(io.StringIO(text), self._shape.separator)
         needed, widest = self._needed, len(self._shape.header)
         headings = set(filter(None, self._shape.header))
         done = 0  # lines
@@ -182,9 +126,31 @@ class _Reader:
         return objects(fields)
 
     def quickly(self, text: str, first_line: int, count: int) -> Block | None:
-        """None unless every line is one row, of the types that the first rows have."""
+        """None unless each line is one regular row, or plainly no row at all."""
+        lines, separator = first_line + np.arange(count), self._shape.separator
+        empty = separator * (self._shape.width - 1)  # how a spreadsheet writes an empty row
+        dense = f"\n{empty}\n" not in text and not text.startswith((f"{empty}\n", "\n"))
+        if block := dense and self._regular(text, lines):
+            return block
+        if '"' in text:
+            return None
+        texts, no_rows = text.split("\n")[:-1], {empty, separator.join(self._shape.header)}
+        kept = np.fromiter(map(str.count, texts, repeat(separator)), int, count) >= self._needed - 1
+        kept &= ~np.fromiter(map(no_rows.__contains__, texts), bool, count)
+        block = (
+            None
+            if kept.all() or not kept.any()
+            else self._regular("\n".join(compress(texts, kept)), lines[kept])
+        )
+        for at in np.flatnonzero(~kept).tolist() if block else ():
+            if texts[at].strip(separator):
+                self.carefully(texts[at], first_line + at)  # which says why it is skipped
+        return block
+
+    def _regular(self, text: str, lines: np.ndarray) -> Block | None:
+        """None unless the rows have one width, and the types that the first of them have."""
         shape = self._shape
-        sample = list(_rows(text[: 2**16].split("\n")[:-1][:_SAMPLE_LINES], shape.separator))
+        sample = list(csv_rows(text[: 2**16].split("\n")[:-1][:SAMPLE_LINES], shape.separator))
         if shape.width < self._needed or any(len(row) != shape.width for row in sample):
             return None
         if '"' in text and ' "' in text:  # DuckDB would keep such quotes as part of the field
@@ -196,10 +162,10 @@ class _Reader:
             if name not in self._texts and all(map(plain.fullmatch, fields)):
                 types[at] = "DOUBLE"
         fetched = self._fetch(text, {f"c{at}": kind for at, kind in types.items()})
-        if fetched is None or any(len(column) != count for column in fetched):
+        if fetched is None or any(len(column) != len(lines) for column in fetched):
             return None
         columns = dict(zip(self._places, map(database.unmasked, fetched), strict=True))
-        return Block(self._layout, columns, first_line + np.arange(count), shape.decimal)
+        return Block(self._layout, columns, lines, shape.decimal)
 
     def _fetch(self, text: str, types: dict[str, str]) -> list[np.ndarray] | None:
         import duckdb

@@ -28,6 +28,9 @@ def read_json(pieces: Iterable[str], source: Source, choose: Choose) -> Iterator
                 if message is None:
                     raise ValueError("not valid JSON")
                 name, found = messages.rows_of(message)
+                for row in found:
+                    if not isinstance(row.get("kpis") or {}, dict):
+                        raise ValueError('"kpis" is not an object')
             except ValueError as error:
                 source.skip(str(error), line)
                 continue
@@ -89,11 +92,11 @@ def _blocks(
 def _block(rows: list[Row], lines: list[int], choose: Choose) -> Block:
     declared = [row.get("kpis") or {} for row in rows]
     keys = [key for key in _keys(rows) if key != "kpis"]
-    layout = choose(keys + [DECLARED + key for key in _keys(declared)])
+    layout = choose(list(dict.fromkeys(keys + [DECLARED + key for key in _keys(declared)])))
     ids = {*layout.cell, *layout.ue}
     columns = {}
     for name in filter(None, {*ids, *layout.time, *layout.kpis, layout.label}):
-        key = name.removeprefix(DECLARED)
+        key = name if name in keys else name.removeprefix(DECLARED)
         fields = [row.get(key) for row in (rows if key == name else declared)]
         columns[name] = _column(fields, text=name in ids)
     reported = {*layout.kpis, *(c for c, why in layout.left_out.items() if why == NOT_ASKED_FOR)}

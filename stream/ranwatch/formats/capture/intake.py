@@ -1,7 +1,7 @@
 """Turns the blocks of a capture's files into timed rows of numbers, and keeps count as it goes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -42,16 +42,17 @@ class Intake:
         self.not_found = dict.fromkeys([] if manifest else layout.asked_for(settings))
         self.by_period = False
         self.time_unit: str | None = settings.time_unit
+        choose = partial(layout.choose, model_kpis=self._model_kpis, label=label)
+        self._layout_of = lru_cache(lambda header: choose(header, settings, self._remembered))
         self._spellings: dict[str, str] = {}
 
     def add(self, source: Source, read: Callable[[Choose], Iterable[Block]]) -> None:
         self.sources.append(source)
         self.layouts.append(Layout([], [], [], None, {}, {}, one_ue=False))
         self._period_clock.new_file()
-        choose = cache(self._choose)
         clock = None
         try:
-            for block in read(lambda header: choose(tuple(header))):
+            for block in read(self._choose):
                 if len(block.lines):
                     named, codes = columns.ids(block, source)
                     clock = clock or self._clock(block, codes, source)
@@ -63,9 +64,7 @@ class Intake:
             self.time_unit = self.time_unit or clock.guessed_unit
 
     def _choose(self, header: Sequence[str]) -> Layout:
-        chosen = layout.choose(
-            header, self.settings, self._remembered, model_kpis=self._model_kpis, label=self.label
-        )
+        chosen = self._layout_of(tuple(header))
         if not chosen.time and not self.period_ms:
             raise CaptureError(
                 f"no column is named as a time. It has {quoted(header, 12)}.\n"

@@ -51,13 +51,7 @@ class Capture:
         if manifest:
             fit.check(intake, manifest, self.period_ms, self.title)
 
-        # Counted from a start, times may fall below 0, or where the worker takes them for seconds.
-        first, last = self.survey.first_ts, self.survey.last_ts
-        self.shift_ms = (
-            _YEAR_2000
-            if first < 0 or (first < 1e10 and 1e9 <= last < times.EARLIEST_EPOCH_MS)
-            else 0
-        )
+        self.shift_ms = _shift(self.survey.first_ts, self.survey.last_ts, self.title)
         self.notes = [remark for source in self.files for remark in source.remarks()]
         self.notes += fit.remarks(intake, self.kpis)
         if self.shift_ms:
@@ -156,6 +150,18 @@ def _finished(intake: Intake, manifest: Manifest | None, quiet: bool) -> Capture
         if len(capture.notes) > _MOST_LOGGED:
             log.warning("`ranwatch inspect` lists all %d such notes", len(capture.notes))
     return capture
+
+
+def _shift(first: int, last: int, title: str) -> int:
+    """Counted from a start, times may fall below 0, or where the worker takes them for seconds."""
+    if last < times.EARLIEST_EPOCH_MS:
+        return _YEAR_2000 if first < 0 or (first < 1e10 and last >= 1e9) else 0
+    if first < 0:
+        raise CaptureError(
+            f"{title}: some times are dates, and some are negative counts from a start.\n"
+            "Read the two kinds of file apart."
+        )
+    return 0
 
 
 def _columns(intake: Intake, kpis: list[str]) -> Columns:

@@ -67,8 +67,8 @@ class ColumnClock:
 
             self._dates = Dates(self._date_order)
         ms = self._dates.ms([_text(field) for field in distinct])[codes]
+        self._epoch = bool((ms >= times.EARLIEST_EPOCH_MS).any())  # else counted from 1970-01-01
         if self._dates.time_of_day:
-            self._epoch = False
             return self._carried(ms, lambda last, now: _DAY_MS * (last - now > _DAY_MS / 2))
         return ms
 

@@ -23,12 +23,9 @@ def rows_of(message: Any) -> tuple[str, list[Row]]:
     """
     if not isinstance(message, dict):
         raise ValueError("not a JSON object")
+    if is_native(message):
+        return NATIVE, [message]
     try:
-        if is_native(message):
-            name = NATIVE
-            if not isinstance(message.get("kpis") or {}, dict):
-                raise TypeError
-            return name, [message]
         if "fields" in message and "name" in message:
             name = "Telegraf JSON"
             return name, telegraf.from_json(message)

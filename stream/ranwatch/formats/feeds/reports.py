@@ -25,7 +25,6 @@ CAUSES = (
     "bad_kpi",
 )
 _DECODER = msgspec.json.Decoder()
-_identity = lru_cache(maxsize=16384)(values.identity)
 _NO_FLAGS = CaptureSettings()
 _NUMBERS = (int, float)
 _PLAIN = {int, float, type(None)}
@@ -203,7 +202,7 @@ def _id(field: Any, column: str, *, exact: bool = False) -> str | None:
     if type(field) is str and len(field) <= limits.ID_LENGTH:
         if not field.isascii():
             _check_unicode(field)
-        return field if exact else _identity(field)
+        return field if exact else values.identity(field)
     if type(field) is float and field.is_integer():
         return str(int(field))
     raise Malformed(
