@@ -38,7 +38,7 @@ def read_options() -> Namespace:
     add("--ues", type=int, default=200, help="for throughput and latency")
     add("--sizes", nargs="*", type=int, default=[20, 200, 4000, 40_000], help="UEs, for sizes")
     add("--kpis", nargs="*", type=int, default=[50], help="more than 13, for sizes")
-    add("--loads", nargs="+", type=int, default=[200, 500, 1000, 2000, 3000, 4500], help="UEs")
+    add("--loads", nargs="+", type=int, default=[200, 500, 1000, 1500, 2000, 3000], help="UEs")
     add("--memory-ues", nargs=2, type=int, default=[4000, 40_000], help="the slope's two ends")
     add("--plot", type=Path, default=ROOT / "docs/img/latency.png", help="what load draws")
     return parser.parse_args()

@@ -71,7 +71,7 @@ class Sections:
         return table(f"Throughput: {self._network}", heads, rows)
 
     def sizes(self) -> str:
-        contenders = self._chosen("bytewax", "bytewax-by-hand")
+        contenders = self._chosen("bytewax-by-hand")  # the fastest peer that recovers
         networks = [Network(ues) for ues in self._options.sizes]
         networks += [Network(self._options.ues, kpis) for kpis in self._options.kpis]
         rows = []
