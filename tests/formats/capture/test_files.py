@@ -27,7 +27,9 @@ SAVED = {
     "spaces": CLEAN.replace(",,", ",-,").replace(",", "   "),
     "space after the comma": CLEAN.replace(",", ", "),
     "decimal commas": SEMICOLONS.replace(".", ","),
-    "thousands points": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
+    "thousands points": SEMICOLONS.replace(".", ",")
+    .replace("1234", "1.234")
+    .replace("17921", "17.921"),
     "thousands commas": CLEAN.replace("2000000", '"2,000,000"').replace("17921", '"17,921"'),
     "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "byte-order mark": CLEAN.encode("utf-8-sig"),

@@ -76,6 +76,7 @@ NATIVE = '{"ts": %s, "cell": %s, "kpis": {%s}}'
     [
         (b"", "bad_syntax"),
         (b"hello", "bad_syntax"),
+        (b"ue,pci=1,rnti=2 a==0,b=3 1772366400", "bad_syntax"),
         (b'{"ts": 1', "bad_syntax"),
         (b"[" * 100_000, "bad_syntax"),
         (b'{"a":' * 100_000, "bad_syntax"),

@@ -11,6 +11,7 @@ from ranwatch.formats.capture.blocks import Block, Source, factorised
 from ranwatch.formats.feeds.messages import NATIVE
 from ranwatch.formats.layout import DECLARED
 
+_GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 _EXPONENT = re.compile(r"(\d)[.,](\d+)E\+(\d\d)")
 
 
@@ -72,7 +73,7 @@ def ids(block: Block, source: Source) -> tuple[list[tuple[str | None, str | None
     codes = np.zeros(len(block.lines), np.intp)
     for column in block.layout.cell + block.layout.ue:
         distinct, more = factorised(block.columns[column].tolist())
-        texts = [_id(field, column, source) for field in distinct]
+        texts = [_id(field, column, source, block.decimal) for field in distinct]
         codes = codes * len(texts) + more
         if len(named) * len(texts) <= len(codes):  # counting is much quicker than sorting
             used = np.bincount(codes) > 0
@@ -84,10 +85,12 @@ def ids(block: Block, source: Source) -> tuple[list[tuple[str | None, str | None
     return [(_joined(it[:split]), _joined(it[split:])) for it in named], codes
 
 
-def _id(field: object, column: str, source: Source) -> str | None:
+def _id(field: object, column: str, source: Source, decimal: str) -> str | None:
     if source.format == NATIVE and isinstance(field, str):
         return field.encode(errors="backslashreplace").decode()
     text = values.identity(field)
+    if text and decimal == "," and _GROUPED_BY_POINTS.fullmatch(text):
+        return text.replace(".", "")
     if found := text and _EXPONENT.fullmatch(text):
         if len(found[2]) < int(found[3]):
             raise CaptureError(

@@ -1,7 +1,7 @@
 """One live message, in any format that we know, as reports."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -61,13 +61,16 @@ def read_reports(payload: bytes, columns: Columns | None = None) -> list[Report]
     return reports_of_json(found if isinstance(found, list) else [found], columns)
 
 
-def reports_of_json(found: list[Any], columns: Columns | None = None) -> list[Report]:
-    """The same for messages that are already decoded."""
-    try:
-        rows = [row for message in found for row in messages.rows_of(message)[1]]
-    except ValueError as error:
-        raise Malformed("bad_shape", str(error)) from None
-    return _reports(rows, columns)
+def reports_of_json(found: Iterable[Any], columns: Columns | None = None) -> list[Report]:
+    """The same for messages that are already decoded. The first bad one ends the work."""
+    reports = []
+    for message in found:
+        try:
+            _, rows = messages.rows_of(message)
+        except ValueError as error:
+            raise Malformed("bad_shape", str(error)) from None
+        reports += _reports(rows, columns)
+    return reports
 
 
 def _reports(rows: list[Row], columns: Columns | None) -> list[Report]:
@@ -82,14 +85,9 @@ def _reports_of_text(payload: bytes, columns: Columns | None) -> list[Report]:
     except UnicodeDecodeError as error:
         raise Malformed("bad_encoding", f"not UTF-8 at byte {error.start}") from None
     if text.startswith(("{", "[")):
-        found = []
-        for line, message in messages.Splitter().feed(text, last=True):
-            if message is None:
-                raise Malformed("bad_syntax", f"not valid JSON, from line {line}")
-            found.append(message)
-        if not found or text[0] + text[-1] not in ("{}", "[]"):
+        if text[0] + text[-1] not in ("{}", "[]") or "{" not in text:
             raise Malformed("bad_syntax", "not valid JSON")
-        return reports_of_json(found, columns)
+        return reports_of_json(_objects(text), columns)
     try:
         if not text or (text[0] == "#" and "\n" not in text):
             raise ValueError
@@ -97,6 +95,13 @@ def _reports_of_text(payload: bytes, columns: Columns | None) -> list[Report]:
     except ValueError:
         raise Malformed("bad_syntax", "neither JSON nor Influx line protocol") from None
     return _reports(rows, columns)
+
+
+def _objects(text: str) -> Iterator[Any]:
+    for line, message in messages.Splitter().feed(text, last=True):
+        if message is None:
+            raise Malformed("bad_syntax", f"not valid JSON, from line {line}")
+        yield message
 
 
 def _native(row: Row) -> Report:

@@ -10,7 +10,7 @@ from ranwatch.formats.feeds.srsran import Row
 
 _NAME = r"(?:[^\\ ,=\n]++|\\.)++"
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
-_FIELD = rf'{_NAME}=(?:{_STRING}|[^ ,"\n]++)'
+_FIELD = rf"{_NAME}=(?:{_STRING}|[-+.\w]++)"
 _LINE = re.compile(
     rf"((?:[^\\ ,\n]++|\\.)++)((?:,{_NAME}={_NAME})*+)"
     rf" ++({_FIELD}(?:,{_FIELD})*+)(?: ++(-?\d++))? *+"
@@ -76,7 +76,7 @@ def _rows(name: str, tags: Row, fields: Row, ts: Any) -> list[Row]:
     if columns is None:
         return []
     row = {"timestamp": ts, **dict(zip(columns, tags.values(), strict=True)), **fields}
-    if name == "ue_info" and "rnti" in tags:
+    if name == "ue_info" and len(tags.get("rnti", "")) in range(1, 5):
         return [srsran.older_ue(row | {"rnti": int(tags["rnti"], 16)})]
     return [srsran.newer_ue(row) if name == "ue" and {"pci", "rnti"} <= tags.keys() else row]
 
