@@ -77,7 +77,9 @@ def _verdicts(
     kinds = {OURS: Autoencoder.deep, "shallow autoencoder + classifier": Autoencoder.shallow}
     for name, kind in kinds.items():
         model = fit_autoencoder(kind(known.shape[1]), known[~label], settings.epochs)
-        classifier = fit_classifier(model, known, torch.from_numpy(label).float(), label.mean())
+        classifier = fit_classifier(
+            model, known, torch.from_numpy(label).float(), label.mean(), settings.epochs
+        )
         yield name, (classifier(unknown, *model(unknown)) >= 0).numpy()
     forest = RandomForestClassifier(random_state=settings.seed).fit(scaled[train], label)
     yield "Random Forest", forest.predict(scaled[test])

@@ -116,21 +116,32 @@ def measure(model: str, train: Tensor, test: Tensor, settings: TrainingSettings)
     return Outcome(error.mean().item(), quality, sorted(shares.tolist(), reverse=True), seconds)
 
 
-def compare(train: Tensor, test: Tensor, settings: TrainingSettings, seeds: Sequence[int]) -> Table:
-    """Table I of the paper. Each figure is the median over `seeds`."""
-    rows = []
+def compare(
+    train: Tensor, test: Tensor, settings: TrainingSettings, seeds: Sequence[int]
+) -> dict[str, Outcome]:
+    """Each figure is the median over `seeds`; the shares go with the median silhouette."""
+    outcomes = {}
     for model in MODELS:
         runs = [measure(model, train, test, replace(settings, seed=seed)) for seed in seeds]
         middle = sorted(runs, key=lambda run: run.silhouette)[len(runs) // 2]
-        rows.append(
-            [
-                model,
-                f"{median(run.mse for run in runs):.3f}",
-                f"{middle.silhouette:.3f}",
-                " / ".join(f"{share:.0%}" for share in middle.shares),
-                f"{median(run.seconds for run in runs):.1f}",
-            ]
+        outcomes[model] = middle._replace(
+            mse=median(run.mse for run in runs), seconds=median(run.seconds for run in runs)
         )
+    return outcomes
+
+
+def table(outcomes: dict[str, Outcome], train: Tensor, test: Tensor) -> Table:
+    """Table I of the paper."""
+    rows = [
+        [
+            model,
+            f"{mse:.3f}",
+            f"{quality:.3f}",
+            " / ".join(f"{s:.0%}" for s in shares),
+            f"{cpu:.1f}",
+        ]
+        for model, (mse, quality, shares, cpu) in outcomes.items()
+    ]
     note = (
         f"Trained on {len(train):,} windows and tested on {len(test):,} others. A lower MSE and a "
         f"higher silhouette are better; a cluster under {SMALLEST_SHARE:.0%} does not count."

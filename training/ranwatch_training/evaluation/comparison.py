@@ -42,7 +42,9 @@ def evaluate(source: Source, settings: TrainingSettings, report: Path | None) ->
         parts = _a_tenth_and_the_rest(windows.window[windows.full])
         # From random weights, the baselines need more steps than our recipe does.
         patient = replace(settings, epochs=3 * settings.epochs)
-        tables.append(clustering.compare(*parts, patient, [settings.seed]))
+        tables.append(
+            clustering.table(clustering.compare(*parts, patient, [settings.seed]), *parts)
+        )
 
         labelled = classification.Labelled.of(source) if len(prepared.samples.labelled) else None
         splits = labelled.splits(settings.seed) if labelled else {}

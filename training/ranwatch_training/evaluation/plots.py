@@ -35,7 +35,7 @@ def tsne(spaces: dict[str, np.ndarray], label: np.ndarray) -> bytes:
     figure, panels = _figure(len(spaces))
     drawn = np.random.default_rng(0).permutation(len(label))[:1500]
     for panel, (title, points) in zip(panels, spaces.items(), strict=True):
-        flat = TSNE(perplexity=min(30, len(drawn) / 4), init="random", random_state=0)
+        flat = TSNE(perplexity=min(30, len(drawn) / 4), max_iter=500, init="random", random_state=0)
         plane = flat.fit_transform(points[drawn])
         for value, name, colour in ((0, "normal", "tab:blue"), (1, "anomaly", "tab:orange")):
             panel.scatter(*plane[label[drawn] == value].T, s=6, c=colour, label=name)

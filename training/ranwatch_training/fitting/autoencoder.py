@@ -19,7 +19,7 @@ def fit_autoencoder(model: Autoencoder, records: Tensor, epochs: int) -> Autoenc
 
 
 def fit_classifier(
-    autoencoder: Autoencoder, records: Tensor, label: Tensor, anomalous_share: float
+    autoencoder: Autoencoder, records: Tensor, label: Tensor, anomalous_share: float, epochs: int
 ) -> Classifier:
     """Each class weighs what it did among the labels, however it was sampled."""
     with torch.no_grad():
@@ -34,5 +34,5 @@ def fit_classifier(
         # Each input has a price, so those that only tell one UE from another are dropped.
         return error + 3e-3 * model.get_parameter("layers.0.weight").norm(dim=0).sum()
 
-    descend(model, loss, len(records), 2000, 1e-2)
+    descend(model, loss, len(records), 200 * epochs, 1e-2)
     return model

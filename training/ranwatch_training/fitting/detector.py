@@ -41,7 +41,7 @@ def fit_detector(samples: Samples, settings: TrainingSettings) -> tuple[Detector
         Gaussian(recent(fit.window), _FLOOR),
         Liveliness(changes, settings.window - 1),
         fit_vitals(full.window[:, -1], still, full.missing, settings.window, settings.false_alarms),
-        _classifier(autoencoder, samples),
+        _classifier(autoencoder, samples, settings.epochs),
     ).eval()
     log.info("Setting the line on %s held-out windows", f"{len(samples.held_out):,}")
     return detector, calibrate(detector, samples, settings.false_alarms)
@@ -54,7 +54,7 @@ def fit_explainer(detector: Detector, fit: Sample) -> Explainer:
     return Explainer(detector.records, detector.vitals, drawn, ordinary)
 
 
-def _classifier(autoencoder: Autoencoder, samples: Samples) -> Classifier | None:
+def _classifier(autoencoder: Autoencoder, samples: Samples, epochs: int) -> Classifier | None:
     labelled, share = samples.labelled, samples.anomalous_share
     if share == 0:
         if len(labelled):
@@ -65,4 +65,5 @@ def _classifier(autoencoder: Autoencoder, samples: Samples) -> Classifier | None
         share = min(len(labelled) / len(samples.fit), 0.5)
         labelled = Sample.join([labelled, samples.fit])
     log.info("Fitting the classifier to %s records", f"{len(labelled):,}")
-    return fit_classifier(autoencoder, labelled.window[:, -1], labelled.label.nan_to_num(0), share)
+    records, label = labelled.window[:, -1].contiguous(), labelled.label.nan_to_num(0)
+    return fit_classifier(autoencoder, records, label, share, epochs)

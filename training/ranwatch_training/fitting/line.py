@@ -45,7 +45,9 @@ def calibrate(detector: Detector, samples: Samples, false_alarms: float) -> Thre
     held, fit = samples.held_out, samples.fit
     on_held, on_fit = apply(measure, *held.inputs), apply(measure, *fit.inputs)
     usual = torch.maximum(on_held[:, 4:].quantile(0.9, 0), on_fit[:, 4:].quantile(0.9, 0))
-    detector.weights = torch.tensor(list(CONTEXT.values())) / usual.clamp(min=0.05)
+    # A signal that never stirred in training must not outweigh the rest when it does.
+    weight, least = torch.tensor(list(CONTEXT.values())).T
+    detector.weights = weight / usual.maximum(least)
 
     # Few windows are caught filling, so full ones are cut short to learn what that does.
     length = fit.window.shape[1]

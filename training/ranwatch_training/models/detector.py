@@ -17,8 +17,14 @@ from ranwatch_training.models.signals import (
     squared_length,
 )
 
-# Each signal's weight in the context of a record.
-CONTEXT = {"recent": 16, "liveliness": 32, "energy": 8, "reconstruction": 2, "autoencoder": 1}
+# Each signal's weight in the context of a record, and the least that is taken as its usual size.
+CONTEXT = {
+    "recent": (16, 1.0),
+    "liveliness": (32, 2.0),
+    "energy": (8, 1.0),
+    "reconstruction": (2, 0.1),
+    "autoencoder": (1, 0.1),
+}
 
 
 class Reading(NamedTuple):

@@ -38,7 +38,7 @@ class Explainer(nn.Module):
         expected = torch.where(began_well[:, None], before, likely)
 
         belied = ((observed - self.mean) @ self.belie).abs()
-        blame = ((observed - expected).abs() * (belied + 1)).sqrt()
+        blame = ((observed - expected).abs() * (belied + 1) + 0.01).sqrt()
         dead = self.vitals(window[:, -1], movement(window, filled)[1], missing)
         stuck = dead >= 0.8
         # A KPI that is stuck or missing comes first, whatever its value.

@@ -1,0 +1,96 @@
+"""What a trained bundle does on fresh simulations."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score, roc_auc_score
+
+from ranwatch.bundle import load_bundle
+from ranwatch.engine.scaling import Scaler
+from ranwatch.simulator import KINDS, KPIS
+from ranwatch.training_settings import TrainingSettings
+from ranwatch_training import train
+from ranwatch_training.evaluation.sources import InMemory, Unlabelled
+from tests.training.captures import frames, output, simulation, truth
+
+FAULTY = simulation(seconds=40, cells=40, ues=4, seed=1)
+CLEAN = simulation(seconds=20, cells=50, seed=2, faults=False)
+
+
+def one_ue(change):
+    """Two clean seconds of one UE, after `change` has had its way with the values."""
+    records = next(simulation(seconds=2, cells=1, ues=1, seed=3, faults=False).batches())
+    change(records.values)
+    return InMemory(records, KPIS, 20)
+
+
+def test_the_false_alarm_budget_holds_on_fresh_data_and_while_windows_fill(bundle):
+    anomalous = output(bundle, CLEAN) >= 1
+    assert 0.0005 <= anomalous.mean() <= 0.002
+    newcomers = simulation(seconds=0.54, cells=500, seed=4, faults=False)
+    assert (output(bundle, newcomers) >= 1).mean() <= 0.002
+
+
+def test_each_kind_of_fault_stays_over_the_line(bundle):
+    score, fault = output(bundle, FAULTY), truth(FAULTY, "fault")
+    for kind in KINDS:
+        assert (score[fault == kind] >= 1).mean() > 0.8, kind
+    assert np.median(score[fault == ""]) < 0.65
+
+
+def test_unlabelled_faults_in_training_cost_little_auroc(bundle, tmp_path):
+    tainted = simulation(seconds=160, cells=3)
+    assert (truth(tainted, "fault") != "").mean() > 0.04
+    train(Unlabelled(tainted), tmp_path, TrainingSettings(epochs=2))
+    label = truth(FAULTY, "fault") != ""
+    clean, after = (
+        roc_auc_score(label, output(b, FAULTY)) for b in (bundle, load_bundle(tmp_path))
+    )
+    assert clean > 0.98
+    assert after > clean - 0.03
+
+
+def test_the_regimes_follow_the_traffic_and_are_told_apart(bundle):
+    regimes = bundle.manifest.regimes
+    assert len({regime.description for regime in regimes}) == len(regimes) > 2
+    assert sum(regime.share for regime in regimes) == pytest.approx(1, abs=1e-3)
+    assert adjusted_rand_score(truth(CLEAN, "regime"), output(bundle, CLEAN, "cluster")) > 0.55
+
+
+def test_a_kpi_that_stays_missing_raises_the_score_and_is_blamed(bundle):
+    pmi = KPIS.index("pmi")
+
+    def lose(values):
+        values[10:13, pmi] = values[50:, pmi] = np.nan
+
+    score = output(bundle, source := one_ue(lose))
+    assert score[:55].max() < 1 <= score[70:].min()
+    assert bundle.scorer.explain(frames(bundle, source)[0], np.array([70]))[0].argmax() == pmi
+
+
+def test_a_fall_is_explained_by_its_kpi_and_the_value_before(bundle):
+    sinr = KPIS.index("sinr")
+
+    def fall(values):
+        values[60:, sinr] -= 15
+
+    source = one_ue(fall)
+    blame, *values = bundle.scorer.explain(frames(bundle, source)[0], np.array([70]))[:3]
+    observed, expected = Scaler(bundle.manifest.scaling).unscale(np.vstack(values))[:, sinr]
+    assert blame.argmax() == sinr
+    assert observed == pytest.approx(source.rows.values[65:71, sinr].mean(), abs=1.5)
+    assert expected == pytest.approx(source.rows.values[40:60, sinr].mean(), abs=3)
+
+
+def test_the_score_keeps_growing_and_every_output_stays_finite(bundle):
+    base, peaks = one_ue(lambda values: None), []
+    for size in (1e2, 1e4, 1e8, 3e38):
+        values = base.rows.values.copy()
+        values[50:] = size * np.random.default_rng(0).choice([-1, 1], (50, len(KPIS)))
+        [framed] = frames(bundle, replace(base, rows=replace(base.rows, values=values)))
+        scores = bundle.scorer.score(framed)
+        outputs = [*asdict(scores).values(), *bundle.scorer.explain(framed, np.arange(100))]
+        assert all(np.isfinite(part).all() for part in outputs)
+        peaks.append(scores.score[-1])
+    assert 1 < peaks[0] < peaks[1] < peaks[2] < peaks[3]
