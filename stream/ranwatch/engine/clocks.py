@@ -32,7 +32,7 @@ class Clocks:
         cell, ts = cell[order], ts[order]
         first = groups.firsts(cell)
         last = groups.lasts(first)
-        group = np.cumsum(first) - 1
+        group = first.cumsum() - 1
         cells = cell[first]
         state = self.state[cells]
 
@@ -47,8 +47,9 @@ class Clocks:
                 rows = slice(bounds[index], bounds[index + 1])
                 high[rows], behind_since[index] = self._follow(reached[rows], state[index])
 
-        step = (high - groups.previous(high, first, state["high"])).clip(0, self._silence_ms // 2)
-        total = np.cumsum(step)
+        step = high - groups.previous(high, first, state["high"])
+        step = np.minimum(np.maximum(step, 0), self._silence_ms // 2)
+        total = step.cumsum()
         elapsed = total + (state["elapsed"] - (total - step)[first])[group]
 
         state["last_ts"], state["high"], state["elapsed"] = ts[last], high[last], elapsed[last]

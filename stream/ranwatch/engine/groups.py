@@ -33,9 +33,9 @@ def previous(values: np.ndarray, first: np.ndarray, carried: np.ndarray) -> np.n
 
 
 def grown(array: np.ndarray, rows: int) -> np.ndarray:
-    """`array` with room for `rows` rows. Spare rows are untouched zeros, which cost no memory."""
+    """`array` with room for `rows` rows. New rows are zeros."""
     if rows <= len(array):
         return array
-    larger = np.zeros((2 * rows, *array.shape[1:]), array.dtype)
+    larger = np.zeros((rows + rows // 8 + 16, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger

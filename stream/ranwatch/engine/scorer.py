@@ -59,6 +59,8 @@ class Scorer:
             self._scorer.run(_SCORES, frames.inputs(slice(start, start + _CHUNK)))
             for start in range(0, len(frames), _CHUNK)
         ]
+        if len(chunks) == 1:
+            return Scores(*chunks[0])
         return Scores(*map(np.concatenate, zip(*chunks, strict=True)))
 
     def explain(self, frames: Frames, rows: np.ndarray) -> list[np.ndarray]:

@@ -3,12 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from ranwatch.engine import groups
 from ranwatch.engine.scaling import Scaler
 
 _LARGEST = float(np.finfo(np.float32).max)
+
+
+def _stretches(tape: np.ndarray, length: int) -> np.ndarray:
+    """A view, (starts, length, KPIs), of every stretch of `length` rows of a contiguous tape."""
+    shape = (max(len(tape) - length + 1, 0), length, tape.shape[1])
+    return np.ndarray(shape, tape.dtype, tape, strides=(tape.strides[0], *tape.strides))
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,12 +33,8 @@ class Frames:
 
     def inputs(self, rows: slice | np.ndarray) -> dict[str, np.ndarray]:
         """The inputs of the scorer and the explainer; `window` is (rows, length, KPIs)."""
-        (height, kpis), (down, across) = self.tape.shape, self.tape.strides
-        every = as_strided(
-            self.tape, (max(height - self.length + 1, 0), self.length, kpis), (down, down, across)
-        )
         return {
-            "window": every[self.start[rows]],
+            "window": _stretches(self.tape, self.length)[self.start[rows]],
             "filled": self.filled[rows],
             "missing": self.missing[rows],
         }
@@ -60,8 +61,8 @@ class Windows:
 
         # A run is a stretch of one series' records with no fresh start inside it.
         opens_run = first | fresh
-        heads = np.flatnonzero(opens_run)
-        run = np.cumsum(opens_run) - 1
+        heads = opens_run.nonzero()[0]
+        run = opens_run.cumsum() - 1
         run_slot, run_fresh = slot[heads], fresh[heads]
         count = row + (np.where(run_fresh, 0, self._count[run_slot]) + 1 - heads)[run]
 
@@ -73,13 +74,10 @@ class Windows:
         start = row + run * past
         tape = np.empty((len(slot) + len(heads) * past, raw.shape[1]), np.float32)
         tape[start + past] = scaled
-        stretch = as_strided(
-            tape,
-            (max(len(tape) - past + 1, 0), past, raw.shape[1]),
-            (tape.strides[0], *tape.strides),
-        )
+        stretch = _stretches(tape, past)
         stretch[start[heads]] = self._scaled[run_slot]
-        stretch[start[heads[run_fresh]]] = scaled[heads[run_fresh], None]
+        if len(new := heads[run_fresh]):
+            stretch[start[new]] = scaled[new, None]
 
         last_slot = slot[last]
         self._scaled[last_slot] = stretch[start[last] + 1]
@@ -100,7 +98,7 @@ class Windows:
     ) -> np.ndarray:
         """Gives each NaN of `raw` its KPI's last value in the window; returns `Frames.missing`."""
         absent = np.isnan(raw)
-        missing = np.zeros_like(raw)
+        missing = np.zeros(raw.shape, np.float32)
         if not absent.any():
             return missing
         kpi = np.flatnonzero(absent.any(axis=0))
@@ -137,6 +135,8 @@ class Windows:
             self._scaled[:, step] = self._scaler.scale(self._raw[slot, place])
 
     def _reserve(self, slots: int) -> None:
+        if slots <= len(self._count):
+            return
         self._count = groups.grown(self._count, slots)
         self._missing = groups.grown(self._missing, slots)
         self._raw = groups.grown(self._raw, slots)

@@ -25,6 +25,7 @@ from ranwatch.settings import KafkaSettings
 
 FORMAT_VERSION = 1
 _CHUNK_BYTES = 2**19
+_CHUNKS_IN_FLIGHT = 4  # or the client would hold a second copy of all the state
 
 
 class Unusable(RanwatchError):
@@ -128,7 +129,10 @@ class Checkpoints:
                 self._sender.send(
                     self._topic, [chunk_key], [chunk], partition=place, on_delivery=note
                 )
+                while len(self._sender.producer) > _CHUNKS_IN_FLIGHT:
+                    self._sender.poll(0.05)
             pointers.append(pointer)
+            del checkpoint, payload  # before the next partition's are made
         self._sender.flush()
         # A repeated send can be confirmed with no offset; the reader then searches from the start.
         return [
