@@ -1,0 +1,118 @@
+"""Times every way in but the worker, on a small and a large input, and prints Markdown.
+
+python -m benchmarks.interfaces
+"""
+
+import logging
+import os
+import subprocess
+import tempfile
+import time
+from collections import deque
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from kafka import KafkaProducer
+from prometheus_client import generate_latest
+
+import ranwatch
+from benchmarks.reading import RANWATCH, cost
+from ranwatch.bundle import demo_bundle
+from ranwatch.engine.pipeline import Engine
+from ranwatch.formats.results import encode_records
+from ranwatch.kafka.sender import Sender
+from ranwatch.metrics.exporter import Metrics
+from ranwatch.settings import KafkaSettings
+from ranwatch.simulator import Simulation, SimulationSettings
+from tests.servers.kafka import Kafka
+
+SIZES = {"small": ("--seconds=18", "--cells=3"), "large": ("--seconds=600", "--cells=9")}
+
+
+def command(*arguments: object) -> str:
+    started = time.monotonic()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    cpu, peak = cost(subprocess.Popen([*RANWATCH, *map(str, arguments)], **quiet))
+    return f"{time.monotonic() - started:.2f} s, {cpu:.2f} s CPU, {peak:,.0f} MB"
+
+
+def commands(folder: Path, broker: str) -> None:
+    captures = [folder / f"{size}.csv" for size in SIZES]
+    made = [command("simulate", "--seed=77", "--out", path, *SIZES[path.stem]) for path in captures]
+    rows = [f"{path.read_bytes().count(10) - 1:,} records" for path in captures]
+    print(f"| command | {' | '.join(rows)} |\n| --- | --- | --- |")
+    print(f"| `simulate` | {' | '.join(made)} |")
+    scoring = ("--model", demo_bundle(), "--out", os.devnull)
+    for name, arguments in {
+        "inspect": (),
+        "train": ("--out", folder / "model"),
+        "score": scoring,
+        "score --report": (folder / "report.html", *scoring),
+        "replay --speed 0": ("--broker", broker),
+    }.items():
+        verb, *flags = name.split()
+        times = [command(verb, path, *flags, *arguments) for path in captures]
+        print(f"| `{name}` | {' | '.join(times)} |", flush=True)
+    print(f"\n`ranwatch --help`: {command('--help')}.\n")
+
+
+def cpu_seconds(work) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def in_process(capture: Path, broker: str) -> None:
+    bundle = ranwatch.load_bundle(demo_bundle())
+    simulation = Simulation(SimulationSettings(seconds=20, cells=10, ues=20, seed=78))
+    messages = [
+        m for records in simulation.batches() for m in encode_records(records, simulation.kpis)
+    ]
+    print("| call | records per CPU-second |\n| --- | --- |")
+
+    def row(name: str, records: int, work) -> None:
+        print(f"| {name} | {records / cpu_seconds(work):,.0f} |", flush=True)
+
+    frame = pd.read_csv(capture, dtype={"fault": str})
+    for part in (frame[:2000], frame):
+        row(
+            f"`score` on {len(part):,} rows of pandas",
+            len(part),
+            partial(ranwatch.score, part, bundle),
+        )
+    for size in (1, 20, 200, 4000):
+        batches = [messages[at : at + size] for at in range(0, len(messages), size)][:3000]
+        fed = map(ranwatch.Detector(bundle).feed, batches)
+        row(f"`Detector.feed`, {size:,} at a time", sum(map(len, batches)), partial(deque, fed, 0))
+
+    kafka = KafkaSettings(broker=broker)
+    ours, theirs = Sender(kafka), KafkaProducer(bootstrap_servers=broker, linger_ms=5)
+    keys = [b"c1"] * len(messages)
+    row(
+        "Sending with librdkafka",
+        len(keys),
+        lambda: (ours.send(kafka.topic, keys, messages), ours.flush()),
+    )
+    sends = (theirs.send(kafka.topic, message, b"c1") for message in messages)
+    row("Sending with kafka-python", len(keys), lambda: (all(sends), theirs.flush()))
+    theirs.close()
+
+    for cells in (100, 1000):
+        metrics = Metrics("ranwatch", worst_ues=5)
+        metrics.show_model(bundle.manifest, refused=False)
+        engine, meter = Engine(bundle.manifest, bundle.scorer), metrics.new_meter()
+        for records in Simulation(SimulationSettings(seconds=1, cells=cells)).batches():
+            meter.add(engine, records, engine.process(records))
+        last_seen = dict.fromkeys(engine.tracker.cells.by_name, 0.0)
+        metrics.show_partitions({0: meter.gauges(engine, last_seen)}, {})
+        seconds = cpu_seconds(partial(generate_latest, metrics.registry))
+        lines = generate_latest(metrics.registry).count(10)
+        print(f"\nA scrape at {cells:,} cells: {lines:,} lines, {seconds:.2f} s CPU.")
+
+
+if __name__ == "__main__":
+    logging.disable()
+    with tempfile.TemporaryDirectory() as scratch, Kafka(Path(scratch, "kafka")) as server:
+        commands(Path(scratch), server.address)
+        in_process(Path(scratch, "large.csv"), server.address)
