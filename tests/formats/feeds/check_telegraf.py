@@ -1,7 +1,9 @@
-"""The guide's configuration, in the real Telegraf, from its Kafka output to our decoder."""
+"""The guide's configuration, in the real Telegraf, from its Kafka output to our decoder.
+
+Debian has no Telegraf, so `make test` leaves this out. Name the file to pytest to run it.
+"""
 
 import re
-import shutil
 import socket
 import uuid
 
@@ -12,19 +14,16 @@ from ranwatch.kafka.reader import read_topic
 from ranwatch.kafka.topics import ensure_topics
 from ranwatch.settings import KafkaSettings
 from tests.formats.messages import TS
-from tests.servers.process import ROOT, Server, eventually, free_port
+from tests.servers.process import ROOT, Server, eventually, free_port, program
 
-pytestmark = pytest.mark.skipif(
-    not shutil.which("telegraf"),
-    reason="needs Telegraf: go install github.com/influxdata/telegraf/cmd/telegraf@v1.37.2",
-)
+INSTALL = "go install github.com/influxdata/telegraf/cmd/telegraf@v1.37.2"
 
 
 class Telegraf(Server):
     ready_line = "Listening on"
 
     def command(self):
-        return ["telegraf", "--config", "telegraf.conf"]
+        return [program("telegraf", install=INSTALL), "--config", "telegraf.conf"]
 
 
 @pytest.mark.parametrize("data_format", ["influx", "json"])
