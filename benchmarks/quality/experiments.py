@@ -90,7 +90,7 @@ def on_the_simulator(root: Path) -> Findings:
     filling = Simulation(SimulationSettings(0.54, cells=1000, seed=101, faults=False))
     faulty = Simulation(SimulationSettings(80, cells=25, ues=4, seed=102))
     trainings = [SimulationSettings(120, 3, 8, seed, faults=False) for seed in (103, 104, 105)]
-    trainings += [SimulationSettings(120, 20, 4, 106, faults) for faults in (False, True)]
+    trainings += [SimulationSettings(120, 25, 3, 106, faults) for faults in (False, True)]
     rows = []
     for training in map(Simulation, trainings):
         clean, young, tested = _scores(training, fresh, filling, faulty)

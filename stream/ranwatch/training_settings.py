@@ -5,14 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
+from ranwatch import limits
 from ranwatch.errors import TrainingError
 
 _RANGES = {
-    "window": (2, 512),
+    "window": (2, limits.WINDOW),
     "false_alarms": (1e-6, 0.2),
     "seed": (0, 2**32 - 1),
     "gap_periods": (1, 1e6),
-    "regimes": (1, 32),
+    "regimes": (1, limits.REGIMES),
     "epochs": (1, 10_000),
     "reservoir": (1, 2048),
     "leak": (1e-3, 1),
@@ -33,6 +34,9 @@ class TrainingSettings:
         float, Option(help="The share of normal records that may pass the line; 0.001 is 0.1%.")
     ] = 0.001
     seed: Annotated[int, Option(help="The same seed and capture give the same model.")] = 0
+    keep_all: Annotated[
+        bool, Option(help="The capture has no faults: leave out no stretch that looks like one.")
+    ] = False
     gap_periods: Annotated[
         float, Option(help="A pause of more than this many periods starts a window afresh.")
     ] = 10

@@ -39,16 +39,14 @@ def test_each_kind_of_fault_stays_over_the_line(bundle):
     assert np.median(score[fault == ""]) < 0.65
 
 
-def test_unlabelled_faults_in_training_cost_little_auroc(bundle, tmp_path):
+def test_unlabelled_faults_in_training_harm_neither_the_ranking_nor_the_line(bundle, tmp_path):
     tainted = simulation(seconds=160, cells=3)
     assert (truth(tainted, "fault") != "").mean() > 0.04
     train(Unlabelled(tainted), tmp_path, TrainingSettings(epochs=2))
     label = truth(FAULTY, "fault") != ""
-    clean, after = (
-        roc_auc_score(label, output(b, FAULTY)) for b in (bundle, load_bundle(tmp_path))
-    )
-    assert clean > 0.98
-    assert after > clean - 0.03
+    clean, after = output(bundle, FAULTY), output(load_bundle(tmp_path), FAULTY)
+    assert roc_auc_score(label, after) + 0.03 > roc_auc_score(label, clean) > 0.98
+    assert (after[label] >= 1).mean() > 0.8
 
 
 def test_the_regimes_follow_the_traffic_and_are_told_apart(bundle):

@@ -25,3 +25,14 @@ def test_a_line_is_the_quantile_with_a_margin_only_when_the_sample_is_small():
     values = torch.from_numpy(np.random.default_rng(0).exponential(size=200_000))
     assert passed_by(values, 0.001) == pytest.approx(np.quantile(values, 0.999))
     assert passed_by(values[:300], 0.001) > values[:300].max()
+
+
+def test_a_far_stretch_is_left_out_unless_the_user_keeps_all():
+    values = noise(6000)
+    values[1000:1200, 0] += 40
+
+    def of_the_stretch(**settings):
+        position = prepare(capture(values), TrainingSettings(**settings)).samples.fit.position
+        return int(((position >= 1000) & (position < 1200)).sum())
+
+    assert (of_the_stretch(), of_the_stretch(keep_all=True)) == (0, 200)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -18,6 +19,7 @@ from ranwatch_training.export import export
 from ranwatch_training.fitting.descent import apply
 from ranwatch_training.fitting.detector import fit_detector, fit_explainer
 from ranwatch_training.fitting.scaling import fit_scaling, usual_range, wild_beyond
+from ranwatch_training.fitting.screening import screen
 from ranwatch_training.models.detector import Detector
 from ranwatch_training.regimes import describe
 from ranwatch_training.sampling import Among, Framing, Samples, Source, draw, draw_rows, everywhere
@@ -62,7 +64,7 @@ def train(source: Source, out: Path, settings: TrainingSettings) -> Manifest:
 
 
 def prepare(source: Source, settings: TrainingSettings, among: Among = everywhere) -> Prepared:
-    """Two passes over the capture: one for the scaling, and one for the windows."""
+    """A pass over the capture for the scaling, and one for the windows; two if it has faults."""
     place = source.sources[0] + (" and the rest" if len(source.sources) > 1 else "")
     log.info("Reading %s records of %d KPIs", f"{source.records:,}", len(source.kpis))
     rows = draw_rows(source, among, settings.seed)
@@ -71,8 +73,24 @@ def prepare(source: Source, settings: TrainingSettings, among: Among = everywher
             f"{place}: {len(rows)} normal records are too few to train on. "
             f"Give at least {_FEWEST_RECORDS}, and some thousands for a line that holds."
         )
-    framing = Framing(settings.window, settings.gap_periods * source.period_ms, fit_scaling(rows))
-    samples = draw(source, framing, wild_beyond(rows, framing.scaling), among, settings.seed)
+
+    def sample(normal: np.ndarray) -> tuple[Framing, Samples]:
+        scaling = fit_scaling(normal)
+        framing = Framing(settings.window, settings.gap_periods * source.period_ms, scaling)
+        return framing, draw(source, framing, wild_beyond(rows, scaling), among, settings.seed)
+
+    framing, samples = sample(normal := rows)
+    if not settings.keep_all and (sound := screen(samples).fit) is not samples.fit:
+        # The faults bent the scaling too, so it is chosen again without them.
+        normal = Scaler(framing.scaling).unscale(sound.window[:, -1].numpy())
+        del samples, sound
+        framing, drawn = sample(normal)
+        samples = screen(drawn)
+        log.warning(
+            "%.1f%% of the windows look like faults, and are left out. If the capture has none, "
+            "give --keep-all.",
+            100 * (1 - len(samples.fit) / len(drawn.fit)),
+        )
     fit = samples.fit
     if (full := int(fit.full.sum())) < _FEWEST_WINDOWS or not len(samples.held_out):
         raise TrainingError(
@@ -85,7 +103,7 @@ def prepare(source: Source, settings: TrainingSettings, among: Among = everywher
             f"{place}: no KPI ever changes, so there is nothing to learn. "
             "Give a capture with traffic in it, or other columns with --kpis."
         )
-    return Prepared(framing, samples, usual_range(rows))
+    return Prepared(framing, samples, usual_range(normal))
 
 
 def _manifest(

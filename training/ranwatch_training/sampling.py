@@ -92,7 +92,7 @@ class Framing:
 
     def room(self) -> int:
         """How many windows one sample may hold."""
-        return _MOST_VALUES // (self.window * len(self.scaling.median))
+        return min(_MOST_VALUES // (self.window * len(self.scaling.median)), _MOST_ROWS)
 
 
 class Lottery:

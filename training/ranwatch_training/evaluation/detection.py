@@ -51,7 +51,10 @@ class Scored:
 
 
 def score_all(prepared: Prepared, test: Sample, settings: TrainingSettings) -> dict[str, Scored]:
-    """Each detector is fitted to the same records, and gets its line from the same others."""
+    """Each detector is fitted to the same records, and gets its line from the same others.
+
+    The forests are given those others too: they hardly overfit, and gain by it.
+    """
     samples = replace(prepared.samples, labelled=test[:0], anomalous_share=0)
     fit, label = samples.fit, test.label.numpy() == 1
     detector = fit_detector(samples, settings)[0]
@@ -61,7 +64,7 @@ def score_all(prepared: Prepared, test: Sample, settings: TrainingSettings) -> d
 
     def forest(rows: Callable[[Tensor], np.ndarray]) -> Callable[[Tensor], Tensor]:
         trees = IsolationForest(n_estimators=200, random_state=settings.seed)
-        trees.fit(rows(fit.window))
+        trees.fit(np.vstack([rows(fit.window), rows(samples.held_out.window)]))
         return lambda window: torch.from_numpy(-trees.score_samples(rows(window)))
 
     def autoencoder_error(window: Tensor) -> Tensor:

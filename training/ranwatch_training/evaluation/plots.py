@@ -38,7 +38,8 @@ def tsne(spaces: dict[str, np.ndarray], label: np.ndarray) -> bytes:
         flat = TSNE(perplexity=min(30, len(drawn) / 4), max_iter=500, init="random", random_state=0)
         plane = flat.fit_transform(points[drawn])
         for value, name, colour in ((0, "normal", "tab:blue"), (1, "anomaly", "tab:orange")):
-            panel.scatter(*plane[label[drawn] == value].T, s=6, c=colour, label=name)
+            x, y = plane[label[drawn] == value].T
+            panel.scatter(x, y, s=6, c=colour, label=name)
         panel.set(title=title, xticks=[], yticks=[])
     return _png(figure, panels[0])
 

@@ -20,7 +20,6 @@ from ranwatch_training.sampling import Sample, Samples
 
 log = logging.getLogger("ranwatch.training")
 
-_FLOOR = 0.003  # on the variances of scaled records: no direction is tighter than 0.05
 _STATES = 256
 
 
@@ -37,8 +36,8 @@ def fit_detector(samples: Samples, settings: TrainingSettings) -> tuple[Detector
     detector = Detector(
         dagmm,
         autoencoder,
-        Gaussian(records, _FLOOR),
-        Gaussian(recent(fit.window), _FLOOR),
+        Gaussian(records),
+        Gaussian(recent(fit.window)),
         Liveliness(changes, settings.window - 1),
         fit_vitals(full.window[:, -1], still, full.missing, settings.window, settings.false_alarms),
         _classifier(autoencoder, samples, settings.epochs),

@@ -14,7 +14,8 @@ LONGEST_STILL = 60  # records that `movement` can count in float32
 class Gaussian(nn.Module):
     """The Mahalanobis distance, (B,), from the points (n, D) that it was made of."""
 
-    def __init__(self, points: Tensor, floor: float) -> None:
+    def __init__(self, points: Tensor, floor: float = 0.003) -> None:
+        """The default `floor` suits scaled records: no direction is tighter than 0.05."""
         super().__init__()
         self.mixture = Mixture.estimate(points, torch.ones(len(points), 1), floor)
 
