@@ -97,7 +97,7 @@ class Faults:
         if self.random.random() < 0.7:
             topic = self.rig.kafka.scores_topic
             before = sum(self.rig.ends(topic))
-            eventually(lambda: sum(self.rig.ends(topic)) > before, 120, "work to resume")
+            eventually(lambda: sum(self.rig.ends(topic)) > before, 180, "work to resume")
         time.sleep(self.random.uniform(0, 1.5))
         for worker in self.live:
             assert worker.process.poll() is None, worker.said

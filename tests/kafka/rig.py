@@ -7,11 +7,11 @@ import signal
 import subprocess
 import sys
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from urllib.error import HTTPError
 
 import numpy as np
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -57,6 +57,16 @@ def traffic(seconds, cells=4, ues=3, seed=0):
         broken = np.isin(second % 10, (3, 4, 5))
         records.values[broken] = -1e4 - 100 * np.abs(records.values[broken])
         yield from (records[np.flatnonzero(second == s)] for s in np.unique(second))
+
+
+def answered(ask):
+    """A broker that has just started refuses questions for a moment."""
+
+    def attempt():
+        with suppress(KafkaException):
+            return ask()
+
+    return eventually(attempt, what="an answer from Kafka")
 
 
 class WorkerProcess(Server):
@@ -158,13 +168,16 @@ class Rig(ExitStack):
         return [TopicPartition(topic, number) for number in sorted(numbers)]
 
     def ends(self, topic=None):
-        places = self.places(topic)
-        answers = self.admin.list_offsets(dict.fromkeys(places, OffsetSpec.latest()))
-        return [answers[place].result().offset for place in places]
+        def ask():
+            places = self.places(topic)
+            answers = self.admin.list_offsets(dict.fromkeys(places, OffsetSpec.latest()))
+            return [answers[place].result().offset for place in places]
+
+        return answered(ask)
 
     def committed(self, group=None):
         with self.consumer(group) as consumer:
-            return consumer.committed(self.places(), 60)
+            return answered(lambda: consumer.committed(self.places(), 60))
 
     def drained(self, group=None):
         """Waits until all the input is committed."""

@@ -22,6 +22,20 @@ def buggy(*arguments, sound={method}):
 {method} = buggy
 main()
 """
+# Runs the worker with a flush that never returns, once, and with less patience for it.
+WEDGED = """
+import os, time
+from ranwatch.cli import main
+from ranwatch.kafka import health, sender
+def flush(self, sound=sender.Sender.flush):
+    if os.path.exists("wedge"):
+        os.remove("wedge")
+        health._STALLED_PROBES, health._HUNG_PROBES = 1, 2
+        time.sleep(3600)
+    sound(self)
+sender.Sender.flush = flush
+main()
+"""
 
 
 def test_a_worker_waits_out_the_brokers_absence_and_can_be_stopped_in_it(tmp_path):
@@ -42,6 +56,19 @@ def test_a_worker_waits_out_the_brokers_absence_and_can_be_stopped_in_it(tmp_pat
         assert staying.answers("readyz")
         assert staying.said.count("is away") == 1
         assert len(staying.said.splitlines()) < 12, staying.said
+
+
+def test_a_worker_that_is_stuck_while_kafka_answers_starts_itself_again(rig):
+    seconds = list(traffic(8))
+    worker = rig.worker([sys.executable, "-c", WEDGED])
+    rig.send(seconds[:5])
+    rig.drained()
+    (worker.folder / "wedge").touch()
+    rig.send(seconds[5:])
+    worker.says("has not confirmed our writes")
+    worker.says("flush has waited for a minute. Starting again")
+    rig.assert_undisturbed()
+    worker.ready().stop()
 
 
 @pytest.mark.parametrize("method", ["Engine.process", "Partition.pass_time"])

@@ -1,17 +1,25 @@
+import logging
+import os
 import signal
 import sys
 
 from ranwatch.cli.options import Model
 from ranwatch.settings import KafkaSettings, LineSettings, WorkerSettings
 
+log = logging.getLogger(__name__)
+
 
 def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: LineSettings) -> None:
     """Score the records on a Kafka topic, and publish results, incidents and metrics."""
     # There is nothing to save yet, and a container's first process would ignore the signal.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    from ranwatch.kafka.app import running
+    from ranwatch.kafka.app import Stuck, running
     from ranwatch.kafka.worker import Worker
     from ranwatch.live_model import LiveModel
 
-    with running(Worker(kafka, settings, LiveModel(model, lines))) as stop:
-        stop.wait()
+    try:
+        with running(Worker(kafka, settings, LiveModel(model, lines))) as stop:
+            stop.wait()
+    except Stuck as error:
+        log.error("%s Starting again from the last commit.", error)
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

@@ -4,11 +4,13 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ranwatch.errors import BrokerError
 from ranwatch.kafka.fetching import Fetching
 from ranwatch.kafka.transport import BatchApp, BatchSchema
 from ranwatch.kafka.worker import Worker
@@ -17,6 +19,10 @@ from ranwatch.metrics.server import serving
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 7
+
+
+class Stuck(BrokerError):
+    """A client's call has not returned. Only a new process gets rid of it."""
 
 
 async def _serve(worker: Worker, fetching: Fetching, stop: threading.Event) -> None:
@@ -82,7 +88,9 @@ def running(worker: Worker) -> Iterator[threading.Event]:
             yield stop
         finally:
             stop.set()
-            thread.join(_STOP_SECONDS)
+            thread.join(_STOP_SECONDS if worker.health.is_healthy() else 0)
+    if not worker.health.is_healthy() and (frame := sys._current_frames().get(thread.ident or 0)):
+        raise Stuck(f"Kafka answers, but {frame.f_code.co_qualname} has waited for a minute.")
     if failures:
         log.error("Stopping with no commit. The next worker resumes from the last one.")
         raise failures[0]

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 2
 _STALLED_PROBES = 5  # counted, not timed, so that a paused process does not blame the broker
-_HUNG_PROBES = 150
+_HUNG_PROBES = 30
 _QUIET_SECONDS = 60
 _NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
@@ -26,14 +26,17 @@ class Health:
         self.connected = True
         self.topic_id = ""  # at the last probe
         self.joined = False  # a member of the group, with its partitions restored
-        self.last_turn = time.monotonic()  # of the worker's loop
         self._kafka = kafka
+        self._turns = 0  # of the worker's loop
         self._still = 0  # probes in a row that Kafka answered with no turn of the loop between
         self._warned: dict[str, float] = {}
         self._errors: list[KafkaError] = []
         self._probe = AdminClient(client_config(kafka) | {"error_cb": self._errors.append})
         metrics.ready.set_function(self.is_ready)
         metrics.healthy.set_function(self.is_healthy)
+
+    def note_turn(self) -> None:
+        self._turns += 1
 
     def is_ready(self) -> bool:
         return self.connected and self.joined and self._still < _STALLED_PROBES
@@ -61,8 +64,11 @@ class Health:
         return self.topic_id
 
     def watch(self, stop: threading.Event) -> None:
-        """Runs on a thread of its own, since the worker's blocks while the broker is away."""
-        turn = self.last_turn
+        """Runs on a thread of its own, since the worker's blocks while the broker is away.
+
+        Sets `stop` once the worker is no longer healthy.
+        """
+        turns = self._turns
         while not stop.wait(_PROBE_SECONDS):
             answered = self._answers()
             self._probe.poll(0)
@@ -74,9 +80,11 @@ class Health:
             elif answered and not self.connected:
                 log.info("Kafka is back.")
             self.connected = answered
-            self._note_still(self._still + 1 if answered and turn == self.last_turn else 0)
-            turn = self.last_turn
+            self._note_still(self._still + 1 if answered and turns == self._turns else 0)
+            turns = self._turns
             self._errors.clear()
+            if not self.is_healthy():
+                stop.set()
 
     def _note_still(self, probes: int) -> None:
         if probes == _STALLED_PROBES:

@@ -1,6 +1,6 @@
 """Reads incidents back from their topic."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import msgspec
@@ -42,12 +42,13 @@ def latest_incidents(kafka: KafkaSettings) -> list[Incident]:
 
 
 def unclosed_incidents(
-    kafka: KafkaSettings, group: str, sources: list[bytes]
+    kafka: KafkaSettings, group: str, sources: list[bytes], alive: Callable[[], None]
 ) -> list[list[Incident]]:
     """For each source, the incidents that it opened and that nobody has closed."""
     incidents = IncidentLog()
     opened: dict[object, list[str]] = {source: [] for source in sources}
     for batch in read_topic(kafka, kafka.incidents_topic, group=group):
+        alive()  # a long history is no hang
         for message in batch:
             ids = opened.get(dict(message.headers() or []).get(SOURCE_HEADER), [])
             ids += [event.id for event in incidents.add([message]) if event.event == "open"]

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import compress
 
 import numpy as np
@@ -58,10 +58,11 @@ class Outputs:
                 headers={SOURCE_HEADER: self._source(partition)},
             )
 
-    def unclosed(self, partitions: list[int]) -> list[list[Incident]]:
+    def unclosed(self, partitions: list[int], alive: Callable[[], None]) -> list[list[Incident]]:
         """For each partition, its incidents that are open as far as the topic tells."""
         self.sender.flush()
-        return unclosed_incidents(self._kafka, self._group, list(map(self._source, partitions)))
+        sources = list(map(self._source, partitions))
+        return unclosed_incidents(self._kafka, self._group, sources, alive)
 
     def dead_letters(self, messages: list[Message], refused: list[wire.Refusal]) -> None:
         """One letter for each message and cause, however many of its records were refused."""

@@ -78,7 +78,7 @@ class Worker:
             self._check_topics()
             for committed in _checked(consumer.committed(wanted, _ASK_SECONDS) if wanted else []):
                 self._partitions[committed.partition] = self._restored(consumer, committed)
-                self.health.last_turn = time.monotonic()
+                self.health.note_turn()
         except (KafkaException, Unreachable) as error:
             self._bear(error, "Cannot restore the partitions yet")
             return False
@@ -102,7 +102,8 @@ class Worker:
         self.metrics.show_partitions({}, {})
 
     def between_batches(self, consumer: Consumer) -> None:
-        now = self.health.last_turn = time.monotonic()
+        self.health.note_turn()
+        now = time.monotonic()
         if now - self._last_tick < _TICK_SECONDS:
             return
         self._outputs.sender.poll()
@@ -241,7 +242,7 @@ class Worker:
     def _audit(self, consumer: Consumer, partitions: list[Partition]) -> None:
         """Closes the incidents that earlier owners opened, and that no state here will close."""
         try:
-            unclosed = self._outputs.unclosed([partition.number for partition in partitions])
+            unclosed = self._outputs.unclosed([p.number for p in partitions], self.health.note_turn)
         except Unreachable as error:
             self._bear(error, "Cannot read the incidents yet")
             return
