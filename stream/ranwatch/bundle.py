@@ -112,7 +112,7 @@ def _try_out(bundle: Bundle) -> None:
     records = Records(np.arange(count), [""] * count, [""] * count, values, np.zeros(count, bool))
     outcome = Engine(manifest, bundle.scorer).process(records)
     explained = bundle.scorer.explain(outcome.tracked.frames, np.arange(count))
-    if outcome.scores.score.shape != (count,) or np.shape(explained) != (3, *values.shape):
+    if outcome.scores.score.shape != (count,) or np.shape(explained) != (4, *values.shape):
         raise ValueError("its graphs give arrays of the wrong shape")
 
 

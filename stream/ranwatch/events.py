@@ -31,8 +31,11 @@ class Blame(Struct, frozen=True):
     name: str
     observed: Annotated[float | None, Meta(description="Null when the KPI was not reported.")]
     expected: float
+    stuck: Annotated[bool, Meta(description="It has stopped moving, whatever its value.")] = False
 
     def __str__(self) -> str:
+        if self.stuck:
+            return f"{self.name} stuck at {self.observed:g}"
         observed = "missing" if self.observed is None else f"{self.observed:g}"
         return f"{self.name} {observed}, expected {self.expected:g}"
 

@@ -47,7 +47,7 @@ class LevelScorer:
 
     def explain(self, frames, rows):
         newest = frames.inputs(rows)["window"][:, -1]
-        return [np.abs(newest), newest, newest * 0]
+        return [np.abs(newest), newest, newest * 0, newest.round() == 99]
 
 
 def level_engine(**lines):

@@ -111,3 +111,7 @@ def test_an_operator_moves_the_line_overall_or_for_one_cell():
 def test_a_missing_kpi_is_blamed_as_missing():
     rows = [(*row, float("nan")) for row in cell(3, {"1": (1, 3)})]
     assert str(events_of(rows)[0].kpis[1]) == "other missing, expected 7"
+
+
+def test_a_stuck_kpi_is_blamed_as_stuck():
+    assert str(events_of(cell(3, {"1": (1, 3)}, level=99))[0].kpis[0]) == "level stuck at 99"

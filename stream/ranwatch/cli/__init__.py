@@ -36,8 +36,6 @@ def build() -> typer.Typer:
     )
     app.callback()(lambda: None)
     for name in COMMANDS:
-        if not __import__("importlib.util").util.find_spec(f"ranwatch.cli.{name}"):
-            continue
         app.command(name)(with_settings(getattr(import_module(f"ranwatch.cli.{name}"), name)))
     return app
 

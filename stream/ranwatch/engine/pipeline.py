@@ -73,13 +73,14 @@ class Engine:
         return np.array(lines, np.float32)[tracked.cell[tracked.accepted]]
 
     def _explain(self, frames: Frames, row: int) -> list[Blame]:
-        blame, observed, expected = self._scorer.explain(frames, np.array([row]))
+        blame, observed, expected, stuck = self._scorer.explain(frames, np.array([row]))
         observed, expected = self._scaler.unscale(observed[0]), self._scaler.unscale(expected[0])
         return [
             Blame(
                 self.manifest.kpis[kpi],
                 None if frames.missing[row, kpi] else self._tidy(kpi, observed[kpi]),
                 self._tidy(kpi, expected[kpi]),
+                bool(stuck[0, kpi] and not frames.missing[row, kpi]),
             )
             for kpi in np.argsort(-blame[0], kind="stable")[:_BLAMED_KPIS]
         ]

@@ -64,5 +64,5 @@ class Scorer:
         return Scores(*map(np.concatenate, zip(*chunks, strict=True)))
 
     def explain(self, frames: Frames, rows: np.ndarray) -> list[np.ndarray]:
-        """Each KPI's blame, and its observed and expected values (scaled): three (rows, KPIs)."""
-        return self._explainer.run(["blame", "observed", "expected"], frames.inputs(rows))
+        """Each (rows, KPIs): blame, observed and expected values (scaled), and if it is stuck."""
+        return self._explainer.run(["blame", "observed", "expected", "stuck"], frames.inputs(rows))

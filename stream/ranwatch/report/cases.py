@@ -28,7 +28,7 @@ class _Batch:
 
     def expected(self, rows: np.ndarray) -> np.ndarray:
         """(rows, KPIs) in the user's units."""
-        *_, expected = self.bundle.scorer.explain(self.outcome.tracked.frames, rows)
+        _, _, expected, _ = self.bundle.scorer.explain(self.outcome.tracked.frames, rows)
         return Scaler(self.bundle.manifest.scaling).unscale(expected)
 
     @cached_property
