@@ -31,7 +31,7 @@ class Health:
         self._still = 0  # probes in a row that Kafka answered with no turn of the loop between
         self._warned: dict[str, float] = {}
         self._errors: list[KafkaError] = []
-        self._probe = AdminClient(client_config(kafka) | {"error_cb": self._errors.append})
+        self._probe = AdminClient(dict(client_config(kafka), error_cb=self._errors.append))
         metrics.ready.set_function(self.is_ready)
         metrics.healthy.set_function(self.is_healthy)
 
