@@ -120,19 +120,19 @@ def esn_dagmm_paper(root: Path) -> Findings:
         offset=[0] * rows.shape[1],
         spread=[1e-4] * rows.shape[1],
     )
-    patient, findings = replace(DEFAULTS, epochs=30), dict[str, Any]()
+    findings: Findings = {}
     for name, framing in (("scaled", ours), ("standardised", replace(ours, scaling=standard))):
         log.info("The ESN-DAGMM paper: %s", name)
         samples = [draw_any(part, framing) for part in (source, unseen)]
         parts = [sample.window[sample.full] for sample in samples]
-        outcomes = clustering.compare(*parts, patient, range(5 if framing is not ours else 3))
+        outcomes = clustering.compare(*parts, DEFAULTS, range(5 if framing is not ours else 3))
         findings[name] = clustering.table(outcomes, *parts)
         findings[f"{name}_outcomes"] = outcomes
     log.info("The ESN-DAGMM paper: sweeps")
     sweeps = clustering.sweep(*parts, replace(DEFAULTS, epochs=15), (2, 5, 10, 20), range(2, 11))
     reservoirs = []
     for units, leak in ((8, 1), (8, 0.3), (32, 0.3), (256, 0.3)):
-        settings = replace(patient, reservoir=units, leak=leak)
+        settings = replace(DEFAULTS, epochs=30, reservoir=units, leak=leak)
         outcome = clustering.measure(clustering.OURS, parts[0], parts[1], settings)
         reservoirs.append([str(units), str(leak), *(f"{x:.3f}" for x in outcome[:2])])
     return findings | {

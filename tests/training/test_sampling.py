@@ -32,7 +32,8 @@ def test_a_far_stretch_is_left_out_unless_the_user_keeps_all():
     values[1000:1200, 0] += 40
 
     def of_the_stretch(**settings):
-        position = prepare(capture(values), TrainingSettings(**settings)).samples.fit.position
+        samples = prepare(capture(values), TrainingSettings(**settings)).samples
+        position = torch.cat([samples.fit.position, samples.held_out.position])
         return int(((position >= 1000) & (position < 1200)).sum())
 
     assert (of_the_stretch(), of_the_stretch(keep_all=True)) == (0, 200)

@@ -23,6 +23,7 @@ from ranwatch_training.models.encoders import EchoState, Encoder, Perceptron, Re
 Fitted = Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]
 Sweep = dict[str, dict[int, float]]  # by model, then by the value of a setting
 OURS = "ESN-DAGMM, our recipe"
+AS_TRAINED = "the same, at a third of the epochs, as in `train`"
 
 
 class Outcome(NamedTuple):
@@ -119,15 +120,24 @@ def measure(model: str, train: Tensor, test: Tensor, settings: TrainingSettings)
 def compare(
     train: Tensor, test: Tensor, settings: TrainingSettings, seeds: Sequence[int]
 ) -> dict[str, Outcome]:
-    """Each figure is the median over `seeds`; the shares go with the median silhouette."""
-    outcomes = {}
-    for model in MODELS:
-        runs = [measure(model, train, test, replace(settings, seed=seed)) for seed in seeds]
-        middle = sorted(runs, key=lambda run: run.silhouette)[len(runs) // 2]
-        outcomes[model] = middle._replace(
-            mse=median(run.mse for run in runs), seconds=median(run.seconds for run in runs)
-        )
-    return outcomes
+    """From random weights the baselines need more steps, so all get three times the epochs.
+
+    Our recipe is also shown as `train` runs it.
+    """
+    patient = replace(settings, epochs=3 * settings.epochs)
+    outcomes = {model: _median(model, train, test, patient, seeds) for model in MODELS}
+    return outcomes | {AS_TRAINED: _median(OURS, train, test, settings, seeds)}
+
+
+def _median(
+    model: str, train: Tensor, test: Tensor, settings: TrainingSettings, seeds: Sequence[int]
+) -> Outcome:
+    """The shares go with the median silhouette."""
+    runs = [measure(model, train, test, replace(settings, seed=seed)) for seed in seeds]
+    middle = sorted(runs, key=lambda run: run.silhouette)[len(runs) // 2]
+    return middle._replace(
+        mse=median(run.mse for run in runs), seconds=median(run.seconds for run in runs)
+    )
 
 
 def table(outcomes: dict[str, Outcome], train: Tensor, test: Tensor) -> Table:

@@ -2,7 +2,6 @@
 
 import logging
 from base64 import b64encode
-from dataclasses import replace
 from pathlib import Path
 from textwrap import fill
 
@@ -40,10 +39,8 @@ def evaluate(source: Source, settings: TrainingSettings, report: Path | None) ->
 
         log.info("Training the ESN-DAGMM's baselines")
         parts = _a_tenth_and_the_rest(windows.window[windows.full])
-        # From random weights, the baselines need more steps than our recipe does.
-        patient = replace(settings, epochs=3 * settings.epochs)
         tables.append(
-            clustering.table(clustering.compare(*parts, patient, [settings.seed]), *parts)
+            clustering.table(clustering.compare(*parts, settings, [settings.seed]), *parts)
         )
 
         labelled = classification.Labelled.of(source) if len(prepared.samples.labelled) else None
