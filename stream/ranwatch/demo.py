@@ -1,5 +1,6 @@
 """The whole pipeline in one process: the embedded broker, a replay, and the real worker."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from rich.console import Console
 from rich.live import Live
 
 from ranwatch.kafka.app import running
-from ranwatch.kafka.embedded import embedded_broker
+from ranwatch.kafka.embedded import EmbeddedHealth, embedded_broker
 from ranwatch.kafka.incident_log import IncidentLog
 from ranwatch.kafka.reader import read_topic
 from ranwatch.kafka.replay import paced, send_records
@@ -45,7 +46,7 @@ def run_demo(
     console = Console()
     incidents = IncidentLog()
     with embedded_broker() as kafka:
-        worker = Worker(kafka, settings, live_model)
+        worker = Worker(kafka, settings, live_model, EmbeddedHealth)
         view = LiveView(worker.metrics, f"ranwatch on {title}, through Kafka at {kafka.broker}")
 
         def replay(stop: threading.Event) -> int:
@@ -71,6 +72,7 @@ def run_demo(
             if console.is_terminal
             else nullcontext() as live,
         ):
+            logging.getLogger("ranwatch").setLevel(logging.WARNING)  # lines would tear the view
             sent = pool.submit(replay, stop)
             refresh, report = _every(_REFRESH_SECONDS), _every(_PLAIN_SECONDS)
             for batch in takewhile(lambda _: not stop.is_set(), events):

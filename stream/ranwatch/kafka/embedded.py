@@ -6,8 +6,16 @@ from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
+from ranwatch.kafka.health import Health
 from ranwatch.kafka.topics import topic_configs
 from ranwatch.settings import KafkaSettings
+
+
+class EmbeddedHealth(Health):
+    def probe(self) -> str:
+        """It cannot describe a topic, having no controller. Nor can it go away, or delete one."""
+        self.topic_id = "embedded"
+        return self.topic_id
 
 
 @contextmanager
