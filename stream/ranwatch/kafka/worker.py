@@ -27,7 +27,13 @@ _RENEW_SECONDS = 3600  # an idle partition's checkpoint is written again, or ret
 
 
 class Worker:
-    def __init__(self, kafka: KafkaSettings, settings: WorkerSettings, model: LiveModel) -> None:
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        settings: WorkerSettings,
+        model: LiveModel,
+        health: type[Health] = Health,
+    ) -> None:
         if kafka.topic in kafka.output_topics:
             raise BrokerError(f"{kafka.topic} is the worker's own output. Give another --topic.")
         self.kafka = kafka
@@ -36,7 +42,7 @@ class Worker:
         self.metrics = Metrics(self.group, settings.worst_ues)
         self.metrics.show_model(model.bundle.manifest, refused=False)
         ensure_topics(kafka, list(topic_configs(kafka)))
-        self.health = Health(kafka, self.metrics)
+        self.health = health(kafka, self.metrics)
         self._widths: dict[str, int] = {}  # the number of partitions, by topic
         self._topic_id = ""
         self._model = model
