@@ -34,6 +34,7 @@ chaos: .venv/.all ## Break workers and the broker 100 times, and compare the out
 reproduce: .venv/.all ## Measure detection on the public captures, fetching them if need be
 	test -d "$(CAPTURES)/tractor" || $(BIN)/ranwatch fetch all --out "$(CAPTURES)"
 	$(BIN)/python -m benchmarks.quality "$(CAPTURES)" $(ARGS)
+	$(BIN)/python -m benchmarks.incidents "$(CAPTURES)"
 
 demo-bundle: .venv/.all ## Train onnx_models/demo again
 	$(BIN)/python -m benchmarks.quality.demo_bundle

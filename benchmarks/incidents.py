@@ -4,6 +4,8 @@ python -m benchmarks.incidents CAPTURES_DIR [--seed N]
 """
 
 import argparse
+import contextlib
+import io
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -17,6 +19,8 @@ from ranwatch.formats.capture import open_capture
 from ranwatch.simulator import KINDS, Simulation, SimulationSettings
 from ranwatch.training_extra import train
 
+PAGE = Path(__file__).parents[1] / "docs" / "incidents.md"
+MARK = "<!-- `make reproduce` writes all that follows. -->"
 PROMPT_MS = 1000
 CLEAN_ON_DAY_2 = ["con_lost", "only_ping", "ping_and_speedtest"]
 
@@ -45,6 +49,7 @@ def faults(bundle, seeds):
         for fault in simulation.faults:
             for row in (fault.kind, "all"):
                 judged[row].append(judge(fault, opened))
+    print("## On the simulator\n")
     print("| fault | count | within 1 s | at all | median delay | rightly blamed | cell incident |")
     print("| --- " * 7 + "|")
     for kind in (*KINDS, "all"):
@@ -66,6 +71,7 @@ def false_incidents(bundle, seeds):
 
 
 def real(root):
+    print("## On a real cell\n")
     print("| model | tested on | jammed | records | incidents |\n" + "| --- " * 5 + "|")
 
     def row(task, name, jammed, bundle, source):
@@ -90,9 +96,12 @@ def real(root):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("captures", type=Path)
-    parser.add_argument("--seed", type=int, default=7000, help="the first of the simulator's")
+    parser.add_argument("--seed", type=int, default=9000, help="the first of the simulator's")
     arguments = parser.parse_args()
     demo = load_bundle(demo_bundle())
-    faults(demo, range(arguments.seed, arguments.seed + 5))
-    false_incidents(demo, range(arguments.seed + 5, arguments.seed + 15))
-    real(arguments.captures)
+    with contextlib.redirect_stdout(io.StringIO()) as tables:
+        faults(demo, range(arguments.seed, arguments.seed + 5))
+        false_incidents(demo, range(arguments.seed + 5, arguments.seed + 15))
+        real(arguments.captures)
+    PAGE.write_text(f"{PAGE.read_text().partition(MARK)[0]}{MARK}\n\n{tables.getvalue()}")
+    print(tables.getvalue())
