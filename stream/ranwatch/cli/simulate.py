@@ -25,5 +25,5 @@ def simulate(
             progress.advance(task, records)
     print(
         f"{printable(str(out))}: {simulation.records:,} records of {simulation.series:,} UEs, "
-        f"with {len(simulation.faults):,} faults"
+        f"with {len(simulation.faults):,} fault(s)"
     )
