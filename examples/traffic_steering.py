@@ -8,6 +8,7 @@ It needs confluent-kafka and nothing of ranwatch. Hand each payload to your RMR 
 import json
 import re
 import sys
+import time
 from collections import OrderedDict
 
 from confluent_kafka import Consumer
@@ -21,6 +22,7 @@ DEGRADATIONS = {
 }
 # The receiver pastes the id, unescaped, into a request of 2,048 bytes.
 SAFE_ID = re.compile(r"[\w .:/@-]{1,256}", re.ASCII)
+STALE_SECONDS = 60  # an older incident is no reason for a handover now
 
 
 def payload(incident: dict) -> str | None:
@@ -52,7 +54,8 @@ def main(broker: str, topic: str = "ranwatch.incidents") -> None:
                 continue
             incident = json.loads(message.value())
             key = (incident["id"], incident["event"])
-            if key not in seen and (update := payload(incident)):
+            recent = message.timestamp()[1] / 1000 > time.time() - STALE_SECONDS
+            if recent and key not in seen and (update := payload(incident)):
                 print(update, flush=True)
             seen[key] = None
             if len(seen) > 100_000:

@@ -83,3 +83,10 @@ def test_scoring_imports_neither_torch_nor_a_kafka_client():
     assert {"torch", "faust", "confluent_kafka", "onnxruntime"} & set(modules.split()) == {
         "onnxruntime"
     }
+
+
+def test_a_flag_that_an_error_names_is_a_keyword(frame, bundle):
+    lacking = frame[:500].drop(columns="pmi")
+    with pytest.raises(ranwatch.RanwatchError, match="--allow-misfit"):
+        ranwatch.read_capture(lacking, bundle=bundle)
+    assert ranwatch.read_capture(lacking, bundle=bundle, allow_misfit=True).records == 500

@@ -31,19 +31,16 @@ def read_capture(
     *,
     bundle: Bundle | None = None,
     label: str | None = None,
-    time: str | None = None,
-    cell: str | None = None,
-    ue: str | None = None,
     kpis: Sequence[str] | None = None,
-    period: str | None = None,
+    **flags: Any,
 ) -> Capture:
     """Reads files, folders, or a pandas, polars or Arrow table.
 
-    The keywords are the command line's flags. With a `bundle`, the capture is read by the columns
-    that it remembers, ready for `score`.
+    The keywords are the command line's flags, such as `period="250ms"`. With a `bundle`, the
+    capture is read by the columns that it remembers, ready for `score`.
     """
     listed = kpis if kpis is None or isinstance(kpis, str) else ",".join(kpis)
-    settings = CaptureSettings(time=time, cell=cell, ue=ue, kpis=listed, period=period)
+    settings = CaptureSettings(kpis=listed, **flags)
     manifest = bundle.manifest if bundle else None
     if isinstance(source, str | PathLike):
         source = [source]

@@ -47,9 +47,11 @@ def test_refused_rows_are_counted_aloud(scored, tmp_path):
     assert "1 records were refused (repeated)" in done.stderr
 
 
-def test_a_capture_is_never_overwritten_by_its_results(scored):
+@pytest.mark.parametrize("by_folder", [False, True])
+def test_a_capture_is_never_overwritten_by_its_results(scored, by_folder):
+    source = scored.capture.parent if by_folder else scored.capture
     before = scored.capture.read_bytes()
-    done = ranwatch("score", scored.capture, *MODEL, "--out", scored.capture, status=1)
+    done = ranwatch("score", source, *MODEL, "--out", scored.capture, status=1)
     assert "overwritten" in done.stderr
     assert scored.capture.read_bytes() == before
 

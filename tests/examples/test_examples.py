@@ -3,6 +3,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import jsonschema
@@ -35,6 +36,8 @@ def test_the_consumer_example_steers_each_suffering_ue_once(scored, kafka):
     opened = [event for event in scored.incidents if event["event"] == "open" and event["ue"]]
     events = [*scored.incidents, *scored.incidents, opened[0] | {"id": "last", "ue": "the-end"}]
     sender = Sender(settings)
+    stale = json.dumps(opened[0] | {"id": "old", "ue": "long-gone"})
+    sender.send(settings.incidents_topic, ["c"], [stale], timestamp=int(time.time() - 600) * 1000)
     sender.send(settings.incidents_topic, ["c"] * len(events), list(map(json.dumps, events)))
     sender.flush()
     example = ROOT / "examples" / "traffic_steering.py"

@@ -31,4 +31,5 @@ def incidents(
         console = Console(width=None if sys.stdout.isatty() else 160)
         console.print(table(shown, everything, "%Y-%m-%d %H:%M:%S"))
     else:
-        print(f"No incidents on {kafka.incidents_topic}.")
+        of_cell = "" if only_cell is None else f" of cell {only_cell!r}"
+        print(f"No incidents{of_cell} on {kafka.incidents_topic}.")

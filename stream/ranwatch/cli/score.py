@@ -71,11 +71,13 @@ def score(
 
 
 def _check_outputs(outputs: list[Path], captures: list[Path]) -> None:
-    taken = [path.resolve() for path in captures]
+    read = [path.resolve() for path in captures]
+    taken = []
     for path in outputs:
-        if path.resolve() in taken and not path.is_char_device():
+        is_read = path.is_file() and any(map(path.resolve().is_relative_to, read))
+        if is_read or (path.resolve() in taken and not path.is_char_device()):
             raise RanwatchError(
-                f"{path} is also a capture or another output, and would be overwritten. "
+                f"{path} is among the captures or the other outputs, and would be overwritten. "
                 "Give each output a file of its own."
             )
         taken.append(path.resolve())
