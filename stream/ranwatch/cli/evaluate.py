@@ -19,7 +19,7 @@ def evaluate(
         Option(help="A column of 1 (anomaly), 0 or nothing. With none, faults are planted."),
     ] = None,
     report: Annotated[
-        Path | None, Option(help="Write an HTML page too, with plots. It takes a minute longer.")
+        Path | None, Option(help="Write an HTML page too, with plots. It takes some minutes.")
     ] = None,
 ) -> None:
     """Compare our models with the baselines on a capture."""

@@ -44,7 +44,9 @@ def screen(samples: Samples) -> Samples:
         fence = middle * (upper / middle) ** 3.5
         kept = (distance <= fence) & ~far
     oldest = torch.cat([part.window[:, :RECENT].mean(1) for part in parts])
-    kept &= gaussian(oldest) <= fence
+    records = torch.cat([part.window[:, -1] for part in parts])
+    # So go the windows in which a fault has just ended, or has only just begun.
+    kept &= (gaussian(oldest) <= fence) & (Gaussian(records[kept])(records) <= fence)
     fit, held_out = kept.split([len(part) for part in parts])
     if min(fit.float().mean(), 2 * held_out.float().mean()) < 1 - _MOST:
         return samples
