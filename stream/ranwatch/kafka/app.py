@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from ranwatch.kafka.fetching import Fetching
 from ranwatch.kafka.transport import BatchApp, BatchSchema
 from ranwatch.kafka.worker import Worker
 from ranwatch.metrics.server import serving
+from ranwatch.stopping import stop_on_signals
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def running(worker: Worker) -> Iterator[threading.Event]:
     """
     for name in ("faust", "mode", "ranwatch.kafka.transport"):
         logging.getLogger(name).setLevel(logging.CRITICAL)  # a failure is raised, and said once
-    stop = threading.Event()
+    stop = stop_on_signals()
     failures: list[BaseException] = []
 
     def work() -> None:
@@ -76,8 +76,6 @@ def running(worker: Worker) -> Iterator[threading.Event]:
         finally:
             stop.set()
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     thread = threading.Thread(target=work, name="worker", daemon=True)
     with serving(worker.metrics, worker.health, worker.settings):
         gc.freeze()  # what start-up made need never be searched for garbage
