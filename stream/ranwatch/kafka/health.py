@@ -31,7 +31,9 @@ class Health:
         self._still = 0  # probes in a row that Kafka answered with no turn of the loop between
         self._warned: dict[str, float] = {}
         self._errors: list[KafkaError] = []
-        self._probe = AdminClient(dict(client_config(kafka), error_cb=self._errors.append))
+        config = client_config(kafka)
+        config["error_cb"] = self._errors.append
+        self._probe = AdminClient(config)
         metrics.ready.set_function(self.is_ready)
         metrics.healthy.set_function(self.is_healthy)
 
@@ -56,7 +58,9 @@ class Health:
         asked = TopicCollection([self._kafka.topic])
         (answer,) = self._probe.describe_topics(asked, request_timeout=_PROBE_SECONDS).values()
         try:
-            self.topic_id = str(answer.result().topic_id)
+            self.topic_id = str(answer.result(2 * _PROBE_SECONDS).topic_id)
+        except TimeoutError as error:  # the watch must outlive a client that never answers
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from error
         except KafkaException as error:
             if error.args[0].code() not in _NO_TOPIC:
                 raise
