@@ -33,8 +33,8 @@ SIZES = {"small": ("--seconds=18", "--cells=3"), "large": ("--seconds=600", "--c
 def command(*arguments: object) -> str:
     started = time.monotonic()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    cpu, peak = cost(subprocess.Popen([*RANWATCH, *map(str, arguments)], **quiet))
-    return f"{time.monotonic() - started:.2f} s, {cpu:.2f} s CPU, {peak:,.0f} MB"
+    cpu, _ = cost(subprocess.Popen([*RANWATCH, *map(str, arguments)], **quiet))
+    return f"{time.monotonic() - started:.2f} s, {cpu:.2f} s CPU"
 
 
 def commands(folder: Path, broker: str) -> None:
