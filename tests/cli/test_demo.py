@@ -36,3 +36,9 @@ def test_ctrl_c_ends_it_with_a_summary():
         process.send_signal(signal.SIGINT)
         assert "Summary:" in process.communicate(timeout=60)[0]
     assert process.returncode == 0
+
+
+def test_a_capture_with_no_model_is_trained_on_first_and_ends_cleanly(scored):
+    done = ranwatch("demo", scored.capture, "--speed", 16)
+    assert totals(done.stdout) == (f"{len(scored.results):,}",) * 2
+    assert "leaked" not in done.stderr

@@ -86,6 +86,7 @@ def running(worker: Worker) -> Iterator[threading.Event]:
             yield stop
         finally:
             stop.set()
+            gc.unfreeze()  # or libraries report their frozen objects as leaks at exit
             thread.join(_STOP_SECONDS if worker.health.is_healthy() else 0)
     if not worker.health.is_healthy() and (frame := sys._current_frames().get(thread.ident or 0)):
         raise Stuck(f"Kafka answers, but {frame.f_code.co_qualname} has waited for a minute.")
