@@ -16,7 +16,7 @@ from pathlib import Path
 import yaml
 
 from tests.servers.kafka import Kafka, java
-from tests.servers.process import ROOT, Server, eventually, free_port, program
+from tests.servers.process import ROOT, Command, eventually, free_port, program
 from tests.servers.prometheus import Alertmanager, Prometheus
 
 
@@ -41,15 +41,8 @@ class ImageKafka(Kafka):
         return [*java(), "kafka.Kafka", self.folder / "server.properties"]
 
 
-class Service(Server):
+class Service(Command):
     ready_line = ""
-
-    def __init__(self, folder, line):
-        super().__init__(folder)
-        self.line = line
-
-    def command(self):
-        return self.line
 
 
 class Stack(ExitStack):

@@ -31,7 +31,7 @@ from ranwatch.kafka.topics import ensure_topics, topic_configs
 from ranwatch.settings import KafkaSettings
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from tests.kafka.comparison import differences, event_key, result_key
-from tests.servers.process import Server, eventually
+from tests.servers.process import Command, eventually
 from tests.servers.prometheus import get
 
 RANWATCH = [sys.executable, "-m", "ranwatch"]
@@ -69,15 +69,8 @@ def answered(ask):
     return eventually(attempt, what="an answer from Kafka")
 
 
-class WorkerProcess(Server):
+class WorkerProcess(Command):
     ready_line = "Metrics are at"
-
-    def __init__(self, folder, line):
-        super().__init__(folder)
-        self.line = line
-
-    def command(self):
-        return self.line
 
     @property
     def said(self):

@@ -107,3 +107,14 @@ class Server:
 
     def __exit__(self, *_):
         self.kill()
+
+
+class Command(Server):
+    """A server that is given its whole command line."""
+
+    def __init__(self, folder, line):
+        super().__init__(folder)
+        self.line = line
+
+    def command(self):
+        return self.line
