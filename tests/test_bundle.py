@@ -1,11 +1,15 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
+import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from msgspec.structs import replace
 
+import ranwatch
 from ranwatch import limits
 from ranwatch.bundle import demo_bundle, load_bundle, read_manifest, write_bundle
 from ranwatch.errors import BundleError
@@ -21,6 +25,34 @@ def rewrite(folder, graphs=None, **changes):
     manifest = read_manifest(folder)
     graphs = {name: (folder / name).read_bytes() for name in manifest.checksums} | (graphs or {})
     return write_bundle(folder, replace(manifest, **changes), graphs)
+
+
+def test_a_bundle_of_format_1_still_gives_the_results_it_was_recorded_with():
+    """The folder is frozen. A new format gets a new one beside it."""
+    bundle = load_bundle(Path(__file__).parent / "bundles" / "format-1")
+    low, high = np.transpose(bundle.manifest.usual_range)
+    step = np.arange(60)
+    values = low + (high - low) * (0.4 + 0.2 * np.sin(np.outer(step, range(1, 14))))
+    frame = pd.DataFrame(values, columns=bundle.manifest.kpis)
+    frame.loc[30:, "sinr"] = frame.sinr[30]
+    scored = ranwatch.score(frame.assign(ts=1_700_000_000_000 + 20 * step, ue="1"), bundle)
+    recorded = {  # while the window fills, once it is full, and with a KPI stuck
+        "cluster": [-1, 2, 2],
+        "cluster_confidence": [np.nan, 0.985725, 0.995133],
+        "energy": [np.nan, 10.13253, 14.41154],
+        "reconstruction_error": [np.nan, 0.422663, 0.389586],
+        "ae_error": [1.709186, 1.042812, 1.385593],
+        "score": [1.368831, 2.044102, 4],
+    }
+    for name, expected in recorded.items():
+        np.testing.assert_allclose(scored.columns[name][[5, 29, 59]], expected, rtol=1e-4)
+    opened = scored.incidents[0]
+    assert opened.model == "8af45ac4"
+    assert [(kpi.name, kpi.observed, kpi.expected) for kpi in opened.kpis] == [
+        ("bler", 0.137, 0.0422),
+        ("mcs", 10.3, 14.5),
+        ("delay", 42.6, 21.6),
+    ]
 
 
 def test_the_id_follows_the_contents(folder):
