@@ -6,7 +6,7 @@ from itertools import repeat
 import msgspec
 import numpy as np
 
-from ranwatch.engine.pipeline import Outcome
+from ranwatch.engine.pipeline import NO_CLUSTER, Outcome
 from ranwatch.events import Result
 from ranwatch.formats.wire import kpi_struct
 from ranwatch.records import Records
@@ -20,23 +20,19 @@ def results(records: Records, outcome: Outcome, model: str) -> Iterator[Result]:
     scores, accepted = outcome.scores, outcome.tracked.accepted
     if len(accepted) < len(records):
         records = records[accepted]
-    clusters = np.array([*range(scores.cluster.max(initial=0) + 1), None], object)
-    signals = (
-        scores.cluster_confidence,
-        scores.energy,
-        scores.reconstruction_error,
-        scores.ae_error,
-    )
+    signals = (scores.cluster_confidence, scores.energy, scores.reconstruction_error)
+    millionths = np.array((*signals, scores.ae_error, scores.score), np.float64) * _MILLION
     # The score is rounded down, so that it never reaches 1 without being an anomaly.
+    millionths[-1] = np.floor(millionths[-1])
+    clusters = scores.cluster.tolist()
     return map(
         Result,
         records.ts.tolist(),
         records.cell,
         records.ue,
         repeat(model),
-        clusters[scores.cluster].tolist(),
-        *np.array(signals, np.float64).round(6).tolist(),
-        (np.floor(scores.score.astype(np.float64) * _MILLION) / _MILLION).tolist(),
+        map({NO_CLUSTER: None}.get, clusters, clusters) if NO_CLUSTER in clusters else clusters,
+        *(np.rint(millionths) / _MILLION).tolist(),
         (scores.score >= 1).tolist(),
     )
 
