@@ -105,7 +105,7 @@ def in_process(capture: Path, broker: str) -> None:
         for records in Simulation(SimulationSettings(seconds=1, cells=cells)).batches():
             meter.add(engine, records, engine.process(records))
         last_seen = dict.fromkeys(engine.tracker.cells.by_name, 0.0)
-        metrics.show_partitions({0: meter.gauges(engine, last_seen)}, {})
+        metrics.cells = meter.gauges(engine, last_seen)
         seconds = cpu_seconds(partial(generate_latest, metrics.registry))
         lines = generate_latest(metrics.registry).count(10)
         print(f"\nA scrape at {cells:,} cells: {lines:,} lines, {seconds:.2f} s CPU.")

@@ -145,7 +145,7 @@ def _busy_metrics() -> Metrics:
         meter.add(engine, records, outcome)
         meter.add_incidents(outcome.incidents)
     last_seen = dict.fromkeys(engine.tracker.cells.by_name, 0.0)
-    metrics.show_partitions({0: meter.gauges(engine, last_seen)}, {0: 0})
+    metrics.cells, metrics.lags = meter.gauges(engine, last_seen), {0: 0}
     return metrics
 
 

@@ -144,8 +144,7 @@ class Detector:
 
     def close(self, cells: Iterable[str] | None = None) -> list[Incident]:
         """Forgets cells that have stopped reporting, or all, and closes their incidents."""
-        known = self._engine.tracker.cells.by_name
-        return self._engine.drop_cells(None if cells is None else sorted(known.keys() & set(cells)))
+        return self._engine.drop_cells(cells)
 
 
 def _payload(message: Mapping[str, Any] | bytes | str) -> bytes:

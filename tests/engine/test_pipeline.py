@@ -51,6 +51,33 @@ def test_a_record_at_a_time_is_the_same_as_all_at_once(stream):
     np.testing.assert_allclose(single[1], whole[1], atol=1e-4)
 
 
+@settings(max_examples=60)
+@given(streams(), streams(), places, st.randoms(), st.booleans())
+def test_partitions_that_share_an_engine_and_names_give_what_each_gives_alone(
+    first, second, places, random, restart
+):
+    own = {3: first, 7: second}
+    numbers = random.sample([3] * len(first) + [7] * len(second), len(first) + len(second))
+    waiting = {number: iter(stream) for number, stream in own.items()}
+    mixed = [next(waiting[number]) for number in numbers]
+    engine, scores, events = level_engine(), {3: [], 7: []}, []
+    for batch, sources in zip(cut(mixed, places), cut(numbers, places), strict=True):
+        if restart:
+            old, engine = engine, level_engine()
+            for number in (7, 3):
+                engine.restore(old.snapshot(number), number)
+        outcome = engine.process(records(batch), sources)
+        for row, energy in zip(outcome.tracked.accepted, outcome.scores.energy, strict=True):
+            scores[sources[row]].append(energy)
+        events += outcome.events
+    for number, stream in own.items():
+        _, alone, incidents = run(level_engine, [records(stream)])
+        np.testing.assert_allclose(scores[number], alone[2], atol=1e-4)
+        found = [event for source, event in events if source == number]
+        found += engine.drop_cells(partition=number)
+        assert sorted(found, key=lambda e: (e.id, e.event, e.ts)) == incidents
+
+
 @given(streams())
 def test_every_incident_that_opens_closes_once(stream):
     events = run(level_engine, [records(stream)])[2]

@@ -97,7 +97,7 @@ def live_after(rows):
     tracker = new_tracker()
     tracker.push(records(rows))
     tracker.sweep()
-    return {ue for _, ue in tracker.series.by_name}
+    return {ue for *_, ue in tracker.series.by_name}
 
 
 def reporting(ue, start, end):
@@ -143,6 +143,16 @@ def test_records_past_a_limit_are_refused_and_the_rest_go_on(monkeypatch):
     names = [("a", "1"), ("b", "1"), ("a", "2"), ("c", "1"), ("a", "x" * 257), ("a", "1")]
     fates, _ = push([(ts, *name, 0) for ts, name in enumerate(names)])
     assert fates[2:] == [Fate.TOO_MANY_SERIES, Fate.TOO_MANY_CELLS, Fate.ID_TOO_LONG, Fate.ACCEPTED]
+
+
+def test_the_limits_count_the_live_series_and_cells_of_each_partition_alone(monkeypatch):
+    monkeypatch.setattr(limits, "SERIES", 1)
+    monkeypatch.setattr(limits, "CELLS", 1)
+    tracker = new_tracker()
+    batch = records([(0, "a", "1", 0), (0, "b", "1", 0), (0, "c", "1", 0)])
+    assert tracker.push(batch, [0, 1, 1]).fate.tolist() == [0, 0, Fate.TOO_MANY_CELLS]
+    tracker.drop_cells(tracker.cells_in(1))
+    assert tracker.push(batch[1:], [0, 1]).fate.tolist() == [Fate.TOO_MANY_CELLS, 0]
 
 
 def test_the_largest_values_stay_finite():

@@ -1,7 +1,6 @@
 """Checkpoints as bytes, and as messages on their topic."""
 
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -30,17 +29,16 @@ def bundle():
     return load_bundle(demo_bundle())
 
 
-def restored(bundle, payload):
+def restored(engine, payload):
     checkpoint = decode(payload)
-    engine = Engine(bundle.manifest, bundle.scorer)
-    partition = Partition(0, checkpoint.next_offset, engine, None, None, only_changes=False)
-    partition.restore(checkpoint)
+    partition = Partition(0, checkpoint.next_offset)
+    partition.restore(engine, checkpoint)
     return partition
 
 
 def test_a_checkpoint_of_format_version_1_resumes_its_windows_and_incidents(bundle):
-    partition = restored(bundle, VERSION_1.read_bytes())
-    engine, undisturbed = partition.engine, Engine(bundle.manifest, bundle.scorer)
+    engine, undisturbed = (Engine(bundle.manifest, bundle.scorer) for _ in range(2))
+    partition = restored(engine, VERSION_1.read_bytes())
     assert (partition.next_offset, partition.keys) == (400, {"c": b"c"})
     assert sorted(str(incident.ue) for incident in engine.incidents.open()) == ["None", "a", "b"]
     undisturbed.process(ramp(0, 400))
@@ -62,8 +60,13 @@ def test_any_damage_is_either_harmless_to_decode_or_a_fresh_start(bundle, data):
     payload = bytearray(VERSION_1.read_bytes())
     for place in data.draw(st.lists(st.integers(0, 1800), min_size=1, max_size=3)):
         payload[place] = data.draw(st.integers(0, 255))
-    with suppress(Unusable):
-        assert len(restored(bundle, bytes(payload)).engine.tracker.series) == 2
+    engine = Engine(bundle.manifest, bundle.scorer)
+    try:
+        restored(engine, bytes(payload))
+    except Unusable:
+        assert not len(engine.tracker.cells)  # the worker's other partitions share it
+    else:
+        assert len(engine.tracker.series) == 2
 
 
 @given(st.none() | st.text())

@@ -15,7 +15,7 @@ from tests.servers.process import eventually, free_port
 BUGGY = """
 import os, sys
 from ranwatch.cli import main
-from ranwatch.kafka.partition import Engine, Partition
+from ranwatch.kafka.scoring import Engine, Partition, Scoring
 def buggy(*arguments, sound={method}):
     answer = sound(*arguments)
     return 1 / 0 if os.path.exists("bug") else answer
@@ -71,7 +71,7 @@ def test_a_worker_that_is_stuck_while_kafka_answers_starts_itself_again(rig):
     worker.ready().stop()
 
 
-@pytest.mark.parametrize("method", ["Engine.process", "Partition.pass_time"])
+@pytest.mark.parametrize("method", ["Engine.process", "Scoring.pass_time"])
 def test_a_bug_stops_the_worker_with_no_commit(rig, method):
     launcher = [sys.executable, "-c", BUGGY.format(method=method)]
     worker = rig.worker(launcher, commit_seconds=3600).ready()

@@ -8,7 +8,9 @@ def judged(messages, known, elsewhere=None):
     """The cells kept and the refusals, of messages that each hold a key and cells' heartbeats."""
     payloads = [json.dumps([{"ts": 5, "cell": c} for c in cells]).encode() for _, cells in messages]
     keys = [key for key, _ in messages]
-    decoded = check_keys(Decoder(["x"]).decode(payloads), keys, known, [known, elsewhere or {}])
+    decoded = check_keys(
+        Decoder(["x"]).decode(payloads), keys, [0] * len(keys), {0: known, 1: elsewhere or {}}
+    )
     return decoded.records.cell, [refusal[:2] for refusal in decoded.refusals]
 
 

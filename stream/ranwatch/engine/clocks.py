@@ -26,8 +26,8 @@ class Clocks:
         self.state = groups.grown(self.state, cell + 1)
         self.state[cell] = (ts, 0, 0, _NEVER)
 
-    def advance(self, cell: np.ndarray, ts: np.ndarray) -> np.ndarray:
-        """(n,) cell slots and timestamps → each cell's elapsed milliseconds at each record."""
+    def advance(self, cell: np.ndarray, ts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(n,) cell slots and timestamps → the distinct slots, and (n,) elapsed milliseconds."""
         order = groups.order_by(cell)
         cell, ts = cell[order], ts[order]
         first = groups.firsts(cell)
@@ -57,7 +57,7 @@ class Clocks:
         self.state[cells] = state
         in_arrival_order = np.empty_like(elapsed)
         in_arrival_order[order] = elapsed
-        return in_arrival_order
+        return cells, in_arrival_order
 
     def _follow(self, reached: np.ndarray, state: np.void) -> tuple[list[int], int]:
         """The highest time at each record of a cell whose clock may have been set back."""

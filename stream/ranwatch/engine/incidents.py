@@ -30,6 +30,7 @@ CELL_SHARE = 0.5  # of active UEs suffering at once: the cell's incident opens
 CELL_CLOSING_SHARE = 0.25  # of the most that did: with no more than these left, it closes
 
 Reason = Literal["recovered", "silent"]
+Event = tuple[int, Incident]  # with the partition that it came of
 
 
 class Run(Struct):
@@ -47,8 +48,13 @@ class Run(Struct):
     incident: Incident | None = None
 
 
+Snapshot = dict[str, tuple[list[Run], Incident | None]]  # by cell: its runs, and its own incident
+
+
 @dataclass(slots=True)
 class _Cell:
+    partition: int
+    name: str
     runs: dict[str | None, Run]  # the longest silent first
     incident: Incident | None = None
     open_runs: int = 0
@@ -58,9 +64,9 @@ class Incidents:
     def __init__(self, tracker: Tracker, model: str) -> None:
         self._tracker = tracker
         self._model = model
-        self._cells: dict[str, _Cell] = {}
+        self._cells: dict[int, _Cell] = {}  # by slot, those with a run
         self._watched = np.zeros(0, bool)  # by series slot: it may have a run
-        self._events: list[Incident] = []
+        self._events: list[Event] = []
 
     def update(
         self,
@@ -68,25 +74,25 @@ class Incidents:
         ts: np.ndarray,
         score: np.ndarray,
         explain: Callable[[int], list[Blame]],
-    ) -> list[Incident]:
+    ) -> list[Event]:
         """`ts` and `score` are those of the accepted records, and `explain` takes a position."""
         slot = tracked.slot[tracked.accepted]
         self._watched = groups.grown(self._watched, len(self._tracker.series.names))
         self._watched[slot[score >= 1]] = True
         picked = np.flatnonzero(self._watched[slot])
-        columns = (slot, ts, score, tracked.step_ms)
+        rows = tracked.accepted[picked]
         names = self._tracker.series.names
-        for index, elapsed, series, time, value, step_ms in zip(
+        for index, place, elapsed, series, time, value, step_ms in zip(
             picked.tolist(),
-            tracked.elapsed[tracked.accepted[picked]].tolist(),
-            *(column[picked].tolist() for column in columns),
+            *(column[rows].tolist() for column in (tracked.cell, tracked.elapsed)),
+            *(column[picked].tolist() for column in (slot, ts, score, tracked.step_ms)),
             strict=True,
         ):
-            name, ue = names[series]
-            cell = self._cells.get(name)
+            partition, name, ue = names[series]
+            cell = self._cells.get(place)
             if value < 1 and (cell is None or ue not in cell.runs):
                 continue
-            cell = cell or self._cells.setdefault(name, _Cell({}))
+            cell = cell or self._cells.setdefault(place, _Cell(partition, name, {}))
             self._close_silent(cell, elapsed)
             run = cell.runs.pop(ue, None)
             if run is None:
@@ -97,16 +103,16 @@ class Incidents:
             run.ts, run.seen = time, elapsed
             if self._step(cell, run, value, step_ms):
                 active = partial(self._tracker.active_ues, tracked, tracked.accepted[index])
-                self._open(name, cell, run, explain(index), active)
+                self._open(cell, run, explain(index), active)
 
         for series in set(slot[picked].tolist()):
-            name, ue = names[series]
-            self._watched[series] = name in self._cells and ue in self._cells[name].runs
+            cell = self._cells.get(self._tracker.state["cell"][series])
+            self._watched[series] = cell is not None and names[series][2] in cell.runs
         now = self._tracker.clocks.state["elapsed"]
-        for name, cell in list(self._cells.items()):
-            self._close_silent(cell, now[self._tracker.cells.by_name[name]])
-            if not cell.runs:
-                del self._cells[name]
+        for place in filter(self._cells.__contains__, tracked.heard.tolist()):
+            self._close_silent(self._cells[place], now[place])
+            if not self._cells[place].runs:
+                del self._cells[place]
         return self._take_events()
 
     def _step(self, cell: _Cell, run: Run, score: float, step_ms: int) -> bool:
@@ -129,14 +135,14 @@ class Incidents:
         return False
 
     def _open(
-        self, name: str, cell: _Cell, run: Run, kpis: list[Blame], active_ues: Callable[[], int]
+        self, cell: _Cell, run: Run, kpis: list[Blame], active_ues: Callable[[], int]
     ) -> None:
         incident = Incident(
-            id=_identify(name, run.ue, run.since),
+            id=_identify(cell.name, run.ue, run.since),
             event="open",
             ts=run.ts,
             since=run.since,
-            cell=name,
+            cell=cell.name,
             ue=run.ue,
             severity=_severity(run),
             score=run.peak,
@@ -157,19 +163,19 @@ class Incidents:
             if run.ue is None or _is_large_share(len(suffering), active_ues()):
                 cell.incident = replace(
                     incident,
-                    id=_identify(name, None, incident.id),
+                    id=_identify(cell.name, None, incident.id),
                     since=min(other.since for other in [run, *suffering]),
                     ue=None,
                     severity="critical",
                     ues=len(suffering),
                 )
-                self._events.append(cell.incident)
+                self._events.append((cell.partition, cell.incident))
         else:
             ues = cell.open_runs - (run.ue is None or _is_open(cell.runs.get(None)))
             cell.incident = replace(cell.incident, ues=max(cell.incident.ues, ues))
         run.incident = replace(incident, parent=cell.incident and cell.incident.id)
         if run.ue is not None:  # the cell's own series speaks through the cell's incident
-            self._events.append(run.incident)
+            self._events.append((cell.partition, run.incident))
 
     def _close(self, cell: _Cell, run: Run, ts: int, reason: Reason) -> None:
         del cell.runs[run.ue]
@@ -179,14 +185,13 @@ class Incidents:
         ending = partial(replace, event="close", ts=ts, reason=reason)
         if run.ue is not None:
             parent = run.incident.parent or (cell.incident and cell.incident.id)
-            self._events.append(
-                ending(run.incident, score=run.peak, severity=_severity(run), parent=parent)
-            )
+            closing = ending(run.incident, score=run.peak, severity=_severity(run), parent=parent)
+            self._events.append((cell.partition, closing))
         if cell.incident is not None:
             cell.incident = replace(cell.incident, score=max(cell.incident.score, run.peak))
             few = cell.open_runs <= CELL_CLOSING_SHARE * cell.incident.ues
             if few and not _is_open(cell.runs.get(None)):
-                self._events.append(ending(cell.incident))
+                self._events.append((cell.partition, ending(cell.incident)))
                 cell.incident = None
 
     def _close_silent(self, cell: _Cell, elapsed: float) -> None:
@@ -194,28 +199,31 @@ class Incidents:
         while cell.runs and elapsed - (run := next(iter(cell.runs.values()))).seen > silence_ms:
             self._close(cell, run, run.ts + silence_ms, "silent")
 
-    def drop_cells(self, names: list[str]) -> list[Incident]:
+    def drop_cells(self, cells: np.ndarray) -> list[Incident]:
         """Closes the incidents of cells that have fallen wholly silent."""
-        for name in names:
-            if cell := self._cells.pop(name, None):
+        for place in cells.tolist():
+            if cell := self._cells.pop(place, None):
                 self._close_silent(cell, float("inf"))
-        return self._take_events()
+        return [incident for _, incident in self._take_events()]
 
-    def open(self) -> list[Incident]:
-        cells = self._cells.values()
+    def open(self, partition: int | None = None) -> list[Incident]:
+        """In one partition, or in all."""
+        cells = [cell for cell in self._cells.values() if partition in (None, cell.partition)]
         of_ues = [run.incident for cell in cells for run in cell.runs.values() if run.ue]
         return [incident for incident in [cell.incident for cell in cells] + of_ues if incident]
 
-    def snapshot(self) -> dict[str, tuple[list[Run], Incident | None]]:
-        return {name: (list(c.runs.values()), c.incident) for name, c in self._cells.items()}
+    def snapshot(self, cells: np.ndarray) -> Snapshot:
+        troubled = filter(None, map(self._cells.get, cells.tolist()))
+        return {cell.name: (list(cell.runs.values()), cell.incident) for cell in troubled}
 
-    def restore(self, snapshot: dict[str, tuple[list[Run], Incident | None]]) -> None:
+    def restore(self, snapshot: Snapshot, partition: int) -> None:
         for name, (runs, incident) in snapshot.items():
-            open_runs = sum(map(_is_open, runs))
-            self._cells[name] = _Cell({run.ue: replace(run) for run in runs}, incident, open_runs)
+            by_ue = {run.ue: replace(run) for run in runs}
+            cell = _Cell(partition, name, by_ue, incident, sum(map(_is_open, runs)))
+            self._cells[self._tracker.cells.by_name[partition, name]] = cell
         self._watched = np.ones(len(self._tracker.series.names), bool)
 
-    def _take_events(self) -> list[Incident]:
+    def _take_events(self) -> list[Event]:
         events, self._events = self._events, []
         return events
 

@@ -1,6 +1,6 @@
 """The engine: records → windows → scores → incidents, one batch at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ranwatch.engine import groups
-from ranwatch.engine.incidents import Incidents
+from ranwatch.engine.incidents import Event, Incidents
 from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.scorer import Scorer, Scores
+from ranwatch.engine.slots import UNKNOWN
 from ranwatch.engine.tracker import Tracked, Tracker
 from ranwatch.engine.windows import Frames
 from ranwatch.errors import RanwatchError
@@ -29,7 +30,11 @@ class Outcome:
 
     tracked: Tracked
     scores: Scores  # NO_CLUSTER and NaN while a window fills; `score` is over the operator's line
-    incidents: list[Incident]
+    events: list[Event]
+
+    @property
+    def incidents(self) -> list[Incident]:
+        return [incident for _, incident in self.events]
 
 
 class Engine:
@@ -51,9 +56,13 @@ class Engine:
         self._cell_lines = cell_lines
         self._cluster = np.zeros(0, np.int64)  # by series slot, for `regime_changes`
 
-    def process(self, records: Records) -> Outcome:
-        """Takes up to LARGEST_BATCH records, whose values are in the order of the bundle's KPIs."""
-        tracked = self.tracker.push(records)
+    def process(self, records: Records, partition: list[int] | None = None) -> Outcome:
+        """Takes up to LARGEST_BATCH records, whose values are in the order of the bundle's KPIs.
+
+        `partition` is that of each record, and by default 0. Partitions share nothing but the cost
+        of a pass: each gives the results that it would give alone.
+        """
+        tracked = self.tracker.push(records, partition)
         scores = self._scorer.score(tracked.frames)
         if not np.isfinite(scores.score).all():
             raise FloatingPointError(f"bundle {self.manifest.id} gave a score that is not finite")
@@ -69,7 +78,7 @@ class Engine:
     def _lines(self, tracked: Tracked) -> float | np.ndarray:
         if not self._cell_lines:
             return self._line
-        lines = [self._cell_lines.get(name, self._line) for name in self.tracker.cells.names]
+        lines = [self._cell_lines.get(name, self._line) for _, name in self.tracker.cells.names]
         return np.array(lines, np.float32)[tracked.cell[tracked.accepted]]
 
     def _explain(self, frames: Frames, row: int) -> list[Blame]:
@@ -104,21 +113,29 @@ class Engine:
         changed[order] = (cluster != before) & (cluster != NO_CLUSTER)
         return changed
 
-    def drop_cells(self, names: list[str] | None = None) -> list[Incident]:
+    def drop_cells(self, names: Iterable[str] | None = None, partition: int = 0) -> list[Incident]:
         """Forgets cells that have fallen wholly silent, or all, and closes their incidents."""
-        names = list(self.tracker.cells.by_name) if names is None else names
-        self.tracker.drop_cells(names)
-        return self.incidents.drop_cells(names)
+        cells = self.tracker.cells_in(partition)
+        if names is not None:
+            named = {self.tracker.cells.by_name.get((partition, name), UNKNOWN) for name in names}
+            cells = np.intersect1d(cells, np.array(list(named), np.int64))
+        self.tracker.drop_cells(cells)
+        return self.incidents.drop_cells(cells)
 
-    def snapshot(self) -> dict[str, Any]:
-        """All state, in a form that suits any bundle with the same KPIs and window."""
-        snapshot = self.tracker.snapshot()
+    def snapshot(self, partition: int = 0) -> dict[str, Any]:
+        """A partition's state, in a form that suits any bundle with the same KPIs and window."""
+        self.tracker.sweep()
+        cells = self.tracker.cells_in(partition)
+        slots = self.tracker.series_in(cells)
         self._cluster = groups.grown(self._cluster, len(self.tracker.series.names))
-        cluster = self._cluster[self.tracker.series.live()]
-        return snapshot | {"cluster": cluster, "incidents": self.incidents.snapshot()}
+        return self.tracker.snapshot(cells, slots) | {
+            "cluster": self._cluster[slots],
+            "incidents": self.incidents.snapshot(cells),
+        }
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """Takes up a snapshot. The engine must be new."""
-        self.tracker.restore(snapshot)
-        self.incidents.restore(snapshot["incidents"])
-        self._cluster = snapshot["cluster"].copy()
+    def restore(self, snapshot: dict[str, Any], partition: int = 0) -> None:
+        """Takes up a snapshot, as a partition that this engine has not met."""
+        slots = self.tracker.restore(snapshot, partition)
+        self.incidents.restore(snapshot["incidents"], partition)
+        self._cluster = groups.grown(self._cluster, len(self.tracker.series.names))
+        self._cluster[slots] = snapshot["cluster"]

@@ -1,5 +1,6 @@
 """Follows the live series: admits or refuses each record, and frames the window that it ends."""
 
+from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -12,7 +13,12 @@ from ranwatch.engine.clocks import Clocks
 from ranwatch.engine.scaling import Scaler, Scaling
 from ranwatch.engine.slots import UNKNOWN, Slots
 from ranwatch.engine.windows import Frames, Windows
-from ranwatch.records import Records, Series
+from ranwatch.records import Records
+
+# Names start with the input partition. Cells of one name in two partitions have nothing to do with
+# each other, or results would depend on whether the two share a worker.
+Cell = tuple[int, str]
+Series = tuple[int, str, str | None]
 
 _STATE = np.dtype([(name, np.int64) for name in ("cell", "last_ts", "seen", "late")])
 _LONG_AGO = -(2**62)
@@ -40,7 +46,9 @@ class Tracked:
     cell: np.ndarray  # (n,) cell slots; UNKNOWN past a limit
     slot: np.ndarray  # (n,) series slots; UNKNOWN for a heartbeat and past a limit
     elapsed: np.ndarray  # (n,) the cell's elapsed milliseconds
-    seen_before: np.ndarray  # (series slots,) each one's `elapsed` at its last record before these
+    heard: np.ndarray  # the cell slots in the batch
+    touched: np.ndarray  # and the series slots
+    seen_before: np.ndarray  # for each of those, the `elapsed` of its last record before the batch
     accepted: np.ndarray  # (m,) positions in the batch, ascending
     step_ms: np.ndarray  # (m,) time since the series' last record; 0 at a fresh start
     frames: Frames  # (m,)
@@ -52,29 +60,35 @@ class Tracker:
         self._gap_ms = gap_ms
         self.silence_ms = int(max(_SHORTEST_SILENCE_MS, 3 * gap_ms))
         self.active_ms = max(_SHORTEST_ACTIVE_MS, gap_ms)
-        self.cells: Slots[str] = Slots()
+        self.cells: Slots[Cell] = Slots()
         self.series: Slots[Series] = Slots()
         self.clocks = Clocks(self.silence_ms)
         self.state = np.zeros(0, _STATE)
         self._windows = Windows(window, len(scaling.median), Scaler(scaling))
+        self._partition = np.zeros(0, np.int64)  # by cell slot; UNKNOWN where it is free
+        self._series_in: Counter[int] = Counter()  # by partition
+        self._cells_in: Counter[int] = Counter()
         self._since_sweep = 0
 
-    def push(self, records: Records) -> Tracked:
+    def push(self, records: Records, partition: list[int] | None = None) -> Tracked:
+        """`partition` is that of each record, and by default 0."""
         # A silent series starts afresh whether or not it has been swept, so sweeping can wait
         # until its cost is spread over many records.
         if self._since_sweep >= max(len(self.series) // 4, 1024):
             self.sweep()
         self._since_sweep += len(records)
         fate = records.heartbeat.astype(np.int8)
-        cell, slot = self._place(records, fate)
+        cell, slot = self._place(records, partition or [0] * len(records), fate)
         elapsed = np.zeros(len(records), np.int64)
         timed = np.flatnonzero(cell != UNKNOWN)
-        elapsed[timed] = self.clocks.advance(cell[timed], records.ts[timed])
-        seen_before = self.state["seen"][: len(self.series.names)].copy()
+        heard, elapsed[timed] = self.clocks.advance(cell[timed], records.ts[timed])
 
         rows = np.flatnonzero(slot != UNKNOWN)
         rows = rows[groups.order_by(slot[rows])]
-        fate[rows], step_ms = self._admit(slot[rows], records.ts[rows], elapsed[rows])
+        first = groups.firsts(slot[rows])
+        touched = slot[rows[first]]
+        seen_before = self.state["seen"][touched]
+        fate[rows], step_ms = self._admit(touched, first, records.ts[rows], elapsed[rows])
         admitted = fate[rows] == Fate.ACCEPTED.value
         rows, step_ms = rows[admitted], step_ms[admitted]
         frames = self._windows.push(slot[rows], step_ms == 0, records.values[rows])
@@ -87,56 +101,71 @@ class Tracker:
             frames.filled[back],
             frames.missing[back],
         )
-        return Tracked(fate, cell, slot, elapsed, seen_before, rows[back], step_ms[back], frames)
+        before = heard, touched, seen_before
+        return Tracked(fate, cell, slot, elapsed, *before, rows[back], step_ms[back], frames)
 
-    def _place(self, records: Records, fate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _place(
+        self, records: Records, partition: list[int], fate: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The cell slot and series slot of each record. A limit that is passed goes in `fate`."""
-        slot = self.series.find(zip(records.cell, records.ue, strict=True), len(records))
+        slot = self.series.find(zip(partition, records.cell, records.ue, strict=True), len(records))
         slot[records.heartbeat] = UNKNOWN
         known = slot != UNKNOWN
         cell = np.full(len(records), UNKNOWN)
         cell[known] = self.state["cell"][slot[known]]
         for row in np.flatnonzero(~known).tolist():
-            name = (records.cell[row], records.ue[row])
+            name = (partition[row], records.cell[row], records.ue[row])
             cell[row], slot[row], fate[row] = self._enrol(name, records.ts[row], fate[row])
         return cell, slot
 
     def _enrol(self, name: Series, ts: int, heartbeat: bool) -> tuple[int, int, Fate]:
-        if max(len(name[0]), len(name[1] or "")) > limits.ID_LENGTH:
+        partition, cell_name, ue = name
+        if max(len(cell_name), len(ue or "")) > limits.ID_LENGTH:
             return UNKNOWN, UNKNOWN, Fate.ID_TOO_LONG
-        cell = self.cells.by_name.get(name[0])
+        cell = self.cells.by_name.get((partition, cell_name))
         if cell is None:
-            if len(self.cells) >= limits.CELLS:
+            if self._cells_in[partition] >= limits.CELLS:
                 return UNKNOWN, UNKNOWN, Fate.TOO_MANY_CELLS
-            cell = self.cells.add(name[0])
-            self.clocks.start(cell, ts)
+            cell = self._add_cell((partition, cell_name), ts)
         if heartbeat:
             return cell, UNKNOWN, Fate.HEARTBEAT
         slot = self.series.by_name.get(name)
         if slot is None:
-            if len(self.series) >= limits.SERIES:
+            if self._series_in[partition] >= limits.SERIES:
                 return cell, UNKNOWN, Fate.TOO_MANY_SERIES
-            slot = self.series.add(name)
-            self.state = groups.grown(self.state, slot + 1)
-            self.state[slot] = (cell, 0, _LONG_AGO, 0)
+            slot = self._add_series(cell, ue)
         return cell, slot, Fate.ACCEPTED
 
+    def _add_cell(self, name: Cell, ts: int) -> int:
+        cell = self.cells.add(name)
+        self.clocks.start(cell, ts)
+        self._partition = groups.grown(self._partition, cell + 1)
+        self._partition[cell] = name[0]
+        self._cells_in[name[0]] += 1
+        return cell
+
+    def _add_series(self, cell: int, ue: str | None) -> int:
+        partition, cell_name = self.cells.names[cell]
+        slot = self.series.add((partition, cell_name, ue))
+        self.state = groups.grown(self.state, slot + 1)
+        self.state[slot] = (cell, 0, _LONG_AGO, 0)
+        self._series_in[partition] += 1
+        return slot
+
     def _admit(
-        self, slot: np.ndarray, ts: np.ndarray, elapsed: np.ndarray
+        self, slots: np.ndarray, first: np.ndarray, ts: np.ndarray, elapsed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The fate and `Tracked.step_ms` of records that are grouped by slot."""
-        first = groups.firsts(slot)
+        """The fate and `Tracked.step_ms` of records that are grouped by their `slots`."""
         last = groups.lasts(first)
-        slots = slot[first]
         state = self.state[slots]
         was_silent = elapsed - groups.previous(elapsed, first, state["seen"]) > self.silence_ms
         step_ms = ts - groups.previous(ts, first, state["last_ts"])
-        fate = np.zeros(len(slot), np.int8)
+        fate = np.zeros(len(ts), np.int8)
         last_ts, late = ts[last], np.zeros(len(slots), np.int64)
 
         disordered = (step_ms <= 0) & ~was_silent
         if disordered.any():
-            bounds = np.append(np.flatnonzero(first), len(slot))
+            bounds = np.append(np.flatnonzero(first), len(ts))
             for index in np.unique((np.cumsum(first) - 1)[disordered]):
                 rows = slice(bounds[index], bounds[index + 1])
                 fate[rows], step_ms[rows], last_ts[index], late[index] = self._sift(
@@ -178,47 +207,59 @@ class Tracker:
     def active_ues(self, tracked: Tracked, row: int) -> int:
         """How many UEs of a record's cell had reported lately when that record arrived."""
         cell, since = tracked.cell[row], tracked.elapsed[row] - self.active_ms
-        of_cell = self.state["cell"][: len(tracked.seen_before)] == cell
+        state = self.state[: len(self.series.names)]
+        seen = state["seen"].copy()
+        seen[tracked.touched] = tracked.seen_before
         so_far = slice(row + 1)
         in_batch = (tracked.cell[so_far] == cell) & (tracked.elapsed[so_far] >= since)
         slots = np.union1d(
-            np.flatnonzero(of_cell & (tracked.seen_before >= since)), tracked.slot[so_far][in_batch]
+            np.flatnonzero((state["cell"] == cell) & (seen >= since)),
+            tracked.slot[so_far][in_batch],
         )
-        return sum(self.series.names[slot][1] is not None for slot in slots[slots != UNKNOWN])
+        return sum(self.series.names[slot][2] is not None for slot in slots[slots != UNKNOWN])
+
+    def cells_in(self, partition: int) -> np.ndarray:
+        """The slots of a partition's live cells."""
+        return np.flatnonzero(self._partition[: len(self.cells.names)] == partition)
+
+    def series_in(self, cells: np.ndarray) -> np.ndarray:
+        """The slots of these cells' live series."""
+        state = self.state[: len(self.series.names)]
+        return np.flatnonzero(np.isin(state["cell"], cells) & (state["seen"] != _LONG_AGO))
 
     def sweep(self) -> None:
         """Drops the series that have fallen silent."""
-        live = self.series.live()
-        self.series.release(live[self._idle_ms(live) > self.silence_ms].tolist())
+        live = np.flatnonzero(self.state["seen"][: len(self.series.names)] != _LONG_AGO)
+        self._drop_series(live[self._idle_ms(live) > self.silence_ms])
         self._since_sweep = 0
 
-    def drop_cells(self, names: list[str]) -> None:
-        cells = [self.cells.by_name[name] for name in names]
-        live = self.series.live()
-        dropped = np.isin(self.state["cell"], cells)
-        self.series.release(live[dropped[live]].tolist())
-        self.state["seen"][dropped] = _LONG_AGO
-        self.cells.release(cells)
+    def drop_cells(self, cells: np.ndarray) -> None:
+        self._drop_series(self.series_in(cells))
+        self._cells_in.subtract(self._partition[cells].tolist())
+        self._partition[cells] = UNKNOWN
+        self.cells.release(cells.tolist())
 
-    def snapshot(self) -> dict[str, Any]:
-        """Names and arrays, with a row for each live cell or series."""
-        self.sweep()
-        cells, slots = self.cells.live(), self.series.live()
+    def _drop_series(self, slots: np.ndarray) -> None:
+        self._series_in.subtract(self._partition[self.state["cell"][slots]].tolist())
+        self.state["seen"][slots] = _LONG_AGO
+        self.series.release(slots.tolist())
+
+    def snapshot(self, cells: np.ndarray, slots: np.ndarray) -> dict[str, Any]:
+        """Names and arrays, with a row for each of these cells or series."""
         return {
-            "cells": list(self.cells.by_name),
+            "cells": [self.cells.names[cell][1] for cell in cells.tolist()],
             "clocks": self.clocks.state[cells],
-            "series": list(self.series.by_name),
+            "series": [self.series.names[slot][1:] for slot in slots.tolist()],
             "state": self.state[slots],
             **self._windows.snapshot(slots),
         }
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """Takes up a snapshot. The tracker must be new."""
-        for cell in snapshot["cells"]:
-            self.cells.add(cell)
-        for cell, ue in snapshot["series"]:
-            self.series.add((cell, ue))
-        self.clocks.state = snapshot["clocks"].copy()
-        self.state = snapshot["state"].copy()
-        self.state["cell"] = [self.cells.by_name[cell] for cell, _ in snapshot["series"]]
-        self._windows.restore(snapshot)
+    def restore(self, snapshot: dict[str, Any], partition: int) -> np.ndarray:
+        """Takes up a snapshot as a partition that is new here. Returns its series' slots."""
+        cells = {name: self._add_cell((partition, name), 0) for name in snapshot["cells"]}
+        self.clocks.state[list(cells.values())] = snapshot["clocks"]
+        slots = np.array([self._add_series(cells[c], ue) for c, ue in snapshot["series"]], np.int64)
+        for field in ("last_ts", "seen", "late"):
+            self.state[field][slots] = snapshot["state"][field]
+        self._windows.restore(slots, snapshot)
+        return slots

@@ -24,9 +24,7 @@ class Frames:
     start: np.ndarray  # (n,) the tape row at which each window starts
     length: int
     filled: np.ndarray  # (n,) float32: records in the window; copies of the oldest pad the rest
-    missing: (
-        np.ndarray
-    )  # (n, KPIs) float32: for how many records in a row each KPI has been missing
+    missing: np.ndarray  # (n, KPIs) float32: how many records in a row have lacked each KPI
 
     def __len__(self) -> int:
         return len(self.start)
@@ -123,16 +121,14 @@ class Windows:
             "raw": self._raw[slots],
         }
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Takes up a snapshot as slots 0, 1, 2 and so on, whichever model it was made under."""
-        self._count, self._missing, self._raw = (
-            state[name].copy() for name in ("count", "missing", "raw")
-        )
-        self._scaled = np.empty_like(self._raw[:, 1:])
-        slot = np.arange(len(self._count))
+    def restore(self, slots: np.ndarray, state: dict[str, np.ndarray]) -> None:
+        """Takes up a snapshot, whichever model it was made under."""
+        self._reserve(int(slots.max(initial=-1)) + 1)
+        self._count[slots], self._missing[slots] = state["count"], state["missing"]
+        self._raw[slots] = state["raw"]
         for step in range(self._length - 1):
-            place = np.maximum(self._count - self._length + 1 + step, 0) % self._length
-            self._scaled[:, step] = self._scaler.scale(self._raw[slot, place])
+            place = np.maximum(state["count"] - self._length + 1 + step, 0) % self._length
+            self._scaled[slots, step] = self._scaler.scale(self._raw[slots, place])
 
     def _reserve(self, slots: int) -> None:
         if slots <= len(self._count):

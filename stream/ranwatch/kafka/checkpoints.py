@@ -15,9 +15,8 @@ import msgspec
 import numpy as np
 from confluent_kafka import KafkaError, Message
 
-from ranwatch.engine.incidents import Run
+from ranwatch.engine.incidents import Snapshot
 from ranwatch.errors import RanwatchError
-from ranwatch.events import Incident
 from ranwatch.kafka.reader import read_topic
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Series
@@ -58,7 +57,7 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     window: int
     cells: list[str]
     series: list[Series]
-    incidents: dict[str, tuple[list[Run], Incident | None]]
+    incidents: Snapshot
     keys: dict[str, bytes]  # each cell's message key
     last_seen: dict[str, float]  # epoch seconds, by cell
     arrays: dict[str, np.ndarray]

@@ -1,6 +1,7 @@
 """Refuses records whose keys would scatter one cell over several partitions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,32 +17,35 @@ _REMEDY = (
 _LONGEST_KEY = 4 * limits.ID_LENGTH  # bytes; no more than this is remembered
 
 
-def check_keys(
-    decoded: Decoded,
-    keys: list[Any],
-    known: dict[str, bytes],
-    everywhere: Iterable[Mapping[str, bytes]],
-) -> Decoded:
-    """`decoded` less the wrongly keyed records.
+def by_record(decoded: Decoded, by_message: list[Any]) -> list[Any]:
+    if len(by_message) == len(decoded.message) and not (decoded.refusals or decoded.ignored):
+        return by_message
+    return [by_message[message] for message in decoded.message.tolist()]
 
-    `known` holds the key of each live cell in this partition, and `everywhere` those of all the
-    worker's partitions. A cell's own name is always a right key; any other must be its first.
+
+def check_keys(
+    decoded: Decoded, keys: list[Any], partitions: list[int], known: Mapping[int, dict[str, bytes]]
+) -> Decoded:
+    """`decoded` less the wrongly keyed records. `keys` and `partitions` are by message.
+
+    `known` holds the key of each live cell, in each of the worker's partitions. A cell's own name
+    is always a right key; any other must be its first.
     """
     cells = decoded.records.cell
-    if len(keys) != len(cells) or decoded.refusals or decoded.ignored:
-        keys = [keys[message] for message in decoded.message.tolist()]
-    if list(map(known.get, cells, [False] * len(cells))) == keys:
+    keys, partitions = by_record(decoded, keys), by_record(decoded, partitions)
+    if list(map(dict.get, map(known.__getitem__, partitions), cells, repeat(False))) == keys:
         return decoded
     kept, refusals = [], list(decoded.refusals)
-    for row, (cell, key) in enumerate(zip(cells, keys, strict=True)):
+    for row, (cell, key, partition) in enumerate(zip(cells, keys, partitions, strict=True)):
         if key is None:
             cause, detail = "no_key", "The message has no key."
         else:
             key = key[:_LONGEST_KEY]
             if key == cell.encode() or key == (
-                known.get(cell) or next((k[cell] for k in everywhere if cell in k), key)
+                known[partition].get(cell)
+                or next((other[cell] for other in known.values() if cell in other), key)
             ):
-                known[cell] = key
+                known[partition][cell] = key
                 kept.append(row)
                 continue
             cause, detail = "varying_key", "Earlier messages of this cell had another key."

@@ -3,7 +3,6 @@
 import logging
 import time
 from contextlib import suppress
-from itertools import groupby
 
 import msgspec
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -14,6 +13,7 @@ from ranwatch.kafka.connection import is_final, list_topics
 from ranwatch.kafka.health import Health
 from ranwatch.kafka.outputs import Outputs
 from ranwatch.kafka.partition import Partition
+from ranwatch.kafka.scoring import Scoring
 from ranwatch.kafka.topics import ensure_topics, topic_configs
 from ranwatch.live_model import LiveModel
 from ranwatch.metrics.exporter import Metrics
@@ -48,26 +48,16 @@ class Worker:
         self._model = model
         self._outputs = Outputs(kafka, self.group, self.metrics)
         self._checkpoints = Checkpoints(kafka, self.group)
-        self._partitions: dict[int, Partition] = {}
+        self._scoring = self._new_scoring()
         self._ends: dict[int, int] = {}  # each partition's end at the last tick
         self._last_tick = self._last_commit = self._last_renewal = time.monotonic()
 
     def process(self, messages: list[Message]) -> None:
-        self.metrics.batch_size.observe(len(messages))
-        keys = None
-        if self._widths[self.kafka.topic] > 1:
-            keys = [partition.keys for partition in self._partitions.values()]
-        by_partition: dict[int | None, list[Message]] = {}
-        for number, stretch in groupby(messages, Message.partition):
-            by_partition.setdefault(number, []).extend(stretch)
-        for number, batch in by_partition.items():
-            if ignored := self._partitions[number or 0].process(batch, keys):
-                self.metrics.ignored.inc(ignored)
-            self.metrics.latency.observe(max(time.time() - batch[0].timestamp()[1] / 1000, 0))
+        self._scoring.process(messages, keyed=self._widths[self.kafka.topic] > 1)
 
     def skip(self, error: Message) -> TopicPartition:
         """Refuses one message that cannot be decompressed, and returns where to go on from."""
-        partition = self._partitions[error.partition() or 0]
+        partition = self._scoring.partitions[error.partition() or 0]
         offset = max(error.offset() or 0, partition.next_offset)  # an error names its batch's first
         self._outputs.unreadable(partition.number, offset)
         partition.next_offset, partition.uncommitted = offset + 1, True
@@ -75,15 +65,21 @@ class Worker:
 
     def positions(self) -> dict[int, int]:
         """The offset to fetch next, by partition."""
-        return {number: partition.next_offset for number, partition in self._partitions.items()}
+        return {
+            number: partition.next_offset for number, partition in self._scoring.partitions.items()
+        }
 
     def take_up(self, consumer: Consumer, numbers: list[int]) -> bool:
         """Restores newly assigned partitions to their last commit. If False, ask again."""
-        wanted = [TopicPartition(self.kafka.topic, n) for n in numbers if n not in self._partitions]
+        wanted = [
+            TopicPartition(self.kafka.topic, n)
+            for n in numbers
+            if n not in self._scoring.partitions
+        ]
         try:
             self._check_topics()
             for committed in _checked(consumer.committed(wanted, _ASK_SECONDS) if wanted else []):
-                self._partitions[committed.partition] = self._restored(consumer, committed)
+                self._scoring.partitions[committed.partition] = self._restored(consumer, committed)
                 self.health.note_turn()
         except (KafkaException, Unreachable) as error:
             self._bear(error, "Cannot restore the partitions yet")
@@ -91,7 +87,7 @@ class Worker:
         # A new beginning is committed before anything comes of it, so the next owner knows of it.
         if not self.commit(consumer):
             return False
-        resumed = sum(len(p.engine.tracker.series) for p in self._partitions.values())
+        resumed = len(self._scoring.engine.tracker.series)
         log.info(
             "Reading partitions %s of %s; resumed %d series.", numbers, self.kafka.topic, resumed
         )
@@ -100,12 +96,11 @@ class Worker:
 
     def give_up(self) -> None:
         """Forgets all partitions. Whatever is not committed, their next owner does again."""
-        for partition in self._partitions.values():
-            partition.meter.settle(partition.engine)
-        self._partitions.clear()
+        self._scoring.settle()
+        self._scoring = self._new_scoring()
         self._ends.clear()
         self.health.joined = False
-        self.metrics.show_partitions({}, {})
+        self.metrics.cells, self.metrics.lags = {}, {}
 
     def between_batches(self, consumer: Consumer) -> None:
         self.health.note_turn()
@@ -114,7 +109,7 @@ class Worker:
             return
         self._outputs.sender.poll()
         # The consumer would only fall quiet, or go on in a new topic from the old offsets.
-        if self._partitions and self.health.topic_id != self._topic_id:
+        if self._scoring.partitions and self.health.topic_id != self._topic_id:
             with suppress(KafkaException, Unreachable):
                 self._check_topics()
         seconds = min(now - self._last_tick, 2 * _TICK_SECONDS)  # a pause is no silence
@@ -122,11 +117,10 @@ class Worker:
         # No replay would repeat what the wall clock decides, so that is committed at once.
         if self._tick(consumer, seconds) or now - self._last_commit >= self.settings.commit_seconds:
             if self._model.take_up_change():
-                for partition in self._partitions.values():
-                    partition.change_engine(self._model.new_engine())
+                self._scoring.change_engine(self._model.new_engine())
             if now - self._last_renewal >= _RENEW_SECONDS:
                 self._last_renewal = now
-                for partition in self._partitions.values():
+                for partition in self._scoring.partitions.values():
                     partition.uncommitted = True
             self.commit(consumer)
             self.metrics.show_model(self._model.bundle.manifest, self._model.refused)
@@ -135,9 +129,9 @@ class Worker:
     def commit(self, consumer: Consumer) -> bool:
         """Output is confirmed, then the state, and only then is the offset committed."""
         self._outputs.sender.flush()
-        if not (due := [p for p in self._partitions.values() if p.uncommitted]):
+        if not (due := [p for p in self._scoring.partitions.values() if p.uncommitted]):
             return True
-        about = self._widths[self.kafka.topic], self._model.judge
+        about = self._scoring.engine, self._widths[self.kafka.topic], self._model.judge
         pointers = self._checkpoints.write(
             ((p.number, p.checkpoint(*about)) for p in due),
             self._widths[self.kafka.checkpoints_topic],
@@ -187,9 +181,8 @@ class Worker:
                 if not (held := held and pointers[0].topic_id == self._topic_id):
                     raise Unusable("input_deleted", f"offset {offset} was deleted, unread")
                 checkpoint = self._checkpoints.read(pointers[0])
-                partition = self._new(number, offset)
-                partition.restore(checkpoint)
-                partition.pointers = pointers
+                partition = Partition(number, offset, pointers=pointers)
+                partition.restore(self._scoring.engine, checkpoint)
                 self._note_changes(partition, checkpoint, end)
                 return partition
         except Unusable as why:
@@ -198,9 +191,8 @@ class Worker:
                 *(self.kafka.topic, number, why),
             )
             self.metrics.fresh_starts.labels(why.cause).inc()
-        partition = self._new(number, offset if held else oldest)
-        partition.pointers, partition.audit_offset, partition.uncommitted = pointers, end, True
-        return partition
+        start = offset if held else oldest
+        return Partition(number, start, pointers=pointers, uncommitted=True, audit_offset=end)
 
     def _note_changes(self, partition: Partition, checkpoint: Checkpoint, end: int) -> None:
         """Of what has happened since the checkpoint was written."""
@@ -215,17 +207,16 @@ class Worker:
             self.metrics.fresh_starts.labels("partitions_added").inc()
             partition.uncommitted = True
 
-    def _new(self, number: int, offset: int) -> Partition:
-        engine, meter = self._model.new_engine(), self.metrics.new_meter()
+    def _new_scoring(self) -> Scoring:
         only_changes = self.settings.publish == "changes"
-        return Partition(number, offset, engine, self._outputs, meter, only_changes)
+        return Scoring(self._model.new_engine(), self._outputs, self.metrics, only_changes)
 
     def _tick(self, consumer: Consumer, seconds: float) -> bool:
         """Expires silent cells and refreshes the gauges. True if that closed an incident."""
         lags, audits, closed = {}, [], False
-        places = [TopicPartition(self.kafka.topic, number) for number in self._partitions]
+        places = [TopicPartition(self.kafka.topic, number) for number in self._scoring.partitions]
         for place in consumer.position(places):
-            partition = self._partitions[place.partition]
+            partition = self._scoring.partitions[place.partition]
             end = consumer.get_watermark_offsets(place, cached=True)[1]
             # The client's position also passes the markers that end transactions.
             position = max(place.offset, partition.next_offset)
@@ -233,14 +224,12 @@ class Worker:
             kept_up = end >= 0 and position >= self._ends.get(place.partition, end)
             self._ends[place.partition] = end
             watching = seconds if kept_up and self.health.is_ready() else 0
-            closed |= partition.pass_time(watching, self.settings.cell_timeout_seconds)
+            closed |= self._scoring.pass_time(
+                partition, watching, self.settings.cell_timeout_seconds
+            )
             if partition.audit_offset is not None and position >= partition.audit_offset:
                 audits.append(partition)
-        gauges = {
-            number: partition.meter.gauges(partition.engine, partition.last_seen)
-            for number, partition in self._partitions.items()
-        }
-        self.metrics.show_partitions(gauges, lags)
+        self.metrics.cells, self.metrics.lags = self._scoring.gauges(), lags
         if audits and self.health.is_ready():
             self._audit(consumer, audits)
         return closed
@@ -254,7 +243,7 @@ class Worker:
             return
         for partition, events in zip(partitions, unclosed, strict=True):
             partition.uncommitted = True
-            if orphans := partition.orphans(events):
+            if orphans := partition.orphans(self._scoring.engine, events):
                 if not self.commit(consumer):  # the partition, and those, may be another's by now
                     return
                 self._outputs.incidents(partition.number, orphans)

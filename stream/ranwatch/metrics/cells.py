@@ -1,13 +1,15 @@
-"""Measures one partition. Batches are put by, and counted many at a time."""
+"""Measures the worker's cells. Batches are put by, and counted many at a time."""
 
 import time
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from ranwatch.engine import groups
 from ranwatch.engine.pipeline import Engine, Outcome
+from ranwatch.engine.tracker import Cell
 from ranwatch.events import Incident
 from ranwatch.metrics.totals import BUCKETS, COLUMNS, MOST_REGIMES, WIDTH, Totals
 from ranwatch.records import Records
@@ -70,9 +72,13 @@ class CellMeter:
         """Adds what was put by to the totals."""
         if not self._results:
             return
-        names = engine.tracker.cells.names
+        names: dict[str, int] = {}  # a cell that is in two partitions is counted as one
+        row = np.array(
+            [names.setdefault(n, len(names)) for _, n in engine.tracker.cells.names], int
+        )
         cell, cluster, *signals = map(np.concatenate, zip(*self._results, strict=True))
         heartbeats = np.concatenate(self._heartbeats)
+        cell, heartbeats = row[cell], row[heartbeats[heartbeats >= 0]]
         rows = np.zeros((len(names), WIDTH))
 
         def count(name: str, cells: np.ndarray, column: np.ndarray | int = 0) -> None:
@@ -82,7 +88,7 @@ class CellMeter:
 
         full = cluster >= 0
         count("records", cell)
-        count("heartbeats", heartbeats[heartbeats >= 0])
+        count("heartbeats", heartbeats)
         count("anomalies", cell[signals[0] >= 1])
         count("regimes", cell[full], np.minimum(cluster[full], MOST_REGIMES - 1))
         for (name, bounds), values in zip(BUCKETS.items(), signals, strict=True):
@@ -92,8 +98,8 @@ class CellMeter:
                 bucket += values > bound
             count(name, cells, bucket)
             rows[:, COLUMNS[f"{name}_sum"].start] = np.bincount(cells, values, len(names))
-        heard = np.flatnonzero(rows.any(axis=1))
-        self._totals.add_cells([names[slot] for slot in heard], rows[heard])
+        heard = np.count_nonzero(rows, axis=1) > 0
+        self._totals.add_cells(list(compress(names, heard)), rows[heard])
 
         sample = np.concatenate(self._samples)
         low, high = np.array(engine.manifest.usual_range).T
@@ -108,7 +114,8 @@ class CellMeter:
     def forget_slots(self) -> None:
         self._latest[:] = 0
 
-    def gauges(self, engine: Engine, last_seen: dict[str, float]) -> dict[str, CellGauges]:
+    def gauges(self, engine: Engine, last_seen: dict[Cell, float]) -> dict[str, CellGauges]:
+        """Where a cell has moved between partitions, the one that heard it last speaks for it."""
         self.settle(engine)
         tracker = engine.tracker
         active = tracker.active_series()
@@ -123,30 +130,31 @@ class CellMeter:
         # An open incident comes before a closed one, and a cell's before a UE's.
         blamed |= {i.cell: i for i in sorted(incidents, key=lambda i: (i.ue is None, i.ts))}
         gauges = {}
-        for name, seen in last_seen.items():
+        for (partition, name), seen in sorted(last_seen.items(), key=lambda item: item[1]):
             ues = 0
-            if (slot := tracker.cells.by_name.get(name)) is not None:
-                own = tracker.series.by_name.get((name, None))
+            if (slot := tracker.cells.by_name.get((partition, name))) is not None:
+                own = tracker.series.by_name.get((partition, name, None))
                 ues = counts[slot] - int(own is not None and own in active)
             gauges[name] = CellGauges(
                 seen,
                 ues,
                 opened[name, True],
                 opened[name, False],
-                worst.get(name, []),
+                worst.get((partition, name), []),
                 blamed.get(name),
             )
         return gauges
 
     def _worst(
         self, engine: Engine, active: np.ndarray, cell: np.ndarray
-    ) -> dict[str, list[tuple[str, float]]]:
-        worst: dict[str, list[tuple[str, float]]] = {}
+    ) -> dict[Cell, list[tuple[str, float]]]:
+        worst: dict[Cell, list[tuple[str, float]]] = {}
         if self._worst_ues:
             self._latest = groups.grown(self._latest, len(engine.tracker.series.names))
             order = np.lexsort((-self._latest[active], cell))
             rank = np.arange(len(order)) - np.searchsorted(cell[order], cell[order])
             for slot in active[order[rank < self._worst_ues]].tolist():
-                name, ue = engine.tracker.series.names[slot]
-                worst.setdefault(name, []).append((ue or "(cell)", float(self._latest[slot])))
+                partition, name, ue = engine.tracker.series.names[slot]
+                shown = ue or "(cell)", float(self._latest[slot])
+                worst.setdefault((partition, name), []).append(shown)
         return worst

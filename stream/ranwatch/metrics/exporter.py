@@ -94,14 +94,6 @@ class Metrics(Collector):
         self.manifest = manifest
         self._refused.set(refused)
 
-    def show_partitions(
-        self, gauges: dict[int, dict[str, CellGauges]], lags: dict[int, int]
-    ) -> None:
-        """Where a cell has moved between partitions, the one that heard it last speaks for it."""
-        cells = [item for partition in gauges.values() for item in partition.items()]
-        self.cells = dict(sorted(cells, key=lambda item: item[1].last_seen))
-        self.lags = lags
-
     def collect(self) -> Iterator[Metric]:
         yield from self._model()
         yield from self._cell_counters()
