@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from ranwatch import limits
 from ranwatch.errors import RanwatchError
 
 
@@ -138,3 +139,14 @@ class WorkerSettings:
     cell_timeout_seconds: Annotated[
         float, Option(min=1, help="A cell that sends nothing for this long is dropped.")
     ] = 60.0
+
+
+@dataclass(frozen=True)
+class SimulationSettings:
+    """Simulation"""
+
+    seconds: Annotated[float, Option(min=0.02, max=1e8, help="How long the network runs.")] = 120
+    cells: Annotated[int, Option(min=1, max=limits.CELLS, help="The number of cells.")] = 3
+    ues: Annotated[int, Option(min=1, help="The most UEs in each cell at once.")] = 8
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same capture.")] = 0
+    faults: Annotated[bool, Option(help="Inject labelled faults.")] = True

@@ -1,6 +1,8 @@
 """The command line. A command imports its work when it runs, so that `--help` is quick."""
 
+import gc
 import logging
+import os
 import sys
 from importlib import import_module
 
@@ -41,6 +43,9 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # No command uses numpy's pool of threads, yet each of them would spin as it is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # a batch's objects all go when it is done, with no search
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("ranwatch").setLevel(logging.INFO)
     try:

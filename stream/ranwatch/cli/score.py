@@ -33,13 +33,11 @@ def score(
     from ranwatch.formats.progress import progress_bar
     from ranwatch.formats.refusals import refused
     from ranwatch.formats.results import encoder, results
-    from ranwatch.report import Report
 
     _check_outputs([path for path in (out, incidents, report) if path], captures)
     bundle = load_bundle(model)
     engine = Engine(bundle.manifest, bundle.scorer, lines.line, lines.by_cell())
     capture = open_capture(captures, columns, manifest=bundle.manifest)
-    page = Report(bundle, capture.title)
     scored = anomalies = events = 0
     refusals: Counter[tuple[str, str]] = Counter()
     with ExitStack() as files:
@@ -47,7 +45,10 @@ def score(
         result_file = files.enter_context(out.open("wb")) if out else sys.stdout.buffer
         incident_file = files.enter_context((incidents or Path(os.devnull)).open("wb"))
         if report:
+            from ranwatch.report import Report
+
             report.write_bytes(b"")  # a bad path is refused before the work, not after it
+            page = Report(bundle, capture.title)
         for records in capture.batches():
             outcome = engine.process(records)
             result_file.write(encoder.encode_lines(results(records, outcome, bundle.manifest.id)))

@@ -10,6 +10,7 @@ from ranwatch import limits
 from ranwatch.errors import RanwatchError
 from ranwatch.manifest import Columns
 from ranwatch.records import Records
+from ranwatch.settings import SimulationSettings
 from ranwatch.simulator.faults import KINDS, ROUND, Fault, Strike, feels, plan_round
 from ranwatch.simulator.link import KPIS, Links, reported
 from ranwatch.simulator.population import (
@@ -20,7 +21,6 @@ from ranwatch.simulator.population import (
     Population,
     cell_name,
 )
-from ranwatch.simulator.settings import SimulationSettings
 
 _CHUNK = 16_384  # records, or one step where that has more
 _FAULT_NAMES = np.array(["", *KINDS])
