@@ -10,7 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ranwatch.errors import CaptureError
-from ranwatch.formats.capture import capture_of_frame, delimited, files, open_capture, spool
+from ranwatch.formats.capture import (
+    capture_of_frame,
+    delimited,
+    documents,
+    files,
+    open_capture,
+    spool,
+)
 from ranwatch.settings import CaptureSettings
 from tests.formats.reading import CLEAN, ROWS, T0, opened, rows
 
@@ -182,6 +189,33 @@ def test_files_merge_stably_by_time_whatever_the_size_of_pieces(
         capture = opened(tmp_path_factory.getbasetemp(), *texts)
         expected = sorted((row for table in tables for row in table), key=lambda row: row[0])
         assert rows(capture, 7) == rows(capture) == expected
+
+
+ODD_LINES = [
+    "",
+    '{"ts": 17',
+    '{"ts": TS, "cell": "c1"}',
+    '{"ts": TS, "cell": "c1", "ue": null, "kpis": {}}',
+    '{"ts": TS, "cell": "c1", "ue": 7.0, "kpis": {"b": null, "a": 3}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": "1,5", "b": true}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1e999, "b": 2}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1, "b": 2, "c": 3}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": ["a", "b"]}',
+    '{"ts": null, "cell": "c1", "ue": "u", "kpis": {"a": 1, "b": 2}}',
+]
+
+
+@given(st.dictionaries(st.integers(0, 30), st.sampled_from(ODD_LINES), max_size=4))
+def test_native_records_read_alike_in_regular_stretches_and_one_by_one(tmp_path_factory, odd):
+    usual = '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": TS, "b": 0.5}}'
+    text = "\n".join(odd.get(at, usual).replace("TS", str(T0 + at)) for at in range(40))
+    one_by_one = opened(tmp_path_factory.getbasetemp(), text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(documents, "_SLICE", 500)
+        stretches = opened(tmp_path_factory.getbasetemp(), text)
+    assert rows(stretches) == rows(one_by_one)
+    assert (stretches.files, stretches.notes) == (one_by_one.files, one_by_one.notes)
 
 
 @settings(max_examples=300)

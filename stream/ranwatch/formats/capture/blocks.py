@@ -1,7 +1,9 @@
 """What each kind of file is read into, and the account of what was passed over on the way."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 import numpy as np
 
@@ -75,5 +77,6 @@ def objects(fields: Sequence[object]) -> np.ndarray:
 
 def factorised(fields: Sequence[object]) -> tuple[list, np.ndarray]:
     """The distinct fields in the order of their first rows, and each row's place among them."""
-    places = {field: place for place, field in enumerate(dict.fromkeys(fields))}
-    return list(places), np.fromiter(map(places.__getitem__, fields), np.intp, len(fields))
+    places: dict[object, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, fields), np.intp, len(fields))
+    return list(places), codes

@@ -1,5 +1,6 @@
 """DuckDB, which parses large CSV, Parquet, data frames and dates for us."""
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,10 +10,16 @@ if TYPE_CHECKING:
 
 
 def connect() -> "DuckDBPyConnection":
-    """A database in memory that downloads nothing, writes nothing, and keeps time in UTC."""
+    """A session that keeps time in UTC. What it registers or makes as TEMP is its own."""
+    return _database().cursor().execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+
+@cache  # starting one takes as long as scoring thousands of records
+def _database() -> "DuckDBPyConnection":
+    """A database in memory that downloads nothing and writes nothing."""
     import duckdb  # a small CSV file is read in less time than this import takes
 
-    database = duckdb.connect(
+    return duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -20,8 +27,6 @@ def connect() -> "DuckDBPyConnection":
             "threads": 1,
         }
     )
-    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return database
 
 
 def unmasked(column: np.ndarray) -> np.ndarray:

@@ -20,10 +20,13 @@ from ranwatch.formats.capture.blocks import COMMENT, HEADER, TITLE, Block, Choos
 from ranwatch.formats.capture.shape import SAMPLE_LINES, Shape, csv_rows, shape_of
 
 WORTH_DUCKDB = 2**20  # characters
+_MOST_SHARING = 32  # past this, it is each query's own cost that counts
 _NULLS = tuple(word for word in values.MISSING if word != "None")  # which is also a label
 
 
-def read(pieces: Iterable[str], source: Source, choose: Choose) -> Iterator[Block]:
+def read(pieces: Iterable[str], source: Source, choose: Choose, files: int) -> Iterator[Block]:
+    """The `files` of a capture share the cost of starting DuckDB."""
+    least = WORTH_DUCKDB / min(files, _MOST_SHARING)
     stretches = whole_lines(pieces)
     first = next(stretches, "")
     shape = shape_of(first)
@@ -36,7 +39,7 @@ def read(pieces: Iterable[str], source: Source, choose: Choose) -> Iterator[Bloc
     line = shape.header_line + 1
     for text in chain([first], stretches):
         count = text.count("\n")
-        block = reader.quickly(text, line, count) if len(text) >= WORTH_DUCKDB else None
+        block = reader.quickly(text, line, count) if len(text) >= least else None
         yield block or reader.carefully(text, line)
         line += count
 

@@ -1,12 +1,13 @@
 """Files of messages, JSON or line protocol, as blocks of columns."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from operator import not_
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from ranwatch import limits
 from ranwatch.errors import CaptureError
@@ -22,8 +23,8 @@ _SCALARS = {str, int, float, bool, type(None)}
 
 
 def read_json(pieces: Iterable[str], source: Source, choose: Choose) -> Iterator[Block]:
-    def rows() -> Iterator[tuple[int, list[Row]]]:
-        for line, message in _messages(pieces):
+    def rows(numbered: Iterable[Any]) -> Iterator[tuple[int, list[Row]]]:
+        for line, message in numbered:
             try:
                 if message is None:
                     raise ValueError("not valid JSON")
@@ -38,7 +39,12 @@ def read_json(pieces: Iterable[str], source: Source, choose: Choose) -> Iterator
                 source.format = source.format or name
             yield line, found
 
-    return _blocks(rows(), source, choose)
+    for kind, group in groupby(_messages(pieces, choose), type):
+        if kind is Block:
+            source.format = source.format or messages.NATIVE
+            yield from group
+        else:
+            yield from _blocks(rows(group), source, choose)
 
 
 def read_line_protocol(texts: Iterable[str], source: Source, choose: Choose) -> Iterator[Block]:
@@ -54,22 +60,61 @@ def read_line_protocol(texts: Iterable[str], source: Source, choose: Choose) -> 
     return _blocks(rows(), source, choose)
 
 
-def _messages(pieces: Iterable[str]) -> Iterator[tuple[int, Any]]:
+def _messages(pieces: Iterable[str], choose: Choose) -> Iterator[Any]:
+    """Each message with its line, or one Block for a stretch of regular native records."""
     splitter = messages.Splitter()
     for piece in pieces:
         for start in range(0, len(piece), _SLICE):
             text = piece[start : start + _SLICE]
             lines, _, rest = (splitter.rest + text).rpartition("\n")
-            try:  # one object a line is the usual, and msgspec reads that fastest
-                found = _DECODER.decode_lines(lines)
-            except (ValueError, RecursionError):
-                found = []
-            if len(found) == lines.count("\n") + 1 and list not in map(type, found):
-                yield from enumerate(found, splitter.line)
-                splitter.rest, splitter.line = rest, splitter.line + len(found)
+            numbers = range(splitter.line, splitter.line + lines.count("\n") + 1)
+            # The end is never a Block, or an odd last line would be left to stand alone.
+            natives = len(text) == _SLICE and _natives(lines, numbers, choose)
+            if found := natives or _objects(lines, numbers):
+                yield from found
+                splitter.rest, splitter.line = rest, numbers.stop
             else:
                 yield from splitter.feed(text)
     yield from splitter.feed("", last=True)
+
+
+def _objects(lines: str, numbers: range) -> Iterable[tuple[int, Any]]:
+    """Nothing unless there is one message a line, which msgspec reads fastest."""
+    try:
+        found = _DECODER.decode_lines(lines)
+    except (ValueError, RecursionError):
+        return []
+    regular = len(found) == len(numbers) and list not in map(type, found)
+    return zip(numbers, found, strict=True) if regular else []
+
+
+def _natives(lines: str, numbers: range, choose: Choose) -> list[Block]:
+    """Nothing unless each line is a native record with the keys of the first, and numbers."""
+    try:
+        first = _DECODER.decode(lines.partition("\n")[0])
+        kpis, keys = _keys([first["kpis"]]), [key for key in _keys([first]) if key != "kpis"]
+        record = _struct(
+            dict.fromkeys(keys, Any) | {"kpis": _struct(dict.fromkeys(kpis, float | None))}
+        )
+        found = msgspec.json.Decoder(record).decode_lines(lines)
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return []
+    if len(found) != len(numbers) or not kpis:
+        return []
+    *fields, declared = zip(*map(astuple, found), strict=True)
+    values = np.fromiter(chain.from_iterable(map(astuple, declared)), float)
+    columns = {DECLARED + kpi: values[at :: len(kpis)] for at, kpi in enumerate(kpis)}
+    layout = choose(list(dict.fromkeys([*keys, *columns])))
+    for key, column in zip(keys, fields, strict=True):
+        columns[key] = _column(column, text=key in (*layout.cell, *layout.ue))
+    return [Block(layout, columns, np.array(numbers), heartbeat=np.zeros(len(found), bool))]
+
+
+def _struct(types: dict[str, Any]) -> type[msgspec.Struct]:
+    """For objects with just these keys. It is much cheaper to fill than a dict."""
+    keys = {f"key{at}": key for at, key in enumerate(types)}
+    fields = [(name, types[key]) for name, key in keys.items()]
+    return msgspec.defstruct("Keys", fields, rename=keys, forbid_unknown_fields=True, gc=False)
 
 
 def _blocks(
@@ -116,7 +161,7 @@ def _keys(rows: list[Row]) -> list[str]:
     return keys
 
 
-def _column(fields: list[Any], *, text: bool) -> np.ndarray:
+def _column(fields: Sequence[Any], *, text: bool) -> np.ndarray:
     kinds = set(map(type, fields))
     if not kinds <= _SCALARS:
         return objects([it if type(it) in _SCALARS else "(a list or an object)" for it in fields])

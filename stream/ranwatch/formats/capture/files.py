@@ -70,9 +70,9 @@ def _in_folder(folder: Path) -> list[Path]:
 
 
 def read(
-    path: Path, source: Source, choose: Choose, advance: Callable[[int], None]
+    path: Path, source: Source, choose: Choose, advance: Callable[[int], None], files: int
 ) -> Iterator[Block]:
-    """`advance` is told of each stretch of the file's bytes as it is read."""
+    """Reads one of a capture's `files`. `advance` is told of each stretch of its bytes."""
     with path.open("rb") as file:
         magic = file.peek(8)
         for start, what in _FOREIGN.items():
@@ -97,7 +97,7 @@ def read(
         elif telegraf.is_line_protocol(first):
             yield from documents.read_line_protocol(delimited.whole_lines(whole), source, choose)
         else:
-            yield from delimited.read(whole, source, choose)
+            yield from delimited.read(whole, source, choose, files)
 
 
 def _chunks(

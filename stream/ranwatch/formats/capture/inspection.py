@@ -60,10 +60,10 @@ def inspected(capture: Capture, window: int, gap_ms: float) -> Inspection:
         tracked = tracker.push(replace(records, values=np.zeros((len(records), 1))))
         count["full"] += int((tracked.frames.filled >= window).sum())
         fates += np.bincount(tracked.fate, minlength=len(Fate))
-        values = records.values[~records.heartbeat]
-        missing += np.isnan(values).sum(axis=0)
-        low = np.fmin(low, np.fmin.reduce(values, initial=np.nan))
-        high = np.fmax(high, np.fmax.reduce(values, initial=np.nan))
+        values = records.values[~records.heartbeat].T.copy()  # (KPIs, n): quicker to reduce
+        missing += np.isnan(values).sum(axis=1)
+        low = np.fmin(low, np.fmin.reduce(values, axis=1, initial=np.nan))
+        high = np.fmax(high, np.fmax.reduce(values, axis=1, initial=np.nan))
         if records.label is not None:
             count["labelled"] += int(np.isfinite(records.label).sum())
             count["anomalous"] += int((records.label == 1).sum())

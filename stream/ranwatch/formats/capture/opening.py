@@ -122,7 +122,8 @@ def open_capture(
     sources = files.listed(paths)
     with progress_bar("Reading", sum(path.stat().st_size for path in sources)) as advance:
         for path, source in sources.items():
-            intake.add(source, partial(files.read, path, source, advance=advance))
+            read = partial(files.read, path, source, advance=advance, files=len(sources))
+            intake.add(source, read)
     return _finished(intake, manifest, quiet)
 
 

@@ -21,6 +21,17 @@ class _Run:
     kpis: list[str]
     marks: np.ndarray  # the time of one row in each `_ROWS_PER_MARK`
 
+    def read(self, file: np.ndarray, start: int, limit: float, kpis: Sequence[str]) -> np.ndarray:
+        """Its rows from `start` that are earlier than `limit`."""
+        rows = np.ndarray((self.rows, KPIS + len(self.kpis)), np.float64, file, self.offset)
+        rows = rows[start : bisect_left(rows[:, TS], limit, start)]
+        if self.kpis == kpis:
+            return rows
+        places = {name: KPIS + place for place, name in enumerate(self.kpis)}
+        picked = rows.take([*range(KPIS), *(places.get(name, 0) for name in kpis)], axis=1)
+        picked[:, [KPIS + at for at, name in enumerate(kpis) if name not in places]] = np.nan
+        return picked
+
 
 class Spool:
     def __init__(self) -> None:
@@ -44,26 +55,16 @@ class Spool:
         stride = max(1, SLAB_FIELDS // widest // _ROWS_PER_MARK)
         done = [0] * len(self._runs)
         for limit in [*np.unique(marks[stride::stride]), np.inf]:
+            # Mapped only for this slab, so that the pages do not stay in the process's memory.
+            mapped = np.asarray(np.memmap(self._file, np.float64, "r"))
             parts = []
             for index, run in enumerate(self._runs):
                 if done[index] < run.rows and run.marks[done[index] // _ROWS_PER_MARK] < limit:
-                    parts.append(self._read(run, done[index], limit, kpis))
+                    parts.append(run.read(mapped, done[index], limit, kpis))
                     done[index] += len(parts[-1])
             if not any(map(len, parts)):
                 continue
-            slab = np.concatenate(parts) if len(parts) > 1 else parts[0]
+            slab = np.concatenate(parts)
             if (np.diff(slab[:, TS]) < 0).any():
                 slab = slab[np.argsort(slab[:, TS], kind="stable")]
             yield slab
-
-    def _read(self, run: _Run, start: int, limit: float, kpis: Sequence[str]) -> np.ndarray:
-        # Mapped only for this read, so that the pages do not stay in the process's memory.
-        shape = (run.rows, KPIS + len(run.kpis))
-        mapped = np.asarray(np.memmap(self._file, np.float64, "r", run.offset, shape))
-        rows = mapped[start : bisect_left(mapped[:, TS], limit, start)]
-        if run.kpis == kpis:
-            return rows.copy()
-        places = {name: KPIS + place for place, name in enumerate(run.kpis)}
-        picked = rows.take([*range(KPIS), *(places.get(name, 0) for name in kpis)], axis=1)
-        picked[:, [KPIS + at for at, name in enumerate(kpis) if name not in places]] = np.nan
-        return picked

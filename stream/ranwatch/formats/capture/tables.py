@@ -25,7 +25,7 @@ def read_parquet(
     try:
         with database.connect() as connection:
             connection.execute(
-                "CREATE VIEW capture AS SELECT * RENAME (file_row_number AS rowid) FROM "
+                "CREATE TEMP VIEW capture AS SELECT * RENAME (file_row_number AS rowid) FROM "
                 f"read_parquet('{literal}', file_row_number = true, hive_partitioning = false)"
             )
             yield from _blocks(connection, source, choose)
@@ -45,7 +45,7 @@ def read_frame(frame: Any, source: Source, choose: Choose) -> Iterator[Block]:
     try:
         with database.connect() as connection:
             connection.register("frame", frame)
-            connection.execute("CREATE TABLE capture AS FROM frame")
+            connection.execute("CREATE TEMP TABLE capture AS FROM frame")
             yield from _blocks(connection, source, choose)
     except (duckdb.Error, TypeError) as error:
         raise CaptureError(
