@@ -11,12 +11,11 @@ WIDTH, HEIGHT = 1000, 100
 
 def line(x: np.ndarray, y: np.ndarray) -> str:
     """Through points from 0 to 1, with y upward. A NaN breaks it, and a lone point is a dot."""
-    words, drawing = [], False
-    for across, up in zip((x * WIDTH).tolist(), ((1 - y) * HEIGHT).tolist(), strict=True):
-        if known := up == up:
-            words.append(f"{across:.0f},{up:.1f}" if drawing else f"M{across:.0f},{up:.1f}h0L")
-        drawing = known
-    return " ".join(words).replace("L M", "M").removesuffix("L")
+    known = ~np.isnan(y)
+    joined = np.append(False, known[:-1])[known]
+    words = " ".join(np.where(joined, "%d,%.1f", "M%d,%.1fh0L").tolist())
+    points = np.column_stack([np.rint(x * WIDTH), (1 - y) * HEIGHT])[known]
+    return words.replace("L M", "M").removesuffix("L") % tuple(points.ravel().tolist())
 
 
 def columns(edges: np.ndarray, heights: np.ndarray) -> str:

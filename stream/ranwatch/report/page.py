@@ -52,7 +52,7 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
             # A name's control characters could hide or reverse the text around it.
-            finalize=lambda value: printable(value) if type(value) is str else value,
+            finalize=lambda it: printable(it) if type(it) is str and not it.isprintable() else it,
         )
         templates.filters |= {"clock": _clock, "lasting": _lasting, "figure": _figure}
         cases = self._cases.shown()
