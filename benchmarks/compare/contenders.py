@@ -71,3 +71,8 @@ CONTENDERS = {
         ),
     )
 }
+RELAY = Contender(
+    "relay",
+    "Bare librdkafka loop that only copies its input",
+    _peer("bare_loop", "--relay", python=sys.executable),
+)

@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.compare import agreement, latency
-from benchmarks.compare.contenders import CONTENDERS, Contender
+from benchmarks.compare.contenders import CONTENDERS, RELAY, Contender
 from benchmarks.compare.latency import Trial
 from benchmarks.compare.rig import Rig
 from benchmarks.compare.throughput import Sample, interleaved, measure
@@ -57,7 +57,7 @@ class Sections:
         return table("Results, against `ranwatch score`", heads, rows)
 
     def throughput(self) -> str:
-        samples = self._drain(self._chosen(*CONTENDERS), self._network)
+        samples = self._drain([*self._chosen(*CONTENDERS), RELAY], self._network)
         rows = [
             [
                 contender.label,
@@ -159,7 +159,7 @@ class Sections:
         return [CONTENDERS[name] for name in dict.fromkeys(names)]
 
     def _responders(self) -> list[Contender]:
-        return self._chosen("bytewax", "bytewax-by-hand", "quix-by-hand")
+        return [*self._chosen("bytewax", "bytewax-by-hand", "quix-by-hand"), RELAY]
 
     def _drain(self, contenders: list[Contender], network: Network) -> dict[Contender, list]:
         source = backlog(self._rig, network)

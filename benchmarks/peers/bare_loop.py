@@ -1,4 +1,7 @@
-"""Ranwatch's engine between two librdkafka clients: no Faust, checkpoints, commits or metrics."""
+"""Ranwatch's engine between two librdkafka clients: no Faust, checkpoints, commits or metrics.
+
+With --relay it only copies each message, which shows what Kafka and its client cost alone.
+"""
 
 from confluent_kafka import Consumer, Message
 
@@ -24,7 +27,11 @@ def main() -> None:
         if (first := consumer.poll(0.1)) is None:
             continue
         messages = [first, *consumer.consume(arguments.batch - 1, 0)]
-        records = decoder.decode(list(map(Message.value, messages))).records
+        payloads = list(map(Message.value, messages))
+        if arguments.relay:
+            sender.send(arguments.scores, list(map(Message.key, messages)), payloads)
+            continue
+        records = decoder.decode(payloads).records
         outcome = engine.process(records)
         made = list(results(records, outcome, bundle.manifest.id))
         cells = records.cell if len(made) == len(records) else [result.cell for result in made]

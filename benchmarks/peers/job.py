@@ -36,6 +36,7 @@ def read_arguments() -> Namespace:
     parser.add_argument("--batch", type=int, default=BATCH)
     parser.add_argument("--by-hand", action="store_true", help="Go round the per-record parts.")
     parser.add_argument("--low-latency", action="store_true")
+    parser.add_argument("--relay", action="store_true")
     arguments = parser.parse_args()
     arguments.scores = f"{arguments.output_prefix}.scores"
     return arguments

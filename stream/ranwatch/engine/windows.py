@@ -131,9 +131,7 @@ class Windows:
             self._scaled[slots, step] = self._scaler.scale(self._raw[slots, place])
 
     def _reserve(self, slots: int) -> None:
-        if slots <= len(self._count):
-            return
-        self._count = groups.grown(self._count, slots)
-        self._missing = groups.grown(self._missing, slots)
-        self._raw = groups.grown(self._raw, slots)
-        self._scaled = groups.grown(self._scaled, slots)
+        if slots > len(self._count):
+            # In place, since a copy would double the peak of memory. No view of these is kept.
+            for array in (self._count, self._missing, self._raw, self._scaled):
+                array.resize((slots + slots // 32 + 16, *array.shape[1:]), refcheck=False)
