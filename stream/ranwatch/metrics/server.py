@@ -1,6 +1,8 @@
 """Serves /metrics, /healthz and /readyz."""
 
+import gzip
 import logging
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,13 +10,18 @@ from typing import Any, Protocol
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 from prometheus_client import make_wsgi_app
-from prometheus_client.exposition import ThreadingWSGIServer
+from prometheus_client.exposition import ThreadingWSGIServer, gzip_accepted
 
 from ranwatch.errors import RanwatchError
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
+
+# The worker lets go of the GIL many times a batch. During a scrape it would wait Python's usual
+# 5 ms to get it back each time, and a batch of 2 ms would take 80.
+_SWITCH_SECONDS = 50e-6
+_ONE_SCRAPE = threading.Lock()
 
 
 class Probes(Protocol):
@@ -30,9 +37,28 @@ class _Handler(WSGIRequestHandler):
 
 
 @contextmanager
+def _giving_way() -> Iterator[None]:
+    with _ONE_SCRAPE:
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        try:
+            yield
+        finally:
+            sys.setswitchinterval(usual)
+
+
+@contextmanager
 def serving(metrics: Metrics, probes: Probes, settings: WorkerSettings) -> Iterator[None]:
-    scrape = make_wsgi_app(metrics.registry)
+    # The library's level of gzip takes 15 times the CPU of the lowest, to save a fifth.
+    plain = _giving_way()(make_wsgi_app(metrics.registry, disable_compression=True))
     checks = {"/healthz": probes.is_healthy, "/readyz": probes.is_ready}
+
+    def scrape(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        if not gzip_accepted(environ.get("HTTP_ACCEPT_ENCODING", "")):
+            return plain(environ, start_response)
+        zipped = ("Content-Encoding", "gzip")
+        body = plain(environ, lambda status, headers: start_response(status, [*headers, zipped]))
+        return [gzip.compress(b"".join(body), 1)]
 
     def route(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         if environ["PATH_INFO"] == "/metrics":
