@@ -21,6 +21,7 @@ def _database() -> "DuckDBPyConnection":
 
     return duckdb.connect(
         config={
+            "async_threads": 0,  # they would outlive a read, and be missed after a fork
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "temp_directory": "",
