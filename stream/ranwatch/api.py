@@ -84,7 +84,7 @@ def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0)
     size = capture.records if height is None else height
     columns = {field.name: np.full(size, np.nan) for field in fields(Scores)}
     columns["cluster"] = np.full(size, NO_CLUSTER)
-    columns["refused"] = np.full(size, "no_kpis_or_time", object)
+    columns["refused"] = np.array(["no_kpis_or_time"], object).repeat(size)
     identity: dict[str, list[Any]] = {"ts": [], "cell": [], "ue": []}
     engine = Engine(bundle.manifest, bundle.scorer, line)
     incidents = []
@@ -98,9 +98,10 @@ def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0)
         columns["refused"][scored] = None
         for positions, cause, _ in refused(outcome.tracked.fate):
             columns["refused"][rows[positions]] = cause
-        identity["ts"].append(records.ts)
-        identity["cell"].append(np.array(records.cell, object))
-        identity["ue"].append(np.array(records.ue, object))
+        if height is None:
+            identity["ts"].append(records.ts)
+            identity["cell"].append(np.array(records.cell, object))
+            identity["ue"].append(np.array(records.ue, object))
     columns["anomaly"] = columns["score"] >= 1
     if height is None:
         columns = {name: np.concatenate(parts) for name, parts in identity.items()} | columns
