@@ -1,33 +1,44 @@
 """Times every way in but the worker, on a small and a large input, and prints Markdown.
 
 python -m benchmarks.interfaces
+
+`benchmarks.reading` times the bridge and each format.
 """
 
+import gzip
 import logging
 import os
 import subprocess
 import tempfile
 import time
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from statistics import median
+from timeit import timeit
+from types import SimpleNamespace
+from urllib.request import Request, urlopen
 
 import pandas as pd
 from kafka import KafkaProducer
-from prometheus_client import generate_latest
 
 import ranwatch
 from benchmarks.reading import RANWATCH, cost
 from ranwatch.bundle import demo_bundle
 from ranwatch.engine.pipeline import Engine
 from ranwatch.formats.results import encode_records
+from ranwatch.kafka.replay import send_records
 from ranwatch.kafka.sender import Sender
 from ranwatch.metrics.exporter import Metrics
-from ranwatch.settings import KafkaSettings
+from ranwatch.metrics.server import serving
+from ranwatch.settings import KafkaSettings, WorkerSettings
 from ranwatch.simulator import Simulation, SimulationSettings
 from tests.servers.kafka import Kafka
+from tests.servers.process import free_port
 
 SIZES = {"small": ("--seconds=18", "--cells=3"), "large": ("--seconds=600", "--cells=9")}
+AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip"}
 
 
 def command(*arguments: object) -> str:
@@ -75,12 +86,9 @@ def in_process(capture: Path, broker: str) -> None:
         print(f"| {name} | {records / cpu_seconds(work):,.0f} |", flush=True)
 
     frame = pd.read_csv(capture, dtype={"fault": str})
-    for part in (frame[:2000], frame):
-        row(
-            f"`score` on {len(part):,} rows of pandas",
-            len(part),
-            partial(ranwatch.score, part, bundle),
-        )
+    for part, which in ((frame[:2000], ", the first call"), (frame[:2000], ""), (frame, "")):
+        name = f"`score` on {len(part):,} rows of pandas{which}"
+        row(name, len(part), partial(ranwatch.score, part, bundle))
     for size in (1, 20, 200, 4000):
         batches = [messages[at : at + size] for at in range(0, len(messages), size)][:3000]
         fed = map(ranwatch.Detector(bundle).feed, batches)
@@ -88,27 +96,50 @@ def in_process(capture: Path, broker: str) -> None:
 
     kafka = KafkaSettings(broker=broker)
     ours, theirs = Sender(kafka), KafkaProducer(bootstrap_servers=broker, linger_ms=5)
+    read = ranwatch.read_capture(capture)
+    replayed = send_records(ours, kafka.topic, read.batches(), read.kpis)
+    row("`replay`, once it has read its capture", read.records, partial(sum, replayed))
     keys = [b"c1"] * len(messages)
     row(
         "Sending with librdkafka",
         len(keys),
         lambda: (ours.send(kafka.topic, keys, messages), ours.flush()),
     )
-    sends = (theirs.send(kafka.topic, message, b"c1") for message in messages)
-    row("Sending with kafka-python", len(keys), lambda: (all(sends), theirs.flush()))
+    sends = (theirs.send(kafka.topic, message, b"c1") for message in messages[:30_000])
+    row("Sending with kafka-python", 30_000, lambda: (all(sends), theirs.flush()))
     theirs.close()
 
-    for cells in (100, 1000):
-        metrics = Metrics("ranwatch", worst_ues=5)
-        metrics.show_model(bundle.manifest, refused=False)
-        engine, meter = Engine(bundle.manifest, bundle.scorer), metrics.new_meter()
-        for records in Simulation(SimulationSettings(seconds=1, cells=cells)).batches():
-            meter.add(engine, records, engine.process(records))
-        last_seen = dict.fromkeys(engine.tracker.cells.by_name, 0.0)
-        metrics.cells = meter.gauges(engine, last_seen)
-        seconds = cpu_seconds(partial(generate_latest, metrics.registry))
-        lines = generate_latest(metrics.registry).count(10)
-        print(f"\nA scrape at {cells:,} cells: {lines:,} lines, {seconds:.2f} s CPU.")
+
+def scraping(cells: int) -> None:
+    bundle = ranwatch.load_bundle(demo_bundle())
+    metrics = Metrics("ranwatch", worst_ues=5)
+    metrics.show_model(bundle.manifest, refused=False)
+    engine, meter = Engine(bundle.manifest, bundle.scorer), metrics.new_meter()
+    for records in Simulation(SimulationSettings(seconds=1, cells=cells)).batches():
+        meter.add(engine, records, engine.process(records))
+    metrics.cells = meter.gauges(engine, dict.fromkeys(engine.tracker.cells.by_name, 0.0))
+    port, probes = free_port(), SimpleNamespace(is_healthy=bool, is_ready=bool)
+    request = Request(f"http://127.0.0.1:{port}/metrics", headers=AS_PROMETHEUS)
+    batches = iter(list(Simulation(SimulationSettings(seconds=30, cells=25)).batches(200)))
+    process = Engine(bundle.manifest, bundle.scorer).process
+
+    def scrape() -> bytes:
+        return urlopen(request).read()
+
+    def batch_ms() -> float:
+        time.sleep(0.02)
+        return 1000 * timeit(partial(process, next(batches)), number=1)
+
+    with serving(metrics, probes, WorkerSettings(metrics_port=port)), ThreadPoolExecutor() as pool:
+        lines, seconds = gzip.decompress(scrape()).count(10), cpu_seconds(scrape)
+        usual, slowed = median(batch_ms() for _ in range(50)), []
+        scrapes = pool.submit(lambda: [scrape() for _ in range(3)])
+        while not scrapes.done():
+            slowed.append(batch_ms())
+    print(
+        f"\nA scrape at {cells:,} cells: {lines:,} lines, {seconds:.2f} s CPU. Meanwhile the "
+        f"engine's median time for 200 records goes from {usual:.1f} to {median(slowed):.1f} ms."
+    )
 
 
 if __name__ == "__main__":
@@ -116,3 +147,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, Kafka(Path(scratch, "kafka")) as server:
         commands(Path(scratch), server.address)
         in_process(Path(scratch, "large.csv"), server.address)
+    scraping(100)
+    scraping(1000)
