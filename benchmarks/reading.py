@@ -6,8 +6,11 @@ Times are CPU time. The bridge needs Apache Kafka, which is started as in the te
 """
 
 import argparse
+import gc
 import json
+import math
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -16,6 +19,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 from ranwatch.bundle import demo_bundle
@@ -34,6 +39,8 @@ assert sum(map(len, capture.batches())) == int(sys.argv[2])
 """
 T0 = 1_767_225_600_000
 UES = 10  # in each message of a format that holds several
+RECORDS = 50_000
+BATCHES = (4000, 200)  # records: a worker's with a backlog, and with 200 UEs and none
 
 
 def cost(process: subprocess.Popen) -> tuple[float, float]:
@@ -111,48 +118,90 @@ FORMATS: dict[str, Callable[[int], str]] = {
 }
 
 
-def formats(folder: Path, records: int = 50_000) -> None:
-    def rate(work: Callable[[], int]) -> str:
-        seconds = []
-        for _ in range(3):
-            start = time.process_time()
-            assert work() == records
-            seconds.append(time.process_time() - start)
-        return f"{round(records / min(seconds), -3):,.0f}"
+def native(tick: int, **changes: object) -> dict[str, object]:
+    return {"ts": at(tick), "cell": "c", "ue": f"u{tick % 200}", "kpis": kpis(tick)} | changes
 
-    print("| format, 13 KPIs | worker's decoder, records/s | file, records/s |\n|---|---|---|")
-    decode, path = Decoder(list(KPIS)).decode, folder / "messages"
+
+STYLES: dict[str, Callable[[int], object]] = {
+    "the model's own names": native,
+    "other spellings": lambda t: native(t, kpis={k.upper(): v for k, v in kpis(t).items()}),
+    "a KPI left out": lambda t: native(t, kpis=dict(list(kpis(t).items())[1:])),
+    "a KPI null": lambda t: native(t, kpis=kpis(t) | {KPIS[0]: None}),
+    "a KPI a bare NaN": lambda t: native(t, kpis=kpis(t) | {KPIS[0]: math.nan}),
+    "5 more KPIs": lambda t: native(t, kpis=kpis(t) | dict.fromkeys("abcde", 1.5)),
+    "a number for `ue`": lambda t: native(t, ue=t % 200),
+    "1 in 20 a heartbeat": lambda t: native(t) if t % 20 else {"ts": at(t), "cell": "c"},
+    "arrays of 10": lambda t: [native(t + ue) for ue in range(UES)],
+}
+
+
+def rate(work: Callable[[], int]) -> str:
+    """`work` gives the number of records that it read, which must be all."""
+    seconds = []
+    for _ in range(3):
+        start = time.process_time()
+        assert work() == RECORDS
+        seconds.append(time.process_time() - start)
+    return f"{round(RECORDS / min(seconds), -3):,.0f}"
+
+
+def feed(message: Callable[[int], str]) -> list[bytes]:
+    count = RECORDS // len(read_reports(message(0).encode()))
+    return [message(tick).encode() for tick in range(count)]
+
+
+def decoding(payloads: list[bytes]) -> str:
+    """The rate for each size of batch, as cells of a table."""
+    decode = Decoder(list(KPIS)).decode
+
+    def work(step: int) -> int:
+        starts = range(0, len(payloads), step)
+        return sum(len(decode(payloads[it : it + step]).records) for it in starts)
+
+    return " | ".join(rate(partial(work, size * len(payloads) // RECORDS)) for size in BATCHES)
+
+
+def formats(folder: Path) -> None:
+    sizes = " | ".join(f"in batches of {size:,}" for size in BATCHES)
+    print(f"| format, 13 KPIs, records/s | {sizes} | from a file |\n|---|---|---|---|")
+    path = folder / "messages"
     for name, message in FORMATS.items():
-        count = records // len(read_reports(message(0).encode()))
-        payloads = [message(tick).encode() for tick in range(count)]
+        payloads = feed(message)
         path.write_bytes(b"\n".join(payloads))
-        batches = [payloads[it : it + 1000] for it in range(0, count, 1000)]
-        live = rate(lambda: sum(len(decode(it).records) for it in batches))  # noqa: B023
-        print(
-            f"| {name} | {live} | {rate(lambda: sum(map(len, open_capture([path]).batches())))} |"
-        )
+        from_file = rate(lambda: sum(map(len, open_capture([path]).batches())))
+        print(f"| {name} | {decoding(payloads)} | {from_file} |")
+    print(f"\n| native records with | {sizes} |\n|---|---|---|")
+    for name, record in STYLES.items():
+        print(f"| {name} | {decoding(feed(lambda tick: json.dumps(record(tick))))} |")  # noqa: B023
 
 
-def bridge(folder: Path, datagrams: int = 20_000, each_second: int = 1000) -> None:
+def bridge(folder: Path, seconds: int = 10) -> None:
     from tests.servers.kafka import Kafka
     from tests.servers.process import free_port
 
-    port, payloads = free_port(), [older_srsran(tick).encode() for tick in range(datagrams)]
+    payloads = [older_srsran(tick).encode() for tick in range(5000)]
+    print("| offered, records/s | sent | records per CPU-second, with start-up | peak, MB |")
+    print("|---|---|---|---|")
     with Kafka(folder / "kafka") as kafka, socket.socket(type=socket.SOCK_DGRAM) as gnb:
-        command = [*RANWATCH, "bridge", f"udp://127.0.0.1:{port}", f"--broker={kafka.address}"]
-        process = subprocess.Popen(command, stderr=subprocess.PIPE)
-        assert process.stderr and any(b"Listening" in line for line in process.stderr)
-        start = time.monotonic()
-        for tick, payload in enumerate(payloads):
-            time.sleep(max(0, start + tick / each_second - time.monotonic()))
-            gnb.sendto(payload, ("127.0.0.1", port))
-        time.sleep(2)
-        process.send_signal(signal.SIGTERM)
-        seconds, peak = cost(process)
-    print(
-        f"Offered {datagrams * UES:,} records at {each_second * UES:,} a second: "
-        f"{datagrams * UES / seconds:,.0f} per CPU-second with start-up, at {peak:.0f} MB"
-    )
+        for each_second in (1000, 10_000):  # datagrams
+            port = free_port()
+            command = [*RANWATCH, "bridge", f"udp://127.0.0.1:{port}", f"--broker={kafka.address}"]
+            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            assert process.stdout and any(b"Listening" in line for line in process.stdout)
+            time.sleep(2)  # for the topic to be made
+            start = time.monotonic()
+            for tick, payload in enumerate(islice(cycle(payloads), seconds * each_second)):
+                if (early := start + tick / each_second - time.monotonic()) > 0:
+                    time.sleep(early)
+                gnb.sendto(payload, ("127.0.0.1", port))
+            offered = seconds * each_second * UES
+            pace = offered / (time.monotonic() - start)
+            time.sleep(2)
+            process.send_signal(signal.SIGTERM)
+            cpu, peak = cost(process)
+            account = re.findall(rb"Sent ([\d,]+) records", process.stdout.read())[-1]
+            sent = int(account.replace(b",", b""))
+            print(f"| {pace:,.0f} | {sent / offered:.1%} | {sent / cpu:,.0f} | {peak:.0f} |")
 
 
 def main() -> None:
@@ -160,6 +209,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--only", choices=["csv", "formats", "bridge"])
     options = parser.parse_args()
+    gc.set_threshold(100_000)  # as every ranwatch command does
     parts = {"csv": lambda it: large_csv(it, options.rows), "formats": formats, "bridge": bridge}
     for name, part in parts.items():
         if options.only in (None, name):

@@ -119,21 +119,27 @@ def test_what_comes_while_kafka_restarts_is_sent_once_it_is_back(tmp_path):
 
 def test_two_gnbs_with_one_pci_are_two_cells():
     translator = Translator(None, Counter())
-    heard = [translator.reports(host, 1, older_srsran().encode()) for host in ("gnb-a", "gnb-b")]
-    assert [it.cell for [it] in heard] == ["gnb-a/1", "gnb-b/1"]
+    heard = [(host, 1, older_srsran().encode()) for host in ("gnb-a", "gnb-b")]
+    assert [it.cell for [it] in translator.reports(heard)] == ["gnb-a/1", "gnb-b/1"]
 
 
 def test_a_gnb_that_has_yet_to_name_a_cell_beats_as_its_site_from_then_on():
     translator = Translator("lab", Counter())
     texts = [older_srsran(ues=[]), older_srsran(), older_srsran(ues=[])]
-    heard = [
-        [(it.cell, it.ue) for it in translator.reports("gnb", 1, text.encode())] for text in texts
-    ]
+    found = translator.reports([("gnb", 1, text.encode()) for text in texts])
+    heard = [[(it.cell, it.ue) for it in reports] for reports in found]
     assert heard == [
         [("lab", None)],
         [("lab/1", "17921"), ("lab", None)],
         [("lab", None), ("lab/1", None)],
     ]
+
+
+def test_a_bad_message_costs_the_rest_of_its_batch_nothing():
+    dropped = Counter()
+    texts = [older_srsran(), older_srsran(ts=5), older_srsran(ts=5, ues=[]), older_srsran(TS + 1)]
+    found = Translator("lab", dropped).reports([("gnb", 1, text.encode()) for text in texts])
+    assert ([it.ts for [it] in found], dropped) == ([TS, TS + 1], {"bad_timestamp": 2})
 
 
 def test_records_that_kafka_has_no_room_for_are_counted(kafka, monkeypatch, caplog):

@@ -9,6 +9,7 @@ from ranwatch import limits
 from ranwatch.formats.results import encode_records
 from ranwatch.formats.wire import CAUSES, Decoder
 from ranwatch.records import Records
+from tests.formats.messages import EXAMPLES
 
 KPIS = ["cqi", "sinr", "dl_bler"]
 TS = 1_767_225_600_020
@@ -103,6 +104,54 @@ def test_every_message_is_accounted_for_as_it_would_be_alone(payloads):
     assert encode_records(decoded.records, KPIS) == [
         line for one in alone for line in encode_records(one.records, KPIS)
     ]
+
+
+def told(decoded):
+    lines = encode_records(decoded.records, KPIS)
+    return lines, decoded.message.tolist(), decoded.refusals, decoded.ignored
+
+
+FLAT = {"ts": TS, "cell": "c1", "ue": 7, "cqi": -1, "sinr": 18.5, "dl_bler": 0.01}
+TAGS = {"pci": "1", "rnti": "4601"}
+METRIC = {"name": "ue", "tags": TAGS, "fields": {"cqi": 1, "sinr": 2}, "timestamp": TS}
+FEEDS = [
+    message(ue=7, label=0),
+    message(kpis={"CQI": 1, "Sinr": 2, "more": 3}),
+    message(kpis={"CQI": 1, "Cqi": 2, "sinr": 3}),
+    b"[%b, %b]" % (message(), message(ue=8)),
+    json.dumps(FLAT).encode(),
+    json.dumps(METRIC).encode(),
+    json.dumps(METRIC | {"name": "ue_info"}).encode(),
+    b"ue,pci=1,rnti=70 cqi=12i,sinr=1.5,dl_bler=0 %d\n" % TS,
+    b"ue,pci=1,rnti=70 cqi=1,cqi=2,sinr=3 %d" % TS,
+]
+JUNK = st.binary(max_size=2) | st.text('"\\=,. {}[]e-019iu', max_size=3).map(str.encode)
+
+
+@pytest.mark.parametrize("usual", FEEDS, ids=range(len(FEEDS)))
+@given(st.lists(st.tuples(st.integers(0, 120), st.integers(0, 9), JUNK), max_size=8))
+def test_what_a_feed_has_sent_before_does_not_change_how_a_message_is_read(usual, changes):
+    batch = [usual, *(usual[:at] + junk + usual[at + cut :] for at, cut, junk in changes), *FEEDS]
+    accustomed = Decoder(KPIS)
+    assert not accustomed.decode([usual] * 100).refusals
+    assert told(accustomed.decode(batch)) == told(Decoder(KPIS).decode(batch))
+
+
+def test_records_of_several_formats_keep_the_order_of_their_arrival():
+    srsran = EXAMPLES["srsRAN 25.10"][0].encode()  # two UEs of two shapes, and a heartbeat
+    batch = [message(ue="a"), srsran, json.dumps(FLAT).encode(), message(ue="b"), srsran]
+    decoded = Decoder(["cqi"]).decode(batch)
+    assert decoded.records.ue == ["a", "17921", "17922", None, "7", "b", "17921", "17922", None]
+    assert decoded.message.tolist() == [0, 1, 1, 1, 2, 3, 4, 4, 4]
+    np.testing.assert_equal(decoded.records.values.T, [[12, NAN, 12, NAN, NAN, 12, NAN, 12, NAN]])
+
+
+@pytest.mark.parametrize("good", [1, 1023, 3000])
+def test_a_message_of_several_rows_is_refused_whole_for_its_first_fault(good):
+    rows = [*[FLAT] * good, FLAT | {"ue": [], "other": 1}, FLAT | {"ts": "soon"}, 12]
+    decoded = Decoder(KPIS).decode([json.dumps(it).encode() for it in (FLAT, rows, rows[:good])])
+    assert [refusal[:2] for refusal in decoded.refusals] == [(1, "bad_id")]
+    assert decoded.message.tolist() == [0, *[2] * good]
 
 
 @given(

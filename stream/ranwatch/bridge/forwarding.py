@@ -41,18 +41,23 @@ def forward(source: str, site: str | None, kafka: KafkaSettings, stop: Event) ->
         )
 
     logged = time.monotonic()
-    for message in heard:
-        reports = translator.reports(*message) if message else []
-        payloads = list(map(encode, reports))
-        room = min(MOST_WAITING, _MOST_WAITING_BYTES // max(map(len, payloads), default=1))
-        if reports and len(sender.producer) + len(reports) > room:
-            if not dropped["records_kafka_away"]:
-                log.warning("Kafka is not taking records. New ones are dropped until it does.")
-            dropped["records_kafka_away"] += len(reports)
-            reports, payloads = [], []
-        sender.send(kafka.topic, [it.cell for it in reports], payloads)
-        beats = sum(it.kpis is None for it in reports)
-        sent.update(records=len(reports) - beats, heartbeats=beats)
+    for batch in heard:
+        keys: list[str] = []
+        payloads: list[bytes] = []
+        for reports in translator.reports(batch):
+            encoded = list(map(encode, reports))
+            room = min(MOST_WAITING, _MOST_WAITING_BYTES // max(map(len, encoded), default=1))
+            if reports and len(sender.producer) + len(payloads) + len(reports) > room:
+                if not dropped["records_kafka_away"]:
+                    log.warning("Kafka is not taking records. New ones are dropped until it does.")
+                dropped["records_kafka_away"] += len(reports)
+                continue
+            keys += [it.cell for it in reports]
+            payloads += encoded
+            beats = [it.kpis for it in reports].count(None)
+            sent["records"] += len(reports) - beats
+            sent["heartbeats"] += beats
+        sender.send(kafka.topic, keys, payloads)
         if time.monotonic() - logged > _LOG_SECONDS:
             logged = time.monotonic()
             log.info("%s", account())

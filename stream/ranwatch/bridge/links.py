@@ -16,9 +16,10 @@ from ranwatch.errors import RanwatchError
 
 log = logging.getLogger(__name__)
 
-# The gNB's host, its port, and some of its text. None says that nothing more is waiting.
-Heard = tuple[str, int, bytes] | None
+Heard = tuple[str, int, bytes]  # the gNB's host, its port, and some of its text
+_Link = Iterator[Heard | None]  # None says that nothing more is waiting
 
+_BATCH_BYTES = 2**18
 _WAIT_SECONDS = 0.2
 _LONGEST_RETRY_SECONDS = 5
 _SO_RXQ_OVFL = 40  # Linux: each datagram then tells how many the kernel has had to drop
@@ -26,8 +27,11 @@ _SO_RXQ_OVFL = 40  # Linux: each datagram then tells how many the kernel has had
 _SUBSCRIBE = '{"cmd":"metrics_subscribe"}'
 
 
-def link(source: str, stop: Event, dropped: Counter[str]) -> Iterator[Heard]:
-    """Checks the address, and for UDP binds it, before anything is asked of the iterator."""
+def link(source: str, stop: Event, dropped: Counter[str]) -> Iterator[list[Heard]]:
+    """What is heard, in batches that grow with the backlog. An empty one marks a wait.
+
+    Checks the address, and for UDP binds it, before anything is asked of the iterator.
+    """
     try:
         url = urlsplit(source)
         host, port = url.hostname, url.port
@@ -39,10 +43,22 @@ def link(source: str, stop: Event, dropped: Counter[str]) -> Iterator[Heard]:
             "to 25.04), or the gNB's ws://HOST:PORT (25.10 and OCUDU)."
         ) from None
     if url.scheme == "udp":
-        return _udp(_bound(host, 55555 if port is None else port), stop, dropped)
+        return _batched(_udp(_bound(host, 55555 if port is None else port), stop, dropped))
     if port is None and url.scheme == "ws":
         source = url._replace(netloc=f"{url.netloc}:8001").geturl()
-    return _websocket(source, host, stop)
+    return _batched(_websocket(source, host, stop))
+
+
+def _batched(heard: _Link) -> Iterator[list[Heard]]:
+    batch, size = [], 0
+    for one in heard:
+        if one:
+            batch.append(one)
+            size += len(one[2]) + 256  # so that a run of empty datagrams has an end too
+        if not one or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
 def site_of(host: str) -> str:
@@ -71,7 +87,7 @@ def _bound(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _udp(listener: socket.socket, stop: Event, dropped: Counter[str]) -> Iterator[Heard]:
+def _udp(listener: socket.socket, stop: Event, dropped: Counter[str]) -> _Link:
     with listener:
         log.info("Listening for a gNB's metrics on UDP %s:%d", *listener.getsockname()[:2])
         while not stop.is_set():
@@ -86,7 +102,7 @@ def _udp(listener: socket.socket, stop: Event, dropped: Counter[str]) -> Iterato
             yield host, port, data
 
 
-def _websocket(url: str, host: str, stop: Event) -> Iterator[Heard]:
+def _websocket(url: str, host: str, stop: Event) -> _Link:
     from websockets.exceptions import WebSocketException
     from websockets.sync.client import connect
 
@@ -99,10 +115,12 @@ def _websocket(url: str, host: str, stop: Event) -> Iterator[Heard]:
             ) as gnb:
                 gnb.send(_SUBSCRIBE)
                 connections += 1
+                wait = _WAIT_SECONDS
                 while not stop.is_set():
                     try:
-                        data = gnb.recv(_WAIT_SECONDS, decode=False)
+                        data, wait = gnb.recv(wait, decode=False), 0
                     except TimeoutError:
+                        wait = _WAIT_SECONDS
                         yield None
                         continue
                     if data.startswith(b"{") and b'"cmd"' in data and b'"error"' in data:

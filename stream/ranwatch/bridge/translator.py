@@ -2,14 +2,14 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from ranwatch import limits
-from ranwatch.bridge.links import site_of
-from ranwatch.formats.feeds import Malformed, Report, messages
-from ranwatch.formats.feeds.reports import reports_of_json
+from ranwatch.bridge.links import Heard, site_of
+from ranwatch.formats.feeds import Malformed, Report, fields, messages, read_decoded
 
 log = logging.getLogger(__name__)
 
@@ -25,20 +25,30 @@ class Translator:
         self._sites: dict[str, str] = {}
         self.ignored = 0  # messages about the gNB's other layers
 
-    def reports(self, host: str, port: int, data: bytes) -> list[Report]:
-        if host not in self._sites and len(self._sites) >= limits.CELLS:
-            self._drop("too_many_senders", f"the limit is {limits.CELLS:,}")
-            return []
-        site = self._sites.get(host) or self._sites.setdefault(host, self._site or site_of(host))
-        found = []
-        for message in self._messages((host, port), data):
-            try:
+    def reports(self, heard: list[Heard]) -> Iterator[list[Report]]:
+        """Those of each message in turn. The messages are read together, which is much cheaper."""
+        sites, found = [], []
+        for host, port, data in heard:
+            if host not in self._sites and len(self._sites) >= limits.CELLS:
+                self._drop("too_many_senders", f"the limit is {limits.CELLS:,}")
+                continue
+            site = self._sites.get(host) or self._sites.setdefault(
+                host, self._site or site_of(host)
+            )
+            for message in self._messages((host, port), data):
                 if message is None:
-                    raise Malformed("bad_syntax", "not valid JSON")
-                found += self._named(site, message)
+                    self._drop("bad_syntax", "not valid JSON")
+                else:
+                    sites.append(site)
+                    found.append(message)
+        batch = read_decoded(found)
+        for position, reports in enumerate(batch.reports()):
+            try:
+                if position in batch.refused:
+                    raise batch.refused[position]
+                yield self._named(sites[position], found[position], reports)
             except Malformed as error:
                 self._drop(error.cause, str(error))
-        return found
 
     def _messages(self, sender: tuple[str, int], data: bytes) -> list[Any]:
         """An object may be split over datagrams, and a datagram may hold several."""
@@ -60,8 +70,7 @@ class Translator:
                 found.append(None)
         return found
 
-    def _named(self, site: str, message: Any) -> list[Report]:
-        reports = reports_of_json([message])
+    def _named(self, site: str, message: Any, reports: list[Report]) -> list[Report]:
         cells = self._cells.setdefault(site, {})
         for report in reports:
             report.cell = f"{site}/{report.cell}"
@@ -71,10 +80,10 @@ class Translator:
         if not reports and message.get("ue_list") == []:
             # Up to 25.04 an empty cell does not give its PCI, so every cell that the gNB is known
             # to have is alive. Before any is known, the site stands for them.
-            [beat] = reports_of_json([{"timestamp": message.get("timestamp"), "cell": site}])
+            ts = fields.timestamp(message.get("timestamp"))
             if not cells:
                 cells[site] = None
-            return [Report(beat.ts, cell) for cell in cells]
+            return [Report(ts, cell) for cell in cells]
         if reports and site in cells:  # once begun it must go on, or it would look dead
             reports.append(Report(reports[0].ts, site))
         self.ignored += not reports

@@ -8,7 +8,7 @@ import numpy as np
 
 from ranwatch.engine.pipeline import NO_CLUSTER, Outcome
 from ranwatch.events import Result
-from ranwatch.formats.wire import kpi_struct
+from ranwatch.formats.typed import kpi_struct
 from ranwatch.records import Records
 
 encoder = msgspec.json.Encoder()

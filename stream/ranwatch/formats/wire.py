@@ -1,33 +1,23 @@
 """Kafka messages in to arrays. Native records take a fast path, and `feeds` reads all the rest."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, lru_cache
-from itertools import chain, repeat
-from math import inf
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
-from msgspec.structs import astuple
 
 from ranwatch import limits
-from ranwatch.formats import feeds, names
+from ranwatch.formats import feeds, names, typed
+from ranwatch.formats.feeds import Table
+from ranwatch.formats.feeds.shapes import Remembered
+from ranwatch.formats.typed import ABSENT, EPOCH_SECONDS
 from ranwatch.manifest import Columns
 from ranwatch.records import Records
 
 CAUSES = (*feeds.CAUSES, "tombstone", "wrong_kpis")
-_ABSENT = inf  # JSON cannot spell it, so it tells a KPI that is not named from one that is null
-_EPOCH_SECONDS = (1e9, 1e10)  # 2001 to 2286 in seconds, but January to April 1970 in milliseconds
-_SPELLINGS = 16  # sets of KPI names to remember; few, since one may be as large as a message
-_Id = Annotated[str, msgspec.Meta(min_length=1)]
-
-
-class _Loose(msgspec.Struct):
-    kpis: dict[str, float | None]
-
-
-_LOOSE = msgspec.json.Decoder(_Loose)
+_TOMBSTONE = feeds.Malformed("tombstone", "The message has no value.")
 
 
 class Refusal(NamedTuple):
@@ -44,137 +34,175 @@ class Decoded:
     ignored: int  # well-formed messages that hold no report, such as a gNB's other metrics
 
 
-@cache
-def kpi_struct(kpis: tuple[str, ...]) -> type[msgspec.Struct]:
-    """A type with one field for each KPI, which is much cheaper to fill than a dict."""
-    names = {f"kpi{index}": name for index, name in enumerate(kpis)}
-    fields = [(field, float | None, _ABSENT) for field in names]
-    return msgspec.defstruct("Kpis", fields, rename=names, gc=False)
-
-
 class Decoder:
+    """Has three readers, and each is given what the one before could not read.
+
+    1. A type learnt from the feed, if its native records have a style of their own: other
+       spellings, a KPI left out, numbers for ids, or arrays. It changes what a message costs, and
+       not what is made of it.
+    2. A type for one native record under the bundle's names.
+    3. `feeds`, which reads everything and tells what is wrong.
+    """
+
     def __init__(self, kpis: list[str], columns: Columns | None = None) -> None:
-        self._columns = columns
-        self._names = kpis
-        self._kpis = kpi_struct(tuple(kpis))
-        fields = [("ts", float), ("cell", _Id), ("kpis", self._kpis), ("ue", _Id | None, None)]
-        self._native = msgspec.defstruct("Native", fields, gc=False)  # type: ignore[arg-type]
-        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(self._native).decode
-        self._spelling = lru_cache(_SPELLINGS)(self._find_spelling)
+        self._reader = feeds.Reader(columns)
+        self._names = tuple(kpis)
+        self._tolerant = typed.tolerant(self._names)
+        self._style: typed.Style | None = None
+        self._spelling = Remembered(self._find_spelling)
 
     def decode(self, payloads: list[Any]) -> Decoded:
         """Accounts for every message. A payload is bytes, or None for a tombstone."""
-        natives, counts, fast, heartbeats, refusals = self._parse(payloads)
-        message = np.repeat(np.arange(len(payloads)), counts)
-        ignored = int((counts == 0).sum()) - len(refusals)
-        ts = np.array([native.ts for native in natives], np.float64)
-        values = self._matrix([native.kpis for native in natives])
-        heartbeat = np.zeros(len(ts), bool)
-        heartbeat[heartbeats] = True
-
-        in_seconds = (ts >= _EPOCH_SECONDS[0]) & (ts < _EPOCH_SECONDS[1])
-        bad_time = in_seconds | ~((ts >= 0) & (ts < limits.LATEST_TS))
-        absent = values == _ABSENT
-        unfit = np.zeros(len(ts), bool)
-        if absent.any():
-            # The fast path knows one spelling of each KPI: `rsrp` may have been sent as `RSRP`.
-            doubted = np.flatnonzero(absent.any(axis=1) & fast[message])
-            values[doubted] = self._matrix([self._reread(payloads[m]) for m in message[doubted]])
-            absent = values == _ABSENT
-            values[absent] = np.nan
-            unfit = (2 * absent.sum(axis=1) > len(self._names)) & ~heartbeat
-        refused = bad_time | unfit
-        for row in np.flatnonzero(refused).tolist():
-            why = _bad_time(ts[row], in_seconds[row]) if bad_time[row] else self._unfit(absent[row])
-            refusals.append(Refusal(int(message[row]), *why))
-            ts[row] = 0
-
-        cells, ues = [native.cell for native in natives], [native.ue for native in natives]
-        records = Records(np.rint(ts).astype(np.int64), cells, ues, values, heartbeat)
-        if refused.any():
-            kept = np.flatnonzero(~refused)
-            records, message = records[kept], message[kept]
-        return Decoded(records, message, refusals, ignored)
-
-    def _matrix(self, kpis: list[Any]) -> np.ndarray:
-        """(records, KPIs) from structs, with NaN for null."""
-        shape = (len(kpis), len(self._names))
-        # MessagePack gives every float nine bytes, so with no null among them the values lie at
-        # fixed places in its output. That is thrice as quick as taking them one by one.
-        packed = msgspec.msgpack.encode(list(map(astuple, kpis)))
-        stride = len(msgspec.msgpack.encode([0.0] * shape[1]))
-        start = len(packed) - shape[0] * stride + stride - 9 * shape[1] + 1
-        if kpis and len(packed) > shape[0] * stride:
-            return np.ndarray(shape, ">f8", packed, start, (stride, 9)).astype(np.float64)
-        values = chain.from_iterable(map(astuple, kpis))
-        return np.fromiter(values, np.float64, shape[0] * shape[1]).reshape(shape)
-
-    def _reread(self, payload: bytes) -> Any:
-        try:
-            return self._by_any_spelling(_LOOSE.decode(payload).kpis)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):  # in a value that is no KPI
-            return self._decode(payload).kpis
-
-    def _by_any_spelling(self, kpis: dict[str, Any]) -> Any:
-        values = map(kpis.get, self._spelling(tuple(kpis)), repeat(_ABSENT))
-        return self._kpis(*[None if value is None else float(value) for value in values])
-
-    def _find_spelling(self, sent: tuple[str, ...]) -> list[str]:
-        """How a record with these names spells each of the bundle's KPIs."""
-        spelt = {
-            names.key(name): name for name in sent[: limits.KPIS] if len(name) <= limits.ID_LENGTH
-        }
-        return [kpi if kpi in sent else spelt.get(names.key(kpi), kpi) for kpi in self._names]
-
-    def _parse(
-        self, payloads: list[Any]
-    ) -> tuple[list[Any], np.ndarray, np.ndarray, list[int], list[Refusal]]:
-        """The records; for each message, how many it gave and whether by the fast path; the
-        positions of the heartbeats; and the refusals."""
-        fast = np.ones(len(payloads), bool)
-        natives: list[Any] = []
-        counts = np.ones(len(payloads), np.int64)
-        heartbeats: list[int] = []
-        refusals = []
         fitting = payloads
         if max(map(len, filter(None, payloads)), default=0) > limits.MESSAGE_BYTES:
             fitting = [p if p and len(p) <= limits.MESSAGE_BYTES else None for p in payloads]
-        remaining = iter(fitting)
-        position = 0
-        while position < len(payloads):
-            before = len(natives)
-            try:
-                natives.extend(map(self._decode, remaining))  # keeps those before a failure
-                break
-            except (msgspec.DecodeError, TypeError, UnicodeError, RecursionError):
-                position += len(natives) - before
-            try:
-                reports = self._read(payloads[position])
-            except feeds.Malformed as error:
-                refusals.append(Refusal(position, error.cause, str(error)))
-                reports = []
-            for report in reports:
-                if report.ue is None and report.kpis is None:
-                    heartbeats.append(len(natives))
-                kpis = self._by_any_spelling(report.kpis or {})
-                natives.append(self._native(report.ts, report.cell, kpis, report.ue))
-            counts[position], fast[position] = len(reports), False
-            position += 1
-        return natives, counts, fast, heartbeats, refusals
+        tables: list[Table] = []
+        left: Sequence[int] = range(len(payloads))
+        if self._style:
+            left = self._read_styled(self._style, fitting, tables)
+        rest, doubted = self._read_native(fitting, left, tables)
+        refusals, ignored = self._read_any(payloads, rest, tables) if rest else ([], 0)
+        if 2 * len(left) > len(payloads):
+            dear = doubted + rest
+            self._style = self._learn(fitting[dear[-1]]) if 4 * len(dear) > len(payloads) else None
+        if not tables:
+            nothing = np.arange(0)
+            tables = [Table(nothing, nothing, self._names, typed.records([], len(self._names)))]
+        return self._checked(*_merged(tables), refusals, ignored)
 
-    def _unfit(self, absent: np.ndarray) -> tuple[str, str]:
+    def _read_styled(
+        self, style: typed.Style, payloads: list[Any], tables: list[Table]
+    ) -> list[int]:
+        """Gives the positions that it could not read."""
+        natives, message, rest = typed.sift(typed.exact(style), payloads, range(len(payloads)))
+        if not natives:
+            return rest
+        if list in set(map(type, natives)):
+            arrays = [it if type(it) is list else [it] for it in natives]
+            natives, message = list(chain(*arrays)), np.repeat(message, list(map(len, arrays)))
+        records = typed.records(natives, len(style.kpis))
+        for ids in (records.cell, records.ue):
+            ids[:] = [str(it) if type(it) is int else it for it in ids]  # type: ignore[misc]
+        tables.append(self._respelt(Table(message, np.arange(len(message)), style.kpis, records)))
+        return rest
+
+    def _read_native(
+        self, payloads: list[Any], positions: Sequence[int], tables: list[Table]
+    ) -> tuple[list[int], list[int]]:
+        """Gives the positions that it could not read, and those that it had to read twice."""
+        natives, message, rest = typed.sift(self._tolerant, payloads, positions)
+        if not natives:
+            return rest, []
+        records = typed.records(natives, len(self._names))
+        tables.append(Table(message, message, self._names, records))
+        absent = records.values == ABSENT
+        if not np.count_nonzero(absent):
+            return rest, []
+        # The type knows one spelling of each KPI: `rsrp` may have been sent as `RSRP`.
+        rows = np.flatnonzero(absent.any(axis=1))
+        doubted = message[rows].tolist()
+        for row, position in zip(rows.tolist(), doubted, strict=True):
+            if sent := typed.sent_kpis(payloads[position]):
+                values = [*sent.values(), ABSENT]
+                records.values[row] = [values[place] for place in self._spelling[tuple(sent)]]
+        return rest, doubted
+
+    def _read_any(
+        self, payloads: list[Any], positions: list[int], tables: list[Table]
+    ) -> tuple[list[Refusal], int]:
+        """Gives the refusals, and the number of messages ignored."""
+        batch = self._reader.read([payloads[it] or b"" for it in positions])
+        place, heard = np.array(positions), np.zeros(len(positions), bool)
+        for table in batch.tables:
+            heard[table.message] = True
+            tables.append(self._respelt(table._replace(message=place[table.message])))
+        refusals = []
+        for at, error in sorted(batch.refused.items()):
+            why = _TOMBSTONE if payloads[positions[at]] is None else error
+            refusals.append(Refusal(positions[at], why.cause, str(why)))
+        return refusals, len(positions) - int(np.count_nonzero(heard)) - len(refusals)
+
+    def _learn(self, payload: Any) -> typed.Style | None:
+        """A style that reads messages like this one, if there is no doubt about their KPIs."""
+        if style := typed.style_of(payload):
+            placed = zip(self._names, self._spelling[style.kpis], strict=True)
+            kpis = (*style.kpis, *(kpi for kpi, place in placed if place < 0))
+            # With two spellings of one KPI, the one that counts would depend on which were sent.
+            if len(set(map(names.key, kpis))) == len(kpis) <= limits.KPIS:
+                with suppress(*typed.FAILURES, ValueError):  # a field's name can hold no quote
+                    typed.exact(style := style._replace(kpis=kpis))(payload)
+                    return style
+        return None
+
+    def _respelt(self, table: Table) -> Table:
+        """With the bundle's KPIs in place of those that were sent."""
+        if table.kpis == self._names:
+            return table
+        places, sent = self._spelling[table.kpis or ()], table.records.values
+        values = np.concatenate([sent, np.full((len(sent), 1), ABSENT)], axis=1).take(places, 1)
+        return table._replace(kpis=self._names, records=replace(table.records, values=values))
+
+    def _find_spelling(self, sent: tuple[str, ...]) -> list[int]:
+        """Where each of the bundle's KPIs is among these names, in any spelling; else -1."""
+        exact = {name: place for place, name in enumerate(sent)}
+        fitting = (name for name in sent[: limits.KPIS] if len(name) <= limits.ID_LENGTH)
+        spelt = {names.key(name): exact[name] for name in fitting}
+        return [exact.get(kpi, spelt.get(names.key(kpi), -1)) for kpi in self._names]
+
+    def _checked(
+        self, records: Records, message: np.ndarray, refusals: list[Refusal], ignored: int
+    ) -> Decoded:
+        """Refuses the records with a wrong time, or with too few of the bundle's KPIs."""
+        ts, values, absent = records.ts, records.values, records.values == ABSENT
+        odd = (ts < EPOCH_SECONDS[1]) | (ts >= limits.LATEST_TS)
+        if np.count_nonzero(absent):
+            values[absent] = np.nan
+            absent[records.heartbeat] = False
+            odd |= 2 * absent.sum(axis=1) > len(self._names)
+        if np.count_nonzero(odd):
+            for row in np.flatnonzero(odd).tolist():
+                if why := _bad_time(ts[row]) or self._unfit(absent[row]):
+                    refusals.append(Refusal(int(message[row]), *why))
+                odd[row] = bool(why)
+            kept = np.flatnonzero(~odd)
+            records, message = records[kept], message[kept]
+        whole = np.rint(records.ts).astype(np.int64)
+        values = np.ascontiguousarray(records.values)
+        records = Records(whole, records.cell, records.ue, values, records.heartbeat)
+        return Decoded(records, message, refusals, ignored)
+
+    def _unfit(self, absent: np.ndarray) -> tuple[str, str] | None:
+        if 2 * absent.sum() <= len(absent):
+            return None
         lacking = [self._names[kpi] for kpi in np.flatnonzero(absent)[:10]]
         return "wrong_kpis", (
             f"The record lacks {absent.sum()} of the model's {len(absent)} KPIs, among them "
             f"{', '.join(lacking)}. That is the wrong model or the wrong feed: train on this feed."
         )
 
-    def _read(self, payload: bytes | None) -> list[feeds.Report]:
-        if payload is None:
-            raise feeds.Malformed("tombstone", "The message has no value.")
-        return feeds.read_reports(payload, self._columns)
 
-
-def _bad_time(ts: float, in_seconds: bool) -> tuple[str, str]:
-    fault = "looks like epoch seconds" if in_seconds else "is not between the years 1970 and 2200"
+def _bad_time(ts: float) -> tuple[str, str] | None:
+    if EPOCH_SECONDS[0] <= ts < EPOCH_SECONDS[1]:
+        fault = "looks like epoch seconds"
+    elif not 0 <= ts < limits.LATEST_TS:
+        fault = "is not between the years 1970 and 2200"
+    else:
+        return None
     return "bad_timestamp", f"ts {ts:.15g} {fault}. Send epoch milliseconds."
+
+
+def _merged(tables: list[Table]) -> tuple[Records, np.ndarray]:
+    """All their records in the order of arrival, and the message of each."""
+    if len(tables) == 1:
+        return tables[0].records, tables[0].message
+    messages, orders, _, parts = zip(*tables, strict=True)
+    message = np.concatenate(messages)
+    order = np.lexsort((np.concatenate(orders), message))
+    records = Records(
+        np.concatenate([part.ts for part in parts]),
+        list(chain.from_iterable(part.cell for part in parts)),
+        list(chain.from_iterable(part.ue for part in parts)),
+        np.concatenate([part.values for part in parts]),
+        np.concatenate([part.heartbeat for part in parts]),
+    )
+    return records[order], message[order]

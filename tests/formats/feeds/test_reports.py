@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from ranwatch import limits
 from ranwatch.errors import CaptureError
-from ranwatch.formats.feeds import CAUSES, Malformed, Report, read_reports
+from ranwatch.formats.feeds import CAUSES, Malformed, Reader, Report, read_reports
 from ranwatch.formats.feeds.messages import Splitter
+from ranwatch.formats.feeds.shapes import Remembered
 from tests.formats.messages import EXAMPLES, TS, older_srsran
 from tests.formats.reading import opened, rows
 from tests.servers.process import ROOT
@@ -185,6 +186,32 @@ PAYLOADS = mutants() | damaged() | VALUES.map(lambda it: json.dumps(it).encode()
 @given(PAYLOADS)
 def test_any_payload_gives_sound_reports_or_is_malformed(payload):
     assert_sound(payload)
+
+
+@given(st.lists(PAYLOADS, max_size=8))
+def test_a_message_is_read_in_a_batch_as_it_is_alone(payloads):
+    payloads = [*payloads, *(text.encode() for text, _ in EXAMPLES.values())]
+    batch = Reader().read(payloads)
+    for position, (payload, reports) in enumerate(zip(payloads, batch.reports(), strict=True)):
+        alone = Reader().read([payload])
+        assert [reports] == alone.reports()
+        assert repr(batch.refused.get(position)) == repr(alone.refused.get(0))
+
+
+def test_times_in_several_units_and_a_word_for_a_kpi_share_a_batch():
+    sent = [(TS, 1), (TS / 1000, "high"), (TS * 1000, "3")]
+    batch = Reader().read([json.dumps({"ts": ts, "a": a, "b": 0}).encode() for ts, a in sent])
+    assert [(it.ts, it.kpis) for [it] in batch.reports()] == [
+        (TS, {"a": 1, "b": 0}),
+        (TS, {"b": 0}),
+        (TS, {"a": 3, "b": 0}),
+    ]
+
+
+def test_ever_new_names_do_not_fill_the_memory():
+    lengths = Remembered(len)
+    assert [lengths[str(at) * 200_000] for at in range(10)] == [200_000] * 10
+    assert len(lengths) <= 3
 
 
 @settings(max_examples=200)

@@ -1,5 +1,16 @@
 """The messages that gNBs and collectors send. One decoder serves files, Kafka and the bridge."""
 
-from ranwatch.formats.feeds.reports import CAUSES, Malformed, Report, read_reports
+from ranwatch.formats.feeds.batches import Batch, Report, Table
+from ranwatch.formats.feeds.fields import CAUSES, Malformed
+from ranwatch.formats.feeds.reports import Reader, read_decoded, read_reports
 
-__all__ = ["CAUSES", "Malformed", "Report", "read_reports"]
+__all__ = [
+    "CAUSES",
+    "Batch",
+    "Malformed",
+    "Reader",
+    "Report",
+    "Table",
+    "read_decoded",
+    "read_reports",
+]

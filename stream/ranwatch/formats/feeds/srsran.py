@@ -1,14 +1,12 @@
 """srsRAN: the Project gNB's JSON metrics in both generations, and the marks of 4G's CSV files."""
 
 import re
-from collections.abc import Collection
-from functools import lru_cache
-from typing import Any
+from collections.abc import Collection, Sequence
 
 from ranwatch.formats import names
+from ranwatch.formats.feeds.shapes import Entry, Remembered, Row, Shape, entry, places
 
-Row = dict[str, Any]
-
+_ABOUT = ("timestamp", "pci")  # what a message says of all the UEs in a cell
 # What each generation writes as 0 when it has no measurement.
 _ZERO_UNTIL_25_04 = re.compile(r"cqi|(dl_|ul_)?ri|pu[sc]ch_snr_db")
 _ZERO_FROM_25_10 = re.compile(r"(\w+_)?ta_ns|last_phr|(avg|max)_\w+_delay")
@@ -19,54 +17,40 @@ OTHER_LAYERS = frozenset(
 )
 
 
-def until_25_04(message: Row) -> list[Row]:
+def until_25_04(message: Row) -> list[Entry]:
     """One cell's `ue_list` of `ue_container`s. An empty list is a heartbeat, if it has a PCI."""
-    rows = [older_ue(_about(message, message) | ue["ue_container"]) for ue in message["ue_list"]]
-    return rows or _heartbeat(_about(message, message))
+    return _cell(message, message, [ue["ue_container"] for ue in message["ue_list"]], _OLDER)
 
 
-def from_25_10(message: Row) -> list[Row]:
+def from_25_10(message: Row) -> list[Entry]:
     """`cells`, each with a flat `ue_list`. A cell with none gives a heartbeat."""
-    rows = []
+    entries = []
     for cell in message["cells"]:
-        about = _about(message, cell)
-        rows += [newer_ue(about | ue) for ue in cell.get("ue_list") or ()] or _heartbeat(about)
-    return rows
+        entries += _cell(message, cell, cell.get("ue_list") or [], _NEWER)
+    return entries
 
 
-def _about(message: Row, cell: Row) -> Row:
-    return {"timestamp": message.get("timestamp"), "pci": cell.get("cell_metrics", {}).get("pci")}
+def _cell(message: Row, cell: Row, ues: list[Row], shapes: Remembered) -> list[Entry]:
+    ts, pci = message.get("timestamp"), cell.get("cell_metrics", {}).get("pci")
+    if not ues and pci is not None:
+        return [entry({"timestamp": ts, "pci": pci})]
+    return [(shapes[tuple(ue)], (ts, pci, *ue.values())) for ue in ues]
 
 
-def _heartbeat(about: Row) -> list[Row]:
-    return [] if about["pci"] is None else [about]
+def older_ue(columns: Sequence[str]) -> Shape:
+    return Shape(places(columns), filter(_ZERO_UNTIL_25_04.fullmatch, columns))
 
 
-def older_ue(row: Row) -> Row:
-    return _without_zeros(row, _ZERO_UNTIL_25_04)
+def newer_ue(columns: Sequence[str]) -> Shape:
+    sent = places(columns)
+    if "rnti" in sent:
+        sent.pop("ue", None)  # an index inside the DU, reused at once: the RNTI says more
+    omitted = {name: None for name in _OMITTED_FROM_25_10 if not names.find(sent, name)}
+    return Shape(omitted | sent, filter(_ZERO_FROM_25_10.fullmatch, sent))
 
 
-def newer_ue(row: Row) -> Row:
-    if "rnti" in row:
-        row.pop("ue", None)  # an index inside the DU, reused at once: the RNTI says more
-    return _without_zeros(_omitted(tuple(row)) | row, _ZERO_FROM_25_10)
-
-
-@lru_cache(maxsize=256)
-def _omitted(keys: tuple[str, ...]) -> Row:
-    return {name: None for name in _OMITTED_FROM_25_10 if not names.find(keys, name)}
-
-
-def _without_zeros(row: Row, pattern: re.Pattern) -> Row:
-    for name in _matching(tuple(row), pattern):
-        if row[name] == 0:
-            row[name] = None
-    return row
-
-
-@lru_cache(maxsize=256)
-def _matching(keys: tuple[str, ...], pattern: re.Pattern) -> list[str]:
-    return list(filter(pattern.fullmatch, keys))
+_OLDER = Remembered[tuple[str, ...], Shape](lambda keys: older_ue(_ABOUT + keys))
+_NEWER = Remembered[tuple[str, ...], Shape](lambda keys: newer_ue(_ABOUT + keys))
 
 
 def csv_time_unit(columns: Collection[str]) -> str | None:

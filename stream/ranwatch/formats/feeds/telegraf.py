@@ -1,13 +1,13 @@
 """Telegraf's two serializers, JSON and Influx line protocol, as flat rows."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 from ranwatch.formats import names
 from ranwatch.formats.feeds import srsran
-from ranwatch.formats.feeds.srsran import Row
+from ranwatch.formats.feeds.shapes import Entry, Remembered, Row, Shape, places
 
+HEX_RNTI = "ue_info"  # the metric in which srsRAN writes it so
 _NAME = r"(?:[^\\ ,=\n]++|\\.)++"
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _FIELD = rf"{_NAME}=(?:{_STRING}|[-+.\w]++)"
@@ -28,6 +28,10 @@ def is_line_protocol(text: str) -> bool:
 
 
 def from_line(line: str) -> list[Row]:
+    return [shape.row(fields) for shape, fields in line_entries(line)]
+
+
+def line_entries(line: str) -> list[Entry]:
     """Raises ValueError unless it is `name,tag=value field=value timestamp`, or a comment."""
     line = line.strip()
     if not line or line[0] == "#":
@@ -47,11 +51,11 @@ def from_line(line: str) -> list[Row]:
             valued = dict(zip(flat[::2], map(float, flat[1::2]), strict=True))
         except ValueError:
             valued = dict(zip(flat[::2], map(_value, flat[1::2]), strict=True))
-    return _rows(name, tagged, valued, ts and int(ts))
+    return _entries(name, tagged, valued, ts and int(ts))
 
 
-def from_json(metric: Row) -> list[Row]:
-    return _rows(
+def from_json(metric: Row) -> list[Entry]:
+    return _entries(
         metric["name"], metric.get("tags") or {}, metric["fields"], metric.get("timestamp")
     )
 
@@ -71,20 +75,27 @@ def _value(text: str) -> Any:
     return _BOOLEANS[text.lower()] if text.lower() in _BOOLEANS else float(text)
 
 
-def _rows(name: str, tags: Row, fields: Row, ts: Any) -> list[Row]:
-    columns = _tag_columns(name, tuple(tags), tuple(fields))
-    if columns is None:
+def _entries(name: str, tags: Row, fields: Row, ts: Any) -> list[Entry]:
+    in_hex = name == HEX_RNTI and "rnti" in tags and 0 < len(tags["rnti"]) <= 4
+    shape = _SHAPES[name, in_hex, tuple(tags), tuple(fields)]
+    if shape is None:
         return []
-    row = {"timestamp": ts, **dict(zip(columns, tags.values(), strict=True)), **fields}
-    if name == "ue_info" and len(tags.get("rnti", "")) in range(1, 5):
-        return [srsran.older_ue(row | {"rnti": int(tags["rnti"], 16)})]
-    return [srsran.newer_ue(row) if name == "ue" and {"pci", "rnti"} <= tags.keys() else row]
+    row = (ts, *tags.values(), *fields.values())
+    return [(shape, (*row, int(tags["rnti"], 16)) if in_hex else row)]
 
 
-@lru_cache(maxsize=1024)
-def _tag_columns(name: str, tags: tuple[str, ...], fields: tuple[str, ...]) -> list[str] | None:
-    """The tags' names as columns that cannot be taken for KPIs; None for a metric to ignore."""
-    about_ran = names.best(tags + fields, [*names.UE, *names.CELL[:2]])
+def _shape(name: str, in_hex: bool, tags: tuple[str, ...], keys: tuple[str, ...]) -> Shape | None:
+    """None for a metric to ignore. Tags get names that cannot be taken for KPIs."""
+    about_ran = names.best(tags + keys, [*names.UE, *names.CELL[:2]])
     if _IGNORED.fullmatch(name) or not (about_ran or name == "ue"):
         return None
-    return [tag if names.never_a_kpi(tag) else f"tag_{tag}" for tag in tags]
+    tagged = [tag if names.never_a_kpi(tag) else f"tag_{tag}" for tag in tags]
+    columns = ["timestamp", *tagged, *keys]
+    if in_hex:
+        return srsran.older_ue([*columns, "rnti"])
+    if name == "ue" and {"pci", "rnti"}.issubset(tags):
+        return srsran.newer_ue(columns)
+    return Shape(places(columns))
+
+
+_SHAPES = Remembered[tuple, Shape | None](lambda key: _shape(*key))
