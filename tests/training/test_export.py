@@ -1,14 +1,21 @@
-from dataclasses import fields
+from dataclasses import astuple, fields
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from ranwatch.engine.scorer import Graph, Scores
+from ranwatch.engine.windows import Frames
+from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.export import export
+from ranwatch_training.fitting.detector import fit_detector, fit_explainer
+from ranwatch_training.layout import batch_last
 from ranwatch_training.models.dagmm import error_features
+from ranwatch_training.pipeline import prepare, seeded
+from tests.training.captures import simulation
 
 SCORES = [field.name for field in fields(Scores)]
 
@@ -38,12 +45,58 @@ def test_the_fused_graphs_give_torchs_numbers_at_any_batch_size(fitted, run, bat
         assert_same(run("explainer", **inputs_of(sample)), fitted.explainer(*sample.inputs))
 
 
+@pytest.mark.parametrize(
+    "choices",
+    [
+        {},
+        {"window": 2, "latent": 1, "reservoir": 1, "regimes": 1},
+        {"window": 13, "latent": 13, "reservoir": 13, "regimes": 13},  # no shape tells axes apart
+    ],
+    ids=["defaults", "smallest", "square"],
+)
+def test_the_scorer_without_a_classifier_gives_torchs_numbers_in_any_shape(choices):
+    settings = TrainingSettings(epochs=1, **choices)
+    with seeded(0):
+        samples = prepare(simulation(seconds=3, faults=False), settings).samples
+        detector = fit_detector(samples, settings)[0]
+        graphs = export(detector, fit_explainer(detector, samples.fit), samples.fit)
+    sample = samples.fit[torch.randperm(len(samples.fit), generator=torch.Generator())[:13]]
+    sample.missing[:3, :5] = 20 * torch.arange(15).reshape(3, 5)
+    with torch.no_grad():
+        expected = detector(*sample.inputs)
+    assert_same(Graph(graphs["scorer.onnx"]).run(SCORES, inputs_of(sample)), expected)
+
+
+def test_a_batch_of_several_chunks_is_scored_as_its_windows_are_alone(bundle):
+    tape = np.random.default_rng(0).normal(size=(2530, 13)).astype(np.float32)
+
+    def score(start):
+        filled, missing = np.float32(1 + start % 28), np.float32(tape[start] > 2)
+        return np.array(astuple(bundle.scorer.score(Frames(tape, start, 28, filled, missing))))
+
+    together = score(np.arange(2500))
+    assert together.shape == (len(SCORES), 2500)
+    for row in (0, 1039, 1040, 2499):
+        assert_same([together[:, [row]]], [score(np.array([row]))])
+
+
+def test_an_operator_with_no_rule_for_its_axes_is_refused():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        lengths (float[B, 3] rows) => (float[B] length) {
+            length = ReduceL2 <axes = [1], keepdims = 0> (rows)
+        }
+    """)
+    with pytest.raises(NotImplementedError, match="ReduceL2"):
+        batch_last(model)
+
+
 def test_the_parts_chained_by_hand_give_the_fused_graphs_numbers(fitted, run):
     sample = fitted.sample[fitted.sample.label == 0].thinned(200)
     window, mixture = sample.window.numpy(), fitted.detector.dagmm.mixture
     [code] = run("encoder", window=window)
     [rebuilt] = run("decoder", code=code)
-    z = np.hstack([code, error_features(sample.window, torch.from_numpy(rebuilt))])
+    z = np.column_stack([code, *error_features(sample.window, torch.from_numpy(rebuilt))])
     [membership] = run("estimator", z=z)
     parts = zip(mixture.weights, mixture.means, mixture.covariances, strict=True)
     densities = [w.log().item() + multivariate_normal(m, c).logpdf(z) for w, m, c in parts]

@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.models.autoencoder import Autoencoder
-from ranwatch_training.models.dagmm import error_features
+from ranwatch_training.models.dagmm import Decoder, error_features
 from ranwatch_training.models.encoders import EchoState
 from ranwatch_training.models.mixture import Mixture
 from ranwatch_training.models.signals import LONGEST_STILL, movement
@@ -69,7 +69,19 @@ def test_the_error_features_are_mse_relative_distance_and_cosine():
     expected = [(x - y).square().mean(1), (x - y).norm(dim=1) / x.norm(dim=1)]
     expected.append(torch.cosine_similarity(x, y))
     found = error_features(window, window + rebuilt)
-    torch.testing.assert_close(found, torch.stack(expected, 1), rtol=1e-3, atol=0)
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(28, 13), (2, 1)])
+@pytest.mark.parametrize("noise", [10, 0.01])
+def test_a_folded_decoder_gives_the_same_errors_however_well_it_rebuilds(shape, noise):
+    decoder, code = Decoder(10, *shape), 5 * torch.randn(20, 10)
+    rebuilt = decoder(code)
+    window = rebuilt + noise * torch.randn_like(rebuilt)
+    decoder.fold()
+    torch.testing.assert_close(decoder(code), rebuilt)
+    found = decoder.error_features(window, code)
+    torch.testing.assert_close(found, error_features(window, rebuilt), rtol=2e-4, atol=0)
 
 
 def test_the_deep_autoencoder_has_the_parameters_of_table_1():

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ranwatch.engine.scorer import Scores
+from ranwatch_training.layout import batch_last
 from ranwatch_training.models.detector import Detector
 from ranwatch_training.models.explainer import Explainer
 from ranwatch_training.sampling import Sample
@@ -26,17 +27,19 @@ def export(detector: Detector, explainer: Explainer, example: Sample) -> dict[st
         "decoder": _graph(dagmm.decoder, {"code": dagmm.encoder(window)}, ["rebuilt"]),
         "estimator": _graph(dagmm.estimator, {"z": z}, ["membership"]),
         "autoencoder": _graph(detector.autoencoder, {"record": record}, ["latent", "rebuilt"]),
-        "scorer": _graph(detector, inputs, [field.name for field in fields(Scores)]),
+        "scorer": batch_last(_graph(detector, inputs, [field.name for field in fields(Scores)])),
         "explainer": _graph(explainer, inputs, ["blame", "observed", "expected", "stuck"]),
     }
     if detector.classifier:
         latent, rebuilt = detector.autoencoder(record)
         parts = {"record": record, "latent": latent, "rebuilt": rebuilt}
         graphs["classifier"] = _graph(detector.classifier, parts, ["log_odds"])
-    return {f"{name}.onnx": graph for name, graph in graphs.items()}
+    for graph in graphs.values():
+        onnx.checker.check_model(graph)
+    return {f"{name}.onnx": graph.SerializeToString() for name, graph in graphs.items()}
 
 
-def _graph(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> bytes:
+def _graph(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> onnx.ModelProto:
     file = io.BytesIO()
     # The tracing exporter takes a fraction of a second where the newer one takes many. It warns
     # of its age, and of each weight that it freezes, which is what we want of it.
@@ -51,5 +54,4 @@ def _graph(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> 
             output_names=outputs,
             dynamic_axes={name: {0: "batch"} for name in [*inputs, *outputs]},
         )
-    onnx.checker.check_model(file.getvalue())
-    return file.getvalue()
+    return onnx.load_from_string(file.getvalue())

@@ -7,9 +7,10 @@ import onnxruntime
 
 from ranwatch.engine.windows import Frames
 
-# Large enough to spread the cost of a call, and small enough to stay in the processor's cache.
-# It also bounds ONNX Runtime's memory, which grows with the largest batch that it has seen.
-_CHUNK = 256
+# A call costs as much as 60 windows, so chunks are as large as stays in the processor's cache. They
+# also bound ONNX Runtime's memory, which grows with the largest batch that it has seen.
+_CHUNK_BYTES = 2**21
+_CHUNK_WINDOWS = 1040  # just over a power of two, whose rows would compete for the same cache sets
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +56,10 @@ class Scorer:
     def score(self, frames: Frames) -> Scores:
         if not len(frames):
             return Scores(np.zeros(0, np.int64), *np.zeros((len(_SCORES) - 1, 0), np.float32))
+        size = min(_CHUNK_BYTES // (frames.length * frames.tape[0].nbytes), _CHUNK_WINDOWS)
         chunks = [
-            self._scorer.run(_SCORES, frames.inputs(slice(start, start + _CHUNK)))
-            for start in range(0, len(frames), _CHUNK)
+            self._scorer.run(_SCORES, frames.inputs(slice(start, start + size)))
+            for start in range(0, len(frames), size)
         ]
         if len(chunks) == 1:
             return Scores(*chunks[0])

@@ -69,6 +69,7 @@ class DagmmTrainer:
         """The mixture comes from every window, and not from the last batch."""
         z = self.embedded()
         self.model.mixture = Mixture.estimate(z, apply(self.model.eval().estimator, z), FLOOR)
+        self.model.decoder.fold()
         return self.model
 
     @torch.no_grad()

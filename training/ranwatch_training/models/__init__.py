@@ -1,1 +1,1 @@
-"""The torch modules. Each becomes part of an ONNX graph as it stands."""
+"""The torch modules. Each becomes part of an ONNX graph, so `layout` must know its operators."""

@@ -82,14 +82,14 @@ class Detector(nn.Module):
             error,
             ae_error,
             self.records(record),
-            torch.stack(context).T,
+            torch.stack(context, 1),
             self.vitals(record, still, missing),
             self.classifier(record, latent, rebuilt) if self.classifier else None,
         )
 
     def combine(self, oddness: Tensor, context: Tensor) -> Tensor:
         # A record at the very mean is no proof that its window is well, hence the half.
-        return ((oddness + 0.5) * (self.weights[None] @ context.T)[0]).sqrt()
+        return ((oddness + 0.5) * (context @ self.weights)).sqrt()
 
     def forward(self, window: Tensor, filled: Tensor, missing: Tensor) -> tuple[Tensor, ...]:
         """The fields of `Scores`."""

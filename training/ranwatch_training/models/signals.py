@@ -27,26 +27,21 @@ def squared_length(rows: Tensor) -> Tensor:
     return (rows * rows).sum(1)  # ONNX Runtime's own norms take twice as long
 
 
-def by_step(window: Tensor) -> Tensor:
-    """(W, D·B). With the batch innermost, ONNX Runtime's loops are long and run as vectors."""
-    return window.flatten(1).T.reshape(int(window.shape[1]), -1)
-
-
 def recent(window: Tensor) -> Tensor:
     """The mean of the newest records, (B, D)."""
-    newest = (torch.arange(int(window.shape[1])) < RECENT).flip(0).float()
-    return (newest[None] / newest.sum() @ by_step(window)).reshape(int(window.shape[2]), -1).T
+    count = min(RECENT, int(window.shape[1]))
+    return torch.full([count], 1 / count) @ window[:, -count:]  # ONNX Runtime's mean is slower
 
 
 def movement(window: Tensor, filled: Tensor) -> tuple[Tensor, Tensor]:
     """How many of the window's steps changed each KPI, and how many since it last did: (B, D)."""
-    steps, kpis = by_step(window), int(window.shape[2])
-    # Weighing a change by 4^−age lets the same product find the newest: it outweighs the rest.
-    age = torch.arange(int(window.shape[1]) - 2, -1, -1.0)
-    weights = torch.stack([torch.ones(len(age)), 4**-age * (age < LONGEST_STILL)])
-    changes, lately = (weights @ (steps[1:] != steps[:-1]).float()).reshape(2, kpis, -1)
+    step = torch.arange(int(window.shape[1]))
+    changed = (window != window.index_select(1, (step - 1).clamp(min=0))).float()
+    # Weighing a change by 4^−age lets a product find the newest: it outweighs the rest.
+    age = step.flip(0).float()
+    lately = (4**-age * (age < LONGEST_STILL)) @ changed
     still = ((lately + 4.0**-LONGEST_STILL).log() / -math.log(4)).round()
-    return changes.T, torch.minimum(still, filled - 1).T
+    return torch.ones_like(age) @ changed, torch.minimum(still, filled[:, None] - 1)
 
 
 class Liveliness(nn.Module):
@@ -69,11 +64,10 @@ class Vitals(nn.Module):
     def __init__(self, rests: Tensor, stuck_after: Tensor, missing_after: Tensor) -> None:
         """A KPI may stay at its two `rests`, (2, D). The others are (D,), in records."""
         super().__init__()
-        self.rests = rests[..., None]
-        self.per_still, self.per_missing = 1 / stuck_after[:, None], 1 / missing_after[:, None]
+        self.rests, self.per_still, self.per_missing = rests, 1 / stuck_after, 1 / missing_after
 
     def forward(self, record: Tensor, still: Tensor, missing: Tensor) -> Tensor:
-        away = (record.T - self.rests).abs().amin(0) > 1e-4
-        stuck = still.T * self.per_still * away
+        away = torch.minimum(*((record - rest).abs() for rest in self.rests)) > 1e-4
+        stuck = still * self.per_still * away
         # Squared, since short runs are common and long ones soon become very rare.
-        return torch.maximum(stuck * stuck, missing.T * self.per_missing).T
+        return torch.maximum(stuck * stuck, missing * self.per_missing)
