@@ -84,7 +84,7 @@ def save(batches: Iterator[list[Message]], out: Path, columns: Columns) -> str:
     refused: Counter[str] = Counter()
     out.parent.mkdir(parents=True, exist_ok=True)
     partial = out.with_name(f"{out.name}.part")
-    encoder, logged = msgspec.json.Encoder(), time.monotonic()
+    reader, encoder, logged = feeds.Reader(columns), msgspec.json.Encoder(), time.monotonic()
     try:
         with (
             gzip.open(partial, "wb", 3)
@@ -92,18 +92,15 @@ def save(batches: Iterator[list[Message]], out: Path, columns: Columns) -> str:
             else partial.open("wb") as file
         ):
             for batch in batches:
-                reports = []
-                for message in batch:
-                    try:
-                        found = feeds.read_reports(message.value() or b"", columns)
-                    except feeds.Malformed as error:
-                        if not refused[error.cause]:
-                            place = message.partition(), message.offset()
-                            log.warning("Skipped partition %s offset %s: %r", *place, str(error))
-                        refused[error.cause] += 1
-                        continue
-                    count["ignored"] += not found
-                    reports += found
+                read = reader.read([message.value() or b"" for message in batch])
+                for position, error in sorted(read.refused.items()):
+                    if not refused[error.cause]:
+                        place = batch[position].partition(), batch[position].offset()
+                        log.warning("Skipped partition %s offset %s: %r", *place, str(error))
+                    refused[error.cause] += 1
+                found = read.reports()
+                count["ignored"] += found.count([]) - len(read.refused)
+                reports = [report for some in found for report in some]
                 file.write(encoder.encode_lines(reports))
                 beats = sum(it.kpis is None for it in reports)
                 count.update(records=len(reports) - beats, heartbeats=beats)
