@@ -180,8 +180,8 @@ def bridge(folder: Path, seconds: int = 10) -> None:
     from tests.servers.process import free_port
 
     payloads = [older_srsran(tick).encode() for tick in range(5000)]
-    print("| offered, records/s | sent | records per CPU-second, with start-up | peak, MB |")
-    print("|---|---|---|---|")
+    print("| offered, records/s | sent | dropped | per CPU-second, with start-up | peak, MB |")
+    print("|---|---|---|---|---|")
     with Kafka(folder / "kafka") as kafka, socket.socket(type=socket.SOCK_DGRAM) as gnb:
         for each_second in (1000, 10_000):  # datagrams
             port = free_port()
@@ -199,9 +199,12 @@ def bridge(folder: Path, seconds: int = 10) -> None:
             time.sleep(2)
             process.send_signal(signal.SIGTERM)
             cpu, peak = cost(process)
-            account = re.findall(rb"Sent ([\d,]+) records", process.stdout.read())[-1]
-            sent = int(account.replace(b",", b""))
-            print(f"| {pace:,.0f} | {sent / offered:.1%} | {sent / cpu:,.0f} | {peak:.0f} |")
+            said = process.stdout.read().decode()
+            account, dropped = re.findall(r"Sent ([\d,]+) records.* dropped (.*)", said)[-1]
+            sent = int(account.replace(",", ""))
+            print(
+                f"| {pace:,.0f} | {sent / offered:.1%} | {dropped} | {sent / cpu:,.0f} | {peak:.0f} |"
+            )
 
 
 def main() -> None:
