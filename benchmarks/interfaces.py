@@ -15,7 +15,6 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from statistics import median
 from timeit import timeit
 from types import SimpleNamespace
 from urllib.request import Request, urlopen
@@ -132,13 +131,13 @@ def scraping(cells: int) -> None:
 
     with serving(metrics, probes, WorkerSettings(metrics_port=port)), ThreadPoolExecutor() as pool:
         lines, seconds = gzip.decompress(scrape()).count(10), cpu_seconds(scrape)
-        usual, slowed = median(batch_ms() for _ in range(50)), []
+        usual, slowed = max(batch_ms() for _ in range(50)), []
         scrapes = pool.submit(lambda: [scrape() for _ in range(3)])
         while not scrapes.done():
             slowed.append(batch_ms())
     print(
         f"\nA scrape at {cells:,} cells: {lines:,} lines, {seconds:.2f} s CPU. Meanwhile the "
-        f"engine's median time for 200 records goes from {usual:.1f} to {median(slowed):.1f} ms."
+        f"engine's longest time for 200 records goes from {usual:.1f} to {max(slowed):.1f} ms."
     )
 
 
