@@ -202,9 +202,8 @@ def bridge(folder: Path, seconds: int = 10) -> None:
             said = process.stdout.read().decode()
             account, dropped = re.findall(r"Sent ([\d,]+) records.* dropped (.*)", said)[-1]
             sent = int(account.replace(",", ""))
-            print(
-                f"| {pace:,.0f} | {sent / offered:.1%} | {dropped} | {sent / cpu:,.0f} | {peak:.0f} |"
-            )
+            share, speed = f"{sent / offered:.1%}", f"{sent / cpu:,.0f}"
+            print(f"| {pace:,.0f} | {share} | {dropped} | {speed} | {peak:.0f} |")
 
 
 def main() -> None:
