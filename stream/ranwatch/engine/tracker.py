@@ -113,12 +113,18 @@ class Tracker:
         known = slot != UNKNOWN
         cell = np.full(len(records), UNKNOWN)
         cell[known] = self.state["cell"][slot[known]]
-        for row in np.flatnonzero(~known).tolist():
-            name = (partition[row], records.cell[row], records.ue[row])
-            cell[row], slot[row], fate[row] = self._enrol(name, records.ts[row], fate[row])
+        if rows := np.flatnonzero(~known).tolist():
+            heartbeat, places = records.heartbeat.tolist(), []
+            enrolled: dict[tuple[Series, bool], tuple[int, int, int]] = {}  # once for all its rows
+            for row in rows:
+                stranger = (partition[row], records.cell[row], records.ue[row]), heartbeat[row]
+                if stranger not in enrolled:
+                    enrolled[stranger] = self._enrol(*stranger, records.ts[row])
+                places.append(enrolled[stranger])
+            cell[rows], slot[rows], fate[rows] = zip(*places, strict=True)
         return cell, slot
 
-    def _enrol(self, name: Series, ts: int, heartbeat: bool) -> tuple[int, int, Fate]:
+    def _enrol(self, name: Series, heartbeat: bool, ts: int) -> tuple[int, int, Fate]:
         partition, cell_name, ue = name
         if max(len(cell_name), len(ue or "")) > limits.ID_LENGTH:
             return UNKNOWN, UNKNOWN, Fate.ID_TOO_LONG

@@ -79,7 +79,6 @@ def running(worker: Worker) -> Iterator[threading.Event]:
     thread = threading.Thread(target=work, name="worker", daemon=True)
     with serving(worker.metrics, worker.health, worker.settings):
         gc.freeze()  # what start-up made need never be searched for garbage
-        gc.set_threshold(100_000)  # nor a batch's own objects, which all go when it is done
         threading.Thread(target=worker.health.watch, args=[stop], daemon=True).start()
         thread.start()
         try:
