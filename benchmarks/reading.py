@@ -25,7 +25,6 @@ from pathlib import Path
 
 from ranwatch.bundle import demo_bundle
 from ranwatch.formats.capture import open_capture
-from ranwatch.formats.feeds import read_reports
 from ranwatch.formats.wire import Decoder
 from ranwatch.simulator import KPIS
 
@@ -146,7 +145,7 @@ def rate(work: Callable[[], int]) -> str:
 
 
 def feed(message: Callable[[int], str]) -> list[bytes]:
-    count = RECORDS // len(read_reports(message(0).encode()))
+    count = RECORDS // len(Decoder(KPIS).decode([message(1).encode()]).records)
     return [message(tick).encode() for tick in range(count)]
 
 

@@ -1,5 +1,4 @@
 import json
-import math
 import re
 import time
 from itertools import pairwise
@@ -11,12 +10,23 @@ from hypothesis import strategies as st
 
 from ranwatch import limits
 from ranwatch.errors import CaptureError
-from ranwatch.formats.feeds import CAUSES, Malformed, Reader, Report, read_reports
+from ranwatch.formats.feeds import CAUSES, Malformed, Reader, Report
 from ranwatch.formats.feeds.messages import Splitter
 from ranwatch.formats.feeds.shapes import Remembered
 from tests.formats.messages import EXAMPLES, TS, older_srsran
 from tests.formats.reading import opened, rows
 from tests.servers.process import ROOT
+
+
+def read_reports(payload, columns=None):
+    batch = Reader(columns).read([payload])
+    if batch.refused:
+        raise batch.refused[0]
+    return as_sent(batch)[0]
+
+
+def as_sent(batch):
+    return msgspec.json.decode(msgspec.json.encode(batch.reports()), type=list[list[Report]])
 
 
 def read(text, columns=None):
@@ -114,10 +124,10 @@ def assert_sound(payload):
         assert error.cause in CAUSES
         assert str(error).encode()
         return
-    for it in msgspec.json.decode(msgspec.json.encode(reports), type=list[Report]):
+    for it in reports:
         assert 0 <= it.ts < limits.LATEST_TS
         assert it.cell
-    assert all(math.isfinite(v or 0) for it in reports for v in (it.kpis or {}).values())
+        assert all(value is None or abs(value) < 1e308 for value in (it.kpis or {}).values())
 
 
 KEYS = st.sampled_from(
@@ -192,20 +202,25 @@ def test_any_payload_gives_sound_reports_or_is_malformed(payload):
 def test_a_message_is_read_in_a_batch_as_it_is_alone(payloads):
     payloads = [*payloads, *(text.encode() for text, _ in EXAMPLES.values())]
     batch = Reader().read(payloads)
-    for position, (payload, reports) in enumerate(zip(payloads, batch.reports(), strict=True)):
+    for position, (payload, reports) in enumerate(zip(payloads, as_sent(batch), strict=True)):
         alone = Reader().read([payload])
-        assert [reports] == alone.reports()
+        assert [reports] == as_sent(alone)
         assert repr(batch.refused.get(position)) == repr(alone.refused.get(0))
 
 
 def test_times_in_several_units_and_a_word_for_a_kpi_share_a_batch():
     sent = [(TS, 1), (TS / 1000, "high"), (TS * 1000, "3")]
     batch = Reader().read([json.dumps({"ts": ts, "a": a, "b": 0}).encode() for ts, a in sent])
-    assert [(it.ts, it.kpis) for [it] in batch.reports()] == [
+    assert [(it.ts, it.kpis) for [it] in as_sent(batch)] == [
         (TS, {"a": 1, "b": 0}),
         (TS, {"b": 0}),
         (TS, {"a": 3, "b": 0}),
     ]
+
+
+def test_a_kpi_may_have_a_quote_in_its_name():
+    text = json.dumps({"ts": TS, "cell": "c", "kpis": {'a"b': 1, "c": None}})
+    assert read(text) == [(TS, "c", None, {'a"b': 1, "c": None})]
 
 
 def test_ever_new_names_do_not_fill_the_memory():

@@ -2,15 +2,6 @@
 
 from ranwatch.formats.feeds.batches import Batch, Report, Table
 from ranwatch.formats.feeds.fields import CAUSES, Malformed
-from ranwatch.formats.feeds.reports import Reader, read_decoded, read_reports
+from ranwatch.formats.feeds.reports import Reader, read_decoded
 
-__all__ = [
-    "CAUSES",
-    "Batch",
-    "Malformed",
-    "Reader",
-    "Report",
-    "Table",
-    "read_decoded",
-    "read_reports",
-]
+__all__ = ["CAUSES", "Batch", "Malformed", "Reader", "Report", "Table", "read_decoded"]

@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
@@ -14,6 +15,7 @@ import numpy as np
 from ranwatch.formats.feeds import fields, messages, tables
 from ranwatch.formats.feeds.fields import Malformed
 from ranwatch.formats.feeds.shapes import Entry, Shape
+from ranwatch.formats.typed import kpi_struct
 from ranwatch.records import Records
 
 _PIECE = 1024  # rows
@@ -22,10 +24,10 @@ _PIECE = 1024  # rows
 class Report(msgspec.Struct, omit_defaults=True, gc=False):
     """Encodes as a native record. With neither `ue` nor `kpis` it is a heartbeat."""
 
-    ts: float  # epoch milliseconds; whole, and so an int, when we give it
+    ts: int  # epoch milliseconds
     cell: str
     ue: str | None = None
-    kpis: dict[str, float | None] | None = None  # finite, or None where missing
+    kpis: Any = None  # encodes as an object of finite numbers, with null where missing
 
 
 class Table(NamedTuple):
@@ -47,17 +49,21 @@ class Batch:
         """Those of each message: none if it is refused, or is about something else."""
         placed: list[tuple[int, int, Report]] = []
         for message, order, kpis, records in self.tables:
-            values: Iterable[Any] = repeat(None)
-            if kpis is not None:
-                rows = records.values.astype(object)
-                rows[np.isnan(records.values)] = None
-                values = map(dict, map(zip, repeat(kpis), rows.tolist()))
+            values = repeat(None) if kpis is None else _named(kpis, records.values)
             made = map(Report, records.ts.tolist(), records.cell, records.ue, values)
             placed += zip(order.tolist(), message.tolist(), made, strict=True)
         found: list[list[Report]] = [[] for _ in range(self.size)]
         for _, position, report in sorted(placed):
             found[position].append(report)
         return found
+
+
+def _named(kpis: tuple[str, ...], values: np.ndarray) -> Iterator[Any]:
+    """For each row of (records, KPIs), something that encodes as an object of its KPIs."""
+    with suppress(ValueError):  # a field's name can hold no quote
+        if kpis:
+            return map(kpi_struct(kpis), *values.T.tolist())  # a third of the cost of dicts
+    return map(dict, map(zip, repeat(kpis), values.tolist()))
 
 
 class _Faults:

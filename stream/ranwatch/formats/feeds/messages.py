@@ -7,9 +7,12 @@ from typing import Any
 
 from ranwatch import limits
 from ranwatch.formats.feeds import srsran, telegraf
-from ranwatch.formats.feeds.shapes import Entry, Remembered, Row, Shape, entry, places
+from ranwatch.formats.feeds.shapes import Entry, Row, entry
 
 NATIVE = "native JSON"
+_FLAT = "flat JSON"
+_MEASUREMENT = "O-RAN SC ueMeasReport"
+_AS_DICTS = {NATIVE, _FLAT, _MEASUREMENT}  # the other formats lay their rows out as entries
 _BETWEEN = re.compile(r"[\s,\[\]]*+")  # what may part two objects, in a stream or in an array
 _JOINT = re.compile(r"\}(?=,? ?\{)")
 _DEEPEST = 4
@@ -22,20 +25,20 @@ def rows_of(message: Any) -> tuple[str, list[Row]]:
     Raises ValueError, in words for a person, if it has a format's keys but not its shape.
     """
     name, found = _laid_out(message)
-    return name, [found] if isinstance(found, dict) else [it.row(fields) for it, fields in found]
+    return name, found if name in _AS_DICTS else [shape.row(fields) for shape, fields in found]
 
 
 def entries_of(message: Any) -> list[Entry]:
     """The same rows as entries."""
-    _, found = _laid_out(message)
-    return [entry(found)] if isinstance(found, dict) else found
+    name, found = _laid_out(message)
+    return list(map(entry, found)) if name in _AS_DICTS else found
 
 
-def _laid_out(message: Any) -> tuple[str, Row | list[Entry]]:
+def _laid_out(message: Any) -> tuple[str, list[Any]]:
     if not isinstance(message, dict):
         raise ValueError("not a JSON object")
     if is_native(message):
-        return NATIVE, message
+        return NATIVE, [message]
     try:
         if "fields" in message and "name" in message:
             name = "Telegraf JSON"
@@ -50,12 +53,12 @@ def _laid_out(message: Any) -> tuple[str, Row | list[Entry]]:
             return name, srsran.from_25_10(message)
         if not srsran.OTHER_LAYERS.isdisjoint(message) and _another_layer(message):
             return name, []
-        name = "O-RAN SC ueMeasReport"
+        name = _MEASUREMENT
         if "ueMeasReport" in message:
             return name, _measurement_report(message["ueMeasReport"])
     except (TypeError, KeyError, AttributeError, ValueError):
         raise ValueError(f"not laid out as {name} is") from None
-    return "flat JSON", _flattened(message, "", _DEEPEST)
+    return _FLAT, [_flattened(message, "", _DEEPEST)]
 
 
 def is_native(row: Row) -> bool:
@@ -70,30 +73,18 @@ def _another_layer(message: Row) -> bool:
     return "cmd" in keys or any(isinstance(message[key], dict | list) for key in keys)
 
 
-def _measurement_report(report: Row) -> list[Entry]:
+def _measurement_report(report: Row) -> list[Row]:
     """Under the names that O-RAN SC's own CSV files have, so that a model serves both."""
     about = {key: value for key, value in report.items() if key != "ueMeasReportList"}
-    entries = []
+    rows = []
     for ue in report["ueMeasReportList"]:
         row = about | ue
-        serving = row.pop("servingCellRfReport", None) or {}
-        neighbours = row.pop("neighbourCellList", None) or ()
-        names, fields = [(*row, *serving)], [*row.values(), *serving.values()]
-        for neighbour in neighbours:
-            heard = neighbour.get("nbCellRfReport") or {}
-            names.append(tuple(heard))
-            fields += heard.values()
-        entries.append((_MEASURED[tuple(names)], tuple(fields)))
-    return entries
-
-
-def _measured(names: tuple[tuple[str, ...], ...]) -> Shape:
-    own, *neighbours = names
-    theirs = [f"{key}_nb{place}" for place, keys in enumerate(neighbours) for key in keys]
-    return Shape(places([*own, *theirs]))
-
-
-_MEASURED = Remembered(_measured)
+        row |= row.pop("servingCellRfReport", None) or {}
+        for place, neighbour in enumerate(row.pop("neighbourCellList", None) or ()):
+            for key, value in (neighbour.get("nbCellRfReport") or {}).items():
+                row[f"{key}_nb{place}"] = value
+        rows.append(row)
+    return rows
 
 
 def _flattened(message: Row, prefix: str, depth: int) -> Row:

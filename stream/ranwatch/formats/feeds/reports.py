@@ -1,4 +1,4 @@
-"""Live messages, in any format that we know, as reports: by the batch, or one at a time."""
+"""Live messages, in any format that we know, as batches of reports."""
 
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ import msgspec
 
 from ranwatch import limits
 from ranwatch.formats.feeds import batches, messages, moulds, telegraf
-from ranwatch.formats.feeds.batches import Batch, Report
+from ranwatch.formats.feeds.batches import Batch
 from ranwatch.formats.feeds.fields import Malformed
 from ranwatch.formats.feeds.shapes import Entry, Shape
 from ranwatch.manifest import Columns
@@ -48,14 +48,6 @@ class Reader:
                 self._shape, self._misses = entries[0][0], 0
                 self._mould = moulds.mould(payload, entries[0])
         return entries
-
-
-def read_reports(payload: bytes, columns: Columns | None = None) -> list[Report]:
-    """The reports in one message: none if it is about something else. Raises only Malformed."""
-    batch = Reader(columns).read([payload])
-    if batch.refused:
-        raise batch.refused[0]
-    return batch.reports()[0]
 
 
 def read_decoded(found: Sequence[Any]) -> Batch:
