@@ -7,7 +7,7 @@ work.
 
 import gc
 from argparse import ArgumentParser, Namespace
-from itertools import chain, repeat
+from itertools import repeat
 from pathlib import Path
 
 import msgspec
@@ -17,6 +17,7 @@ from ranwatch.bundle import load_bundle
 from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.windows import Frames
 from ranwatch.events import Result
+from ranwatch.formats.typed import matrix
 from ranwatch.kafka.fetching import BATCH, CONSUMER_CONFIG
 from ranwatch.kafka.sender import PRODUCER_CONFIG
 from ranwatch.settings import WorkerSettings
@@ -61,10 +62,8 @@ class Job:
 
     def scaled(self, records: list) -> np.ndarray:
         """(records, KPIs) float32."""
-        rows = map(msgspec.structs.astuple, [record.kpis for record in records])
-        width = len(self.manifest.kpis)
-        values = np.fromiter(chain.from_iterable(rows), np.float32, len(records) * width)
-        return self.scale(values.reshape(-1, width))
+        rows = list(map(msgspec.structs.astuple, [record.kpis for record in records]))
+        return self.scale(matrix(rows, len(self.manifest.kpis)).astype(np.float32))
 
     def score(
         self, records: list, tape: np.ndarray, start: np.ndarray, filled: np.ndarray

@@ -140,12 +140,12 @@ def records(natives: list[Any], width: int) -> Records:
         np.fromiter([native.ts for native in natives], np.float64, len(natives)),
         [native.cell for native in natives],
         [native.ue for native in natives],
-        _matrix(rows, width),
+        matrix(rows, width),
         heartbeat,
     )
 
 
-def _matrix(rows: list[tuple], width: int) -> np.ndarray:
+def matrix(rows: list[tuple], width: int) -> np.ndarray:
     shape = (len(rows), width)
     # MessagePack gives every float nine bytes, so with no null among them the values lie at
     # fixed places in its output. That is thrice as quick as taking them one by one.
