@@ -11,7 +11,7 @@ from ranwatch.bundle import demo_bundle, load_bundle
 from ranwatch.engine.pipeline import Engine
 from ranwatch.formats.results import encode_records, encoder, results
 from ranwatch.formats.wire import Decoder
-from ranwatch.kafka.fetching import BATCH
+from ranwatch.kafka.batches import BATCH
 from ranwatch.metrics.exporter import Metrics
 
 NETWORK = Network(200)

@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+RANWATCH = [sys.executable, "-m", "ranwatch"]
+
 
 def ranwatch(*arguments, status=0, **options):
-    command = [sys.executable, "-m", "ranwatch", *map(str, arguments)]
+    command = [*RANWATCH, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr

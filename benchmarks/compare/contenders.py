@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass
 
+from tests.commands import RANWATCH
 from tests.servers.process import ROOT
 
 # Quix Streams' pins are at odds with ours, so `make bench` gives the peers their own environment.
@@ -28,13 +29,14 @@ CONTENDERS = {
         Contender(
             "ranwatch",
             "ranwatch",
-            (sys.executable, "-m", "ranwatch", "run", "--metrics-port", "0"),
+            (*RANWATCH, "run", "--metrics-port", "0"),
         ),
         Contender("bytewax", "Bytewax", _peer("bytewax_flow", *_STATE)),
         Contender(
             "bytewax-by-hand",
             "Bytewax, hand-written batch connectors",
             _peer("bytewax_flow", "--by-hand", *_STATE),
+            low_latency=("--low-latency",),
         ),
         Contender(
             "bytewax-no-recovery",

@@ -101,7 +101,7 @@ class Sections:
                     f"{median(trial.cpu_share for trial in taken):.0%}",
                     f"{taken[0].idle_share:.1%}",
                 ]
-            note = " (scores as soon as input pauses)" if contender.low_latency else ""
+            note = " (set for low latency)" if contender.low_latency else ""
             rows.append([contender.label + note, *cells])
         heads = ["", "p50, ms", "p99, ms", "p99 by repeat", "of a core", "of a core when idle"]
         return table(f"Latency: a steady {self._network}", heads, rows)

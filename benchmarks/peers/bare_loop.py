@@ -10,6 +10,7 @@ from ranwatch.bundle import load_bundle
 from ranwatch.engine.pipeline import Engine
 from ranwatch.formats.results import encoder, results
 from ranwatch.formats.wire import Decoder
+from ranwatch.kafka.batches import BATCH, take
 from ranwatch.kafka.sender import Sender
 from ranwatch.settings import KafkaSettings
 
@@ -24,18 +25,18 @@ def main() -> None:
     consumer.subscribe([arguments.topic])
     calm_collector()
     while True:
-        if (first := consumer.poll(0.1)) is None:
+        if not (messages := take(consumer)):
             continue
-        messages = [first, *consumer.consume(arguments.batch - 1, 0)]
         payloads = list(map(Message.value, messages))
         if arguments.relay:
             sender.send(arguments.scores, list(map(Message.key, messages)), payloads)
-            continue
-        records = decoder.decode(payloads).records
-        outcome = engine.process(records)
-        made = list(results(records, outcome, bundle.manifest.id))
-        cells = records.cell if len(made) == len(records) else [result.cell for result in made]
-        sender.send(arguments.scores, cells, list(map(encoder.encode, made)))
+        else:
+            records = decoder.decode(payloads).records
+            made = list(results(records, engine.process(records), bundle.manifest.id))
+            cells = records.cell if len(made) == len(records) else [it.cell for it in made]
+            sender.send(arguments.scores, cells, list(map(encoder.encode, made)))
+        if len(messages) < BATCH:
+            sender.hurry()
 
 
 if __name__ == "__main__":

@@ -79,12 +79,14 @@ class BatchSource(FixedPartitionedSource):
 
 class BatchWriter(StatefulSinkPartition):
     def __init__(self, arguments: Namespace) -> None:
-        self._topic = arguments.scores
+        self._topic, self._hurry = arguments.scores, arguments.low_latency
         self._sender = Sender(KafkaSettings(broker=arguments.broker))
 
     def write_batch(self, values):
         for keys, results in values:
             self._sender.send(self._topic, keys, results)
+        if self._hurry:
+            self._sender.hurry()
 
     def snapshot(self):
         self._sender.flush()  # at least once: an epoch closes only when its output is confirmed

@@ -18,7 +18,7 @@ from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.windows import Frames
 from ranwatch.events import Result
 from ranwatch.formats.typed import matrix
-from ranwatch.kafka.fetching import BATCH, CONSUMER_CONFIG
+from ranwatch.kafka.batches import BATCH, CONSUMER_CONFIG
 from ranwatch.kafka.sender import PRODUCER_CONFIG
 from ranwatch.settings import WorkerSettings
 

@@ -5,22 +5,10 @@ import time
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from ranwatch.errors import BrokerError
+from ranwatch.kafka.batches import CONSUMER_CONFIG, take
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.worker import Worker
 
-BATCH = 4096
-CONSUMER_CONFIG = {
-    "enable.auto.commit": False,
-    "enable.auto.offset.store": False,
-    "isolation.level": "read_committed",
-    "fetch.wait.max.ms": 100,
-    "fetch.queue.backoff.ms": 5,  # the default of a second drains a backlog in fits
-    "fetch.error.backoff.ms": 100,
-    "queued.min.messages": 4 * BATCH,
-    "queued.max.messages.kbytes": 16_384,
-    "max.partition.fetch.bytes": 2**19,  # compressed; it bounds the memory that a backlog takes
-    "fetch.max.bytes": 2**21,
-}
 _RETRY_SECONDS = 0.5
 
 
@@ -58,7 +46,6 @@ class Fetching:
         )
 
     def fetch(self) -> list[Message]:
-        """Waits briefly for one message, then takes all that are ready: batches grow with lag."""
         if self._hole:  # taking the partitions up again finds out which, and starts those afresh
             places = self._client.assignment()
             self._on_revoke(self._client, places)
@@ -66,8 +53,7 @@ class Fetching:
         while self._unreadable:  # all before it has now been processed
             self._client.seek(self._worker.skip(self._unreadable.popitem()[1]))
         self._worker.between_batches(self._client)
-        first = self._client.poll(0.1)
-        messages = [] if first is None else [first, *self._client.consume(BATCH - 1, 0)]
+        messages = take(self._client)
         if self._failure:
             raise self._failure
         if self._rebalanced or self._assigned is not None:

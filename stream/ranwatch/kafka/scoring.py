@@ -11,6 +11,7 @@ from ranwatch.engine import groups
 from ranwatch.engine.pipeline import LARGEST_BATCH, Engine
 from ranwatch.formats.refusals import refusals_of
 from ranwatch.formats.wire import Decoder
+from ranwatch.kafka.batches import BATCH
 from ranwatch.kafka.keys import by_record, check_keys
 from ranwatch.kafka.outputs import Outputs
 from ranwatch.kafka.partition import Partition
@@ -61,6 +62,8 @@ class Scoring:
             self._outputs.results(records, outcome, self.engine.manifest.id, wanted)
             for number, incident in outcome.events:
                 self._outputs.incidents(number, [incident])
+            if len(messages) < BATCH:  # nothing more is waiting
+                self._outputs.sender.hurry()
             refusals += refusals_of(outcome.tracked.fate, decoded.message[rows])
             self._meter.add(self.engine, records, outcome)
             self._meter.add_incidents(outcome.incidents)

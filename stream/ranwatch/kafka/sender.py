@@ -69,6 +69,11 @@ class Sender:
         if self._failure:
             raise BrokerError(self._failure)
 
+    def hurry(self) -> None:
+        """Sends what is queued now, where the client would linger for more."""
+        if len(self.producer):
+            self.producer.flush(0.001)  # with no wait, it is over before the client's thread wakes
+
     def flush(self) -> None:
         """Returns once the broker has confirmed everything."""
         while self.producer.flush(0.2):  # in short waits, so that Ctrl-C is heard
