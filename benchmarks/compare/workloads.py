@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,6 +15,7 @@ from ranwatch.formats.results import encode_records
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
+from tests.commands import RANWATCH
 
 UES_PER_CELL = 20
 
@@ -50,7 +50,7 @@ class Network:
 
 
 def ranwatch(*arguments: object) -> None:
-    command = [sys.executable, "-m", "ranwatch", *map(str, arguments)]
+    command = [*RANWATCH, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-4000:]}")

@@ -16,11 +16,12 @@ import numpy as np
 from ranwatch.bundle import demo_bundle, load_bundle
 from ranwatch.engine.tracker import Tracker
 from ranwatch.simulator import Simulation, SimulationSettings
+from tests.commands import RANWATCH
 
 
 def ranwatch(*arguments: object) -> str:
     """Runs a command, and gives its processor time and peak memory as cells of a table."""
-    command = [sys.executable, "-m", "ranwatch", *map(str, arguments)]
+    command = [*RANWATCH, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:

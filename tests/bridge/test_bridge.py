@@ -2,7 +2,6 @@
 
 import json
 import socket
-import sys
 import uuid
 from collections import Counter
 from threading import Event, Thread
@@ -15,7 +14,7 @@ from ranwatch.bridge.translator import Translator
 from ranwatch.kafka.connection import list_topics
 from ranwatch.kafka.reader import read_topic
 from ranwatch.settings import KafkaSettings
-from tests.commands import ranwatch
+from tests.commands import RANWATCH, ranwatch
 from tests.formats.messages import TS, newer_srsran, older_srsran
 from tests.servers.kafka import Kafka
 from tests.servers.process import Server, eventually, free_port
@@ -30,7 +29,7 @@ class Bridge(Server):
         self.arguments = [*arguments, f"--broker={kafka.address}", f"--topic={self.kafka.topic}"]
 
     def command(self):
-        return [sys.executable, "-m", "ranwatch", "bridge", *self.arguments]
+        return [*RANWATCH, "bridge", *self.arguments]
 
     def sent(self, count):
         """(key, record) in the order of sending, once there are `count`."""

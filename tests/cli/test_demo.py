@@ -2,10 +2,9 @@ import os
 import re
 import signal
 import subprocess
-import sys
 
 from ranwatch.bundle import demo_bundle
-from tests.commands import ranwatch
+from tests.commands import RANWATCH, ranwatch
 
 
 def totals(output):
@@ -30,7 +29,7 @@ def test_a_capture_is_played_to_its_end_in_the_live_view(scored):
 
 
 def test_ctrl_c_ends_it_with_a_summary():
-    command = [sys.executable, "-m", "ranwatch", "demo", "--duration", "600"]
+    command = [*RANWATCH, "demo", "--duration", "600"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)

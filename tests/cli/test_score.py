@@ -1,12 +1,11 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 
 from ranwatch.bundle import demo_bundle
-from tests.commands import ranwatch
+from tests.commands import RANWATCH, ranwatch
 
 MODEL = ("--model", demo_bundle())
 FIELDS = (
@@ -69,7 +68,7 @@ def test_a_mistake_is_named_with_no_traceback(scored, arguments, named):
 
 
 def test_a_closed_pipe_ends_it_quietly(scored):
-    command = [sys.executable, "-m", "ranwatch", "score", scored.capture, *MODEL]
+    command = [*RANWATCH, "score", scored.capture, *MODEL]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b'{"ts"')
         process.stdout.close()

@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import uuid
 from contextlib import ExitStack, closing, suppress
 from urllib.error import HTTPError
@@ -30,11 +29,10 @@ from ranwatch.kafka.sender import Sender
 from ranwatch.kafka.topics import ensure_topics, topic_configs
 from ranwatch.settings import KafkaSettings
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
+from tests.commands import RANWATCH
 from tests.kafka.comparison import differences, event_key, result_key
 from tests.servers.process import Command, eventually
 from tests.servers.prometheus import get
-
-RANWATCH = [sys.executable, "-m", "ranwatch"]
 
 
 def ranwatch(*arguments, **options):

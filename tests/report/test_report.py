@@ -1,7 +1,6 @@
 import json
 import re
 import subprocess
-import sys
 from dataclasses import replace
 from html import unescape
 
@@ -13,6 +12,7 @@ from ranwatch.engine.pipeline import Engine
 from ranwatch.report import Report, cases
 from ranwatch.report.drawing import line
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
+from tests.commands import RANWATCH
 from tests.servers.chromium import chromium
 from tests.servers.process import ROOT
 
@@ -70,7 +70,7 @@ def test_score_writes_a_page_that_agrees_with_its_other_output(tmp_path):
         "simulate --out sim.csv --seconds 40",
         f"score sim.csv --out scores --incidents incidents --report report.html --model {DEMO}",
     ):
-        ranwatch = [sys.executable, "-m", "ranwatch", *command.split(maxsplit=9)]
+        ranwatch = [*RANWATCH, *command.split(maxsplit=9)]
         subprocess.run(ranwatch, cwd=tmp_path, check=True)
     results, events = (
         [json.loads(row) for row in (tmp_path / name).read_text().splitlines()]

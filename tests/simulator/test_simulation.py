@@ -1,7 +1,6 @@
 import csv
 import json
 import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from hypothesis import strategies as st
 from ranwatch.errors import RanwatchError
 from ranwatch.simulator import KINDS, KPIS, Simulation, SimulationSettings
 from ranwatch.simulator.population import START_TS
+from tests.commands import RANWATCH
 
 LONG = SimulationSettings(seconds=400, seed=7)
 
@@ -153,7 +153,7 @@ def test_a_fault_leaves_the_radio_of_other_rows_alone(faulty, clean):
 
 
 def simulate(out):
-    command = [sys.executable, "-m", "ranwatch", "simulate", "--out", out, "--seconds", "10"]
+    command = [*RANWATCH, "simulate", "--out", out, "--seconds", "10"]
     return subprocess.run(command, capture_output=True, text=True)
 
 
