@@ -137,6 +137,46 @@ def test_what_a_feed_has_sent_before_does_not_change_how_a_message_is_read(usual
     assert told(accustomed.decode(batch)) == told(Decoder(KPIS).decode(batch))
 
 
+def backwards(it):
+    return {key: backwards(it[key]) for key in reversed(it)} if isinstance(it, dict) else it
+
+
+@pytest.mark.parametrize(
+    "usual",
+    [
+        FLAT,
+        METRIC,
+        {"ts": TS, "site": "a", "gnb": "b", "pci": 1, "cqi": 1, "sinr": 2},
+        {"date": "2026-01-01", "Date": "2026-01-02", "time": "10:00:00", "cqi": 1, "sinr": 2},
+        {"ts": TS, "cqi": 1, "dlbler": 2, "d_l_bler": 3},
+        FLAT | {"ue_id": 8},
+        METRIC | {"tags": TAGS | {"site": "a", "gnb": "b"}},
+        METRIC | {"fields": {"cqi": 1, "dlbler": 2, "d_l_bler": 3}},
+    ],
+)
+def test_the_order_of_a_feeds_earlier_keys_does_not_change_how_a_message_is_read(usual):
+    accustomed, turned = Decoder(KPIS), [json.dumps(backwards(usual)).encode()]
+    accustomed.decode([json.dumps(usual).encode()] * 100)
+    assert told(accustomed.decode(turned)) == told(Decoder(KPIS).decode(turned))
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"), [(-1.7e308, -1.7e308), (10**400, NAN)], ids=["in", "out"]
+)
+@pytest.mark.parametrize("ue", ["7", 7])
+def test_a_kpi_is_kept_if_a_float_holds_it_whichever_reader_takes_it(ue, sent, read):
+    decoder, huge = Decoder(KPIS), [message(ue=ue, kpis={"cqi": sent, "sinr": 1, "dl_bler": 0})]
+    for _ in ("fresh", "accustomed"):
+        np.testing.assert_equal(decoder.decode(huge).records.values, [[read, 1, 0]])
+        decoder.decode([message(ue=ue)] * 100)
+
+
+def test_a_key_spelt_with_an_escape_is_read_alike_after_a_bad_message():
+    sent = message(kpis={"cqi": 1, "sinr": 2, "note": "text"}).replace(b"kpis", rb"\u006bpis")
+    for batch in ([sent], [b"bad", sent]):
+        np.testing.assert_equal(Decoder(KPIS).decode(batch).records.values, [[1, 2, NAN]])
+
+
 def test_records_of_several_formats_keep_the_order_of_their_arrival():
     srsran = EXAMPLES["srsRAN 25.10"][0].encode()  # two UEs of two shapes, and a heartbeat
     batch = [message(ue="a"), srsran, json.dumps(FLAT).encode(), message(ue="b"), srsran]

@@ -19,6 +19,7 @@ ABSENT = inf  # JSON cannot spell it, so it tells a KPI that is not named from o
 FAILURES = (msgspec.DecodeError, TypeError, UnicodeError, RecursionError)
 EPOCH_SECONDS = (1e9, 1e10)  # 2001 to 2286 in seconds, but January to April 1970 in milliseconds
 _HAS_KPIS = re.compile(rb'"kpis"').search
+_ESCAPE = ord("\\")  # may hide that key from the search
 _SHORT = 100  # bytes in which a heartbeat usually fits, and a record seldom
 _Time = Annotated[float, Meta(ge=EPOCH_SECONDS[1], lt=limits.LATEST_TS)]
 _Text = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)]
@@ -115,7 +116,7 @@ def sift(
     for position in positions[len(decoded) :]:
         payload = payloads[position]
         try:
-            if _HAS_KPIS(payload):  # a look costs a fifth of a failure
+            if _HAS_KPIS(payload) or _ESCAPE in payload:  # a look costs a fifth of a failure
                 decoded.append(decode(payload))
             elif len(payload) < _SHORT:
                 decoded.append(_HEARTBEAT.decode(payload))

@@ -1,4 +1,5 @@
 import json
+import math
 import re
 import time
 from itertools import pairwise
@@ -127,7 +128,7 @@ def assert_sound(payload):
     for it in reports:
         assert 0 <= it.ts < limits.LATEST_TS
         assert it.cell
-        assert all(value is None or abs(value) < 1e308 for value in (it.kpis or {}).values())
+        assert all(value is None or math.isfinite(value) for value in (it.kpis or {}).values())
 
 
 KEYS = st.sampled_from(

@@ -2,6 +2,7 @@
 
 A feed of one report a message seldom changes its names. A mould takes only the messages that have
 the names of its sample, and gives the fields that the general readers would. They read the rest.
+A JSON mould cannot see the order of the names, so there is none where that order matters.
 """
 
 import re
@@ -12,6 +13,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from ranwatch import limits
+from ranwatch.formats.feeds import tables
 from ranwatch.formats.feeds.shapes import Entry
 from ranwatch.formats.feeds.telegraf import HEX_RNTI
 
@@ -23,24 +25,27 @@ _WORD = r"[\w.:/-]++"
 _PLAIN_LINE = re.compile(rf"({_WORD})((?:,{_WORD}={_WORD})*+) ([\w.=,+-]++) \d++\n?", re.ASCII)
 
 
-def mould(payload: bytes, sample: Entry) -> Mould | None:
+def mould(payload: bytes, sample: Entry, roles: tables.Roles) -> Mould | None:
     """For messages like `payload`, whose one row is `sample`; None if their kind has no moulds."""
     shape, fields = sample
     if len(payload) > _LONGEST_SAMPLE or shape.may_be_native:
         return None
     try:
-        made = _made_for(payload, shape.columns)
+        made = _made_for(payload, shape.columns, roles)
         return made if made and made(payload) == fields else None
     except (ValueError, TypeError, RecursionError):  # such as a name that a field cannot have
         return None
 
 
-def _made_for(payload: bytes, columns: tuple[str, ...]) -> Mould | None:
+def _made_for(payload: bytes, columns: tuple[str, ...], roles: tables.Roles) -> Mould | None:
     if line := _PLAIN_LINE.fullmatch(payload.decode()):
         return None if line[1] == HEX_RNTI else _line(*line.groups())
+    if tables.order_matters(columns, roles):
+        return None
     message = msgspec.json.decode(payload, type=dict)
     if message.keys() == {"name", "tags", "fields", "timestamp"}:
-        return None if message["name"] == HEX_RNTI else _telegraf(message)
+        twins = any(f"tag_{tag}" in message["tags"] for tag in message["tags"])  # the later counts
+        return None if twins or message["name"] == HEX_RNTI else _telegraf(message)
     return _flat(columns) if tuple(message) == columns else None
 
 

@@ -46,7 +46,7 @@ class Reader:
             self._misses += 1
             if self._misses > _LEAD:
                 self._shape, self._misses = entries[0][0], 0
-                self._mould = moulds.mould(payload, entries[0])
+                self._mould = moulds.mould(payload, entries[0], self._roles)
         return entries
 
 

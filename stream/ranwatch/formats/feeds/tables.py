@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ranwatch import limits
 from ranwatch.errors import CaptureError
-from ranwatch.formats import layout, times, values
+from ranwatch.formats import layout, names, times, values
 from ranwatch.formats.feeds import fields
 from ranwatch.formats.feeds.fields import Malformed
 from ranwatch.manifest import Columns
@@ -23,7 +24,6 @@ Refuse = Callable[[int, Malformed], None]  # is told of a row, and what is wrong
 Part = tuple[np.ndarray, tuple[str, ...] | None, Records]
 
 _NO_FLAGS = CaptureSettings()
-_LARGEST = 1e308
 _EXACT = {str, int, type(None)}  # as keys of a dict, 1 and 1.0 and True would be one
 
 
@@ -79,6 +79,18 @@ def flat(
         yield np.array(rows), tuple(kpis[kpi] for kpi in kept) or None, some
 
 
+def order_matters(columns: tuple[str, ...], roles: Roles) -> bool:
+    """Whether these columns could be read otherwise in another order, as with two sites or two
+    spellings of a KPI."""
+    try:
+        plans = _plan(columns, roles), _plan(columns[::-1], roles)
+    except Malformed:  # its words list the columns
+        return True
+    ahead, back = ((it.chosen.time, it.chosen.cell, it.chosen.ue) for it in plans)
+    kpis = plans[0].kpis
+    return ahead != back or len(set(map(names.key, kpis))) < len(kpis) or len(kpis) > limits.KPIS
+
+
 @lru_cache(maxsize=1024)
 def _plan(keys: tuple[str, ...], roles: Roles) -> _Plan:
     fields.check_names(keys)
@@ -130,7 +142,7 @@ def _matrix(columns: Sequence[Sequence], count: int) -> tuple[np.ndarray, dict[i
             matrix[kpi] = [number[0] if number else math.nan for number in numbers]
             if None in numbers:
                 worded[kpi] = [number is None for number in numbers]
-    matrix[abs(matrix) >= _LARGEST] = np.nan
+    matrix[np.isinf(matrix)] = np.nan
     return matrix, worded
 
 
