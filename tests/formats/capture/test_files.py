@@ -218,6 +218,18 @@ def test_native_records_read_alike_in_regular_stretches_and_one_by_one(tmp_path_
     assert (stretches.files, stretches.notes) == (one_by_one.files, one_by_one.notes)
 
 
+@pytest.mark.parametrize("last", ['{"ts": TS, "cell": "c1"}', '{"hello": 1}', '{"kpis": {"a": 1}}'])
+def test_an_odd_last_line_is_read_by_the_columns_before_it(tmp_path, monkeypatch, last):
+    usual = '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1}}'
+    text = "".join(
+        it.replace("TS", str(T0 + at)) + "\n" for at, it in enumerate([usual] * 9 + [last])
+    )
+    whole = opened(tmp_path, text, ue="ue")
+    monkeypatch.setattr(documents, "_SLICE", len(text) - 5)
+    cut = opened(tmp_path, text, ue="ue")
+    assert (rows(cut), cut.files, cut.notes) == (rows(whole), whole.files, whole.notes)
+
+
 @settings(max_examples=300)
 @given(st.data(), st.booleans())
 def test_a_damaged_table_is_read_or_refused_with_its_name(tmp_path_factory, data, by_period):

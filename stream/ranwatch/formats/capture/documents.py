@@ -14,7 +14,7 @@ from ranwatch.errors import CaptureError
 from ranwatch.formats.capture.blocks import OTHER_MESSAGE, Block, Choose, Source, objects
 from ranwatch.formats.feeds import messages, telegraf
 from ranwatch.formats.feeds.srsran import Row
-from ranwatch.formats.layout import DECLARED, NOT_ASKED_FOR
+from ranwatch.formats.layout import DECLARED, NOT_ASKED_FOR, Layout
 
 _ROWS_AT_ONCE = 16384
 _SLICE = 2**20  # characters: decoded, they take ten times as much memory
@@ -39,12 +39,21 @@ def read_json(pieces: Iterable[str], source: Source, choose: Choose) -> Iterator
                 source.format = source.format or name
             yield line, found
 
+    def choose_with_earlier(header: Sequence[str]) -> Layout:
+        """An odd line or two after a regular stretch may lack the time, an id or the label."""
+        header = list(dict.fromkeys([*earlier, *header]))
+        earlier.clear()
+        return choose(header)
+
+    earlier: list[str] = []
     for kind, group in groupby(_messages(pieces, choose), type):
         if kind is Block:
             source.format = source.format or messages.NATIVE
-            yield from group
+            for block in group:
+                earlier[:] = block.columns
+                yield block
         else:
-            yield from _blocks(rows(group), source, choose)
+            yield from _blocks(rows(group), source, choose_with_earlier)
 
 
 def read_line_protocol(texts: Iterable[str], source: Source, choose: Choose) -> Iterator[Block]:
@@ -68,7 +77,7 @@ def _messages(pieces: Iterable[str], choose: Choose) -> Iterator[Any]:
             text = piece[start : start + _SLICE]
             lines, _, rest = (splitter.rest + text).rpartition("\n")
             numbers = range(splitter.line, splitter.line + lines.count("\n") + 1)
-            # The end is never a Block, or an odd last line would be left to stand alone.
+            # A short stretch is not worth a type of its own.
             natives = len(text) == _SLICE and _natives(lines, numbers, choose)
             if found := natives or _objects(lines, numbers):
                 yield from found
