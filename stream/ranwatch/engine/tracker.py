@@ -230,11 +230,15 @@ class Tracker:
 
     def series_in(self, cells: np.ndarray) -> np.ndarray:
         """The slots of these cells' live series."""
-        state = self.state[: len(self.series.names)]
-        return np.flatnonzero(np.isin(state["cell"], cells) & (state["seen"] != _LONG_AGO))
+        wanted = np.zeros(len(self.cells.names), bool)
+        wanted[cells] = True
+        slots = np.flatnonzero(wanted[self.state["cell"][: len(self.series.names)]])
+        return slots[self.state["seen"][slots] != _LONG_AGO]
 
     def sweep(self) -> None:
         """Drops the series that have fallen silent."""
+        if not self._since_sweep:  # a commit asks once for each partition
+            return
         live = np.flatnonzero(self.state["seen"][: len(self.series.names)] != _LONG_AGO)
         self._drop_series(live[self._idle_ms(live) > self.silence_ms])
         self._since_sweep = 0

@@ -121,6 +121,8 @@ class CellMeter:
         active = tracker.active_series()
         cell = tracker.state["cell"][active]
         counts = np.bincount(cell, minlength=len(tracker.cells.names)).tolist()
+        is_active = np.zeros(len(tracker.series.names), bool)
+        is_active[active] = True
         worst = self._worst(engine, active, cell)
         incidents = engine.incidents.open()
         opened = Counter((incident.cell, incident.ue is None) for incident in incidents)
@@ -134,7 +136,7 @@ class CellMeter:
             ues = 0
             if (slot := tracker.cells.by_name.get((partition, name))) is not None:
                 own = tracker.series.by_name.get((partition, name, None))
-                ues = counts[slot] - int(own is not None and own in active)
+                ues = counts[slot] - int(own is not None and is_active[own])
             gauges[name] = CellGauges(
                 seen,
                 ues,
