@@ -27,12 +27,12 @@ from ranwatch.bundle import demo_bundle
 from ranwatch.formats.capture import open_capture
 from ranwatch.formats.wire import Decoder
 from ranwatch.simulator import KPIS
+from tests.commands import RANWATCH
 
 READ_ONLY = """
 import sys, pathlib
 from ranwatch.bundle import demo_bundle, read_manifest
 from ranwatch.formats.capture import open_capture
-from tests.commands import RANWATCH
 capture = open_capture([pathlib.Path(sys.argv[1])], manifest=read_manifest(demo_bundle()))
 assert sum(map(len, capture.batches())) == int(sys.argv[2])
 """
