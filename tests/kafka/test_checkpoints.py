@@ -47,6 +47,15 @@ def test_a_checkpoint_of_format_version_1_resumes_its_windows_and_incidents(bund
     assert [event.event for event in engine.drop_cells()] == ["close"] * 3
 
 
+@pytest.mark.parametrize("series", [0, 1, 2])
+def test_a_checkpoint_is_written_as_version_1_is_read(series):
+    checkpoint = decode(VERSION_1.read_bytes())
+    checkpoint.arrays = {name: array[:series] for name, array in checkpoint.arrays.items()}
+    again = decode(b"".join(encode(checkpoint)))
+    assert replace(again, arrays={}) == replace(checkpoint, arrays={})
+    np.testing.assert_equal(again.arrays, checkpoint.arrays)
+
+
 def ramp(start, stop):
     """Two UEs, whose values are far from any real ones and never the same twice."""
     row = np.arange(start, stop)
@@ -89,7 +98,7 @@ def test_a_checkpoint_larger_than_a_message_outlives_later_ones_of_a_stale_worke
     store.delete(later)
     store.flush()
     assert first.chunks > 8 and not {*first.keys()} & {*later.keys()}
-    assert encode(store.read(first)) == encode(checkpoint)
+    assert (store.read(first).arrays["noise"] == noise).all()
 
 
 def test_an_idle_partitions_checkpoint_is_renewed_before_retention_can_take_it(rig):

@@ -33,7 +33,7 @@ def with_arrays(change):
 
 
 def garbled(rig, pointer):
-    pointer = replace(pointer, key="garbled", crc32=zlib.crc32(b"\x81\xa1a"))
+    pointer = replace(pointer, key="garbled", chunks=1, crc32=zlib.crc32(b"\x81\xa1a"))
     topic = rig.kafka.checkpoints_topic
     rig.sender.send(topic, pointer.keys(), [b"\x81\xa1a"], partition=pointer.partition)
     return pointer

@@ -6,14 +6,16 @@ knowing cannot overwrite the one in force.
 """
 
 import io
+import struct
 import uuid
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 
 import msgspec
 import numpy as np
 from confluent_kafka import KafkaError, Message
+from numpy.lib import format as npy
 
 from ranwatch.engine.incidents import Snapshot
 from ranwatch.errors import RanwatchError
@@ -23,8 +25,9 @@ from ranwatch.records import Series
 from ranwatch.settings import KafkaSettings
 
 FORMAT_VERSION = 1
+_BIN_32 = 0xC6  # MessagePack's mark for bytes, which their length follows
 _CHUNK_BYTES = 2**19
-_CHUNKS_IN_FLIGHT = 4  # or the client would hold a second copy of all the state
+_BYTES_IN_FLIGHT = 2**21  # or the client would hold a second copy of all the state
 
 
 class Unusable(RanwatchError):
@@ -60,17 +63,26 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     incidents: Snapshot
     keys: dict[str, bytes]  # each cell's message key
     last_seen: dict[str, float]  # epoch seconds, by cell
-    arrays: dict[str, np.ndarray]
+    arrays: dict[str, np.ndarray]  # must stay the last field: see `encode`
 
 
-def encode(checkpoint: Checkpoint) -> bytes:
-    """MessagePack, with each array in NumPy's .npy format."""
+def encode(checkpoint: Checkpoint) -> list[memoryview]:
+    """MessagePack, with each array in NumPy's .npy format, in parts that are to be joined.
 
-    def pack(array: np.ndarray) -> memoryview:
-        np.save(packed := io.BytesIO(), array, allow_pickle=False)
-        return packed.getbuffer()
-
-    return msgspec.msgpack.encode(checkpoint, enc_hook=pack)
+    The largest array goes last, and its data is a part of its own: that is nearly all of the state,
+    and an encoder would hold three copies of it.
+    """
+    arrays = sorted(checkpoint.arrays.items(), key=lambda item: item[1].nbytes)
+    packed: dict[str, object] = {}
+    data = np.zeros(0, np.uint8)
+    for name, array in arrays:
+        header = io.BytesIO()
+        npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
+        data = array.ravel("A").view(np.uint8)
+        start = struct.pack(">BI", _BIN_32, header.tell() + len(data)) + header.getvalue()
+        packed[name] = msgspec.Raw(start if name == arrays[-1][0] else start + data.tobytes())
+    head = msgspec.msgpack.encode(msgspec.structs.replace(checkpoint, arrays=packed))
+    return [memoryview(head), data.data]
 
 
 def decode(payload: bytes) -> Checkpoint:
@@ -102,6 +114,7 @@ class Checkpoints:
         self._topic = kafka.checkpoints_topic
         self._group = group
         self._sender = Sender(kafka, patience_seconds=0, report_success=True)
+        self._in_flight = 0  # bytes
 
     def write(
         self, checkpoints: Iterable[tuple[int, Checkpoint]], width: int, topic_id: str
@@ -116,28 +129,31 @@ class Checkpoints:
             offsets[message.key()] = message.offset()
 
         for number, checkpoint in checkpoints:
-            payload = encode(checkpoint)
-            starts = range(0, len(payload), _CHUNK_BYTES)
             key = f"{self._group}/{self._kafka.topic}/{number}/{uuid.uuid4().hex}"
-            place = number % width
-            pointer = Pointer(
-                FORMAT_VERSION, key, len(starts), zlib.crc32(payload), place, 0, topic_id
-            )
-            for chunk_key, start in zip(pointer.keys(), starts, strict=True):
-                chunk = payload[start : start + _CHUNK_BYTES]
-                self._sender.send(
-                    self._topic, [chunk_key], [chunk], partition=place, on_delivery=note
-                )
-                while len(self._sender.producer) > _CHUNKS_IN_FLIGHT:
-                    self._sender.poll(0.05)
-            pointers.append(pointer)
-            del checkpoint, payload  # before the next partition's are made
-        self._sender.flush()
+            pointer = Pointer(FORMAT_VERSION, key, 0, 0, number % width, 0, topic_id)
+            pointers.append(self._send(pointer, encode(checkpoint), note))
+            del checkpoint  # before the next partition's is made
+        self.flush()
         # A repeated send can be confirmed with no offset; the reader then searches from the start.
         return [
             msgspec.structs.replace(pointer, offset=max(offsets[pointer.keys()[0]] or 0, 0))
             for pointer in pointers
         ]
+
+    def _send(self, pointer: Pointer, parts: list[memoryview], note: Callable) -> Pointer:
+        """Gives the pointer its number of chunks and its checksum."""
+        size, crc32 = _CHUNK_BYTES, 0
+        chunks = [part[at : at + size] for part in parts for at in range(0, len(part), size)]
+        pointer = msgspec.structs.replace(pointer, chunks=len(chunks))
+        for key, chunk in zip(pointer.keys(), map(bytes, chunks), strict=True):
+            self._sender.send(
+                self._topic, [key], [chunk], partition=pointer.partition, on_delivery=note
+            )
+            crc32 = zlib.crc32(chunk, crc32)
+            self._in_flight += len(chunk)
+            if self._in_flight >= _BYTES_IN_FLIGHT:
+                self.flush()
+        return msgspec.structs.replace(pointer, crc32=crc32)
 
     def read(self, pointer: Pointer) -> Checkpoint:
         """Reads only the checkpoint's own stretch of the topic, however long the history is."""
@@ -168,3 +184,4 @@ class Checkpoints:
 
     def flush(self) -> None:
         self._sender.flush()
+        self._in_flight = 0
