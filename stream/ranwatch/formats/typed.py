@@ -55,6 +55,13 @@ def kpi_struct(kpis: tuple[str, ...], closed: bool = False) -> type[msgspec.Stru
     return msgspec.defstruct("Kpis", fields, rename=names, gc=False, forbid_unknown_fields=closed)
 
 
+def closed_struct(types: dict[str, Any]) -> type[msgspec.Struct]:
+    """For objects with just these keys, which need not be names in Python. Read it by `astuple`."""
+    keys = {f"key{at}": key for at, key in enumerate(types)}
+    fields = [(name, types[key]) for name, key in keys.items()]
+    return msgspec.defstruct("Keys", fields, rename=keys, forbid_unknown_fields=True, gc=False)
+
+
 def tolerant(kpis: tuple[str, ...]) -> Callable[[bytes], Any]:
     """Decodes one record, and skips whatever has another name."""
     text = Annotated[str, Meta(min_length=1)]

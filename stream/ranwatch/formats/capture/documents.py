@@ -15,6 +15,7 @@ from ranwatch.formats.capture.blocks import OTHER_MESSAGE, Block, Choose, Source
 from ranwatch.formats.feeds import messages, telegraf
 from ranwatch.formats.feeds.srsran import Row
 from ranwatch.formats.layout import DECLARED, NOT_ASKED_FOR, Layout
+from ranwatch.formats.typed import closed_struct
 
 _ROWS_AT_ONCE = 16384
 _SLICE = 2**20  # characters: decoded, they take ten times as much memory
@@ -102,9 +103,8 @@ def _natives(lines: str, numbers: range, choose: Choose) -> list[Block]:
     try:
         first = _DECODER.decode(lines.partition("\n")[0])
         kpis, keys = _keys([first["kpis"]]), [key for key in _keys([first]) if key != "kpis"]
-        record = _struct(
-            dict.fromkeys(keys, Any) | {"kpis": _struct(dict.fromkeys(kpis, float | None))}
-        )
+        declaring = closed_struct(dict.fromkeys(kpis, float | None))
+        record = closed_struct(dict.fromkeys(keys, Any) | {"kpis": declaring})
         found = msgspec.json.Decoder(record).decode_lines(lines)
     except (ValueError, TypeError, KeyError, RecursionError):
         return []
@@ -117,13 +117,6 @@ def _natives(lines: str, numbers: range, choose: Choose) -> list[Block]:
     for key, column in zip(keys, fields, strict=True):
         columns[key] = _column(column, text=key in (*layout.cell, *layout.ue))
     return [Block(layout, columns, np.array(numbers), heartbeat=np.zeros(len(found), bool))]
-
-
-def _struct(types: dict[str, Any]) -> type[msgspec.Struct]:
-    """For objects with just these keys. It is much cheaper to fill than a dict."""
-    keys = {f"key{at}": key for at, key in enumerate(types)}
-    fields = [(name, types[key]) for name, key in keys.items()]
-    return msgspec.defstruct("Keys", fields, rename=keys, forbid_unknown_fields=True, gc=False)
 
 
 def _blocks(

@@ -6,6 +6,7 @@ from ranwatch import limits
 from ranwatch.errors import RanwatchError
 from ranwatch.formats import times, values
 from ranwatch.formats.feeds.shapes import Row
+from ranwatch.formats.typed import EPOCH_SECONDS
 
 CAUSES = (
     "too_large",
@@ -79,7 +80,8 @@ def identity(field: Any, column: str, *, exact: bool = False) -> str | None:
 def native(row: Row) -> tuple[tuple[str, ...] | None, tuple]:
     """The names of its KPIs, or None for a heartbeat, and its fields for `tables.native`."""
     ts: Any = row.get("ts")
-    if type(ts) not in NUMBERS or not 0 <= ts < limits.LATEST_TS or 1e9 <= ts < 1e10:
+    in_range = type(ts) in NUMBERS and 0 <= ts < limits.LATEST_TS
+    if not in_range or EPOCH_SECONDS[0] <= ts < EPOCH_SECONDS[1]:
         raise Malformed("bad_timestamp", '"ts" must be a number of milliseconds since 1970')
     cell = identity(row.get("cell"), "cell", exact=True)
     ue, kpis = identity(row.get("ue"), "ue", exact=True), row.get("kpis")

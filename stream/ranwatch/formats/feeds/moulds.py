@@ -16,6 +16,7 @@ from ranwatch import limits
 from ranwatch.formats.feeds import tables
 from ranwatch.formats.feeds.shapes import Entry
 from ranwatch.formats.feeds.telegraf import HEX_RNTI
+from ranwatch.formats.typed import closed_struct
 
 Mould = Callable[[bytes], tuple]  # raises ValueError for a message that does not fit
 
@@ -56,13 +57,13 @@ def _flat(columns: tuple[str, ...]) -> Mould:
 
 def _telegraf(sample: dict[str, Any]) -> Mould:
     name: Any = Literal[sample["name"]]
-    parts = [(part, _scalars(sample[part])) for part in ("tags", "fields")]
-    metric = _closed([("name", name), ("timestamp", _SCALAR), *parts])
+    parts = {part: _scalars(sample[part]) for part in ("tags", "fields")}
+    metric = closed_struct({"name": name, "timestamp": _SCALAR} | parts)
     decode = msgspec.json.Decoder(metric).decode
 
     def fields(payload: bytes) -> tuple:
-        found = decode(payload)
-        return (found.timestamp, *astuple(found.tags), *astuple(found.fields))
+        _, timestamp, tags, measured = astuple(decode(payload))
+        return (timestamp, *astuple(tags), *astuple(measured))
 
     return fields
 
@@ -91,9 +92,4 @@ def _line(name: str, tags: str, fields: str) -> Mould:
 
 
 def _scalars(names: Iterable[str]) -> Any:
-    rename = {f"field{place}": name for place, name in enumerate(names)}
-    return _closed([(field, _SCALAR) for field in rename], rename)
-
-
-def _closed(fields: list[Any], rename: dict[str, str] | None = None) -> Any:
-    return msgspec.defstruct("Closed", fields, rename=rename, forbid_unknown_fields=True)
+    return closed_struct(dict.fromkeys(names, _SCALAR))
