@@ -65,12 +65,13 @@ class Partition:
 
 def _fits(checkpoint: Checkpoint, empty: dict[str, object]) -> bool:
     """Whether the arrays are of an engine's own kinds, with one row for each name."""
+    if any(len(set(names)) < len(names) for names in (checkpoint.cells, checkpoint.series)):
+        return False
     for name, like in empty.items():
         if isinstance(like, np.ndarray):
             names = checkpoint.cells if name == "clocks" else checkpoint.series
             array = checkpoint.arrays.get(name)
-            if array is None or len(set(names)) < len(names):
-                return False
-            if (array.dtype, array.shape) != (like.dtype, (len(names), *like.shape[1:])):
+            shape = (len(names), *like.shape[1:])
+            if array is None or (array.dtype, array.shape) != (like.dtype, shape):
                 return False
     return {*checkpoint.incidents, *(cell for cell, _ in checkpoint.series)} <= {*checkpoint.cells}
