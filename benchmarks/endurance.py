@@ -15,11 +15,11 @@ from datetime import datetime
 from pathlib import Path
 from statistics import median
 
-from ranwatch.kafka.replay import laps, paced, send_records
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
-from tests.kafka.rig import Rig, WorkerProcess
+from ranwatch.tools.replay import laps, paced, send_records
 from tests.servers.kafka import Kafka
+from tests.worker.rig import Rig, WorkerProcess
 
 CAP_BYTES = 2**30  # of private writable memory, thread stacks included
 STEPS = 10

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.quality import tasks
-from ranwatch.bundle import demo_bundle, load_bundle
+from ranwatch.bundle.store import demo_bundle, load_bundle
+from ranwatch.capture import open_capture
 from ranwatch.engine.pipeline import Engine
-from ranwatch.formats.capture import open_capture
 from ranwatch.simulator import KINDS, Simulation, SimulationSettings
 from ranwatch.training_extra import train
 

@@ -24,15 +24,15 @@ from kafka import KafkaProducer
 
 import ranwatch
 from benchmarks.reading import RANWATCH, cost
-from ranwatch.bundle import demo_bundle
+from ranwatch.bundle.store import demo_bundle
+from ranwatch.codecs.results import encode_records
 from ranwatch.engine.pipeline import Engine
-from ranwatch.formats.results import encode_records
-from ranwatch.kafka.replay import send_records
 from ranwatch.kafka.sender import Sender
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.metrics.server import serving
 from ranwatch.settings import KafkaSettings, WorkerSettings
 from ranwatch.simulator import Simulation, SimulationSettings
+from ranwatch.tools.replay import send_records
 from tests.servers.kafka import Kafka
 from tests.servers.process import free_port
 

@@ -23,16 +23,16 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
-from ranwatch.bundle import demo_bundle
-from ranwatch.formats.capture import open_capture
-from ranwatch.formats.wire import Decoder
+from ranwatch.bundle.store import demo_bundle
+from ranwatch.capture import open_capture
+from ranwatch.codecs.wire import Decoder
 from ranwatch.simulator import KPIS
 from tests.commands import RANWATCH
 
 READ_ONLY = """
 import sys, pathlib
-from ranwatch.bundle import demo_bundle, read_manifest
-from ranwatch.formats.capture import open_capture
+from ranwatch.bundle.store import demo_bundle, read_manifest
+from ranwatch.capture import open_capture
 capture = open_capture([pathlib.Path(sys.argv[1])], manifest=read_manifest(demo_bundle()))
 assert sum(map(len, capture.batches())) == int(sys.argv[2])
 """

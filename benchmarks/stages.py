@@ -7,10 +7,10 @@ from collections.abc import Callable
 from benchmarks.compare.sections import table
 from benchmarks.compare.workloads import Network
 from benchmarks.peers.job import calm_collector
-from ranwatch.bundle import demo_bundle, load_bundle
+from ranwatch.bundle.store import demo_bundle, load_bundle
+from ranwatch.codecs.results import encode_records, encoder, results
+from ranwatch.codecs.wire import Decoder
 from ranwatch.engine.pipeline import Engine
-from ranwatch.formats.results import encode_records, encoder, results
-from ranwatch.formats.wire import Decoder
 from ranwatch.kafka.batches import BATCH
 from ranwatch.metrics.exporter import Metrics
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
-from ranwatch.bundle import demo_bundle, load_bundle
+from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.cli import COMMANDS
 from ranwatch.engine.pipeline import Engine
 from ranwatch.events import Blame, DeadLetter, Incident, Result

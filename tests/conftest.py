@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from ranwatch.bundle import demo_bundle
+from ranwatch.bundle.store import demo_bundle
 from tests.commands import ranwatch
 from tests.servers.kafka import Kafka
 from tests.servers.process import ROOT
+from tests.worker.rig import Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,3 +45,9 @@ def scored(tmp_path_factory):
         results=list(map(json.loads, done.stdout.splitlines())),
         incidents=list(map(json.loads, incidents.read_text().splitlines())),
     )
+
+
+@pytest.fixture
+def rig(kafka, tmp_path):
+    with Rig(kafka.address, tmp_path) as rig:
+        yield rig

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import ranwatch
-from ranwatch.bundle import demo_bundle
+from ranwatch.bundle.store import demo_bundle
 
 
 @pytest.fixture(scope="module")

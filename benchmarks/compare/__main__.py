@@ -16,7 +16,7 @@ from benchmarks.compare.rig import PARTITIONS, Broker, Rig
 from benchmarks.compare.sections import Sections
 from benchmarks.compare.workloads import UES_PER_CELL, model
 from benchmarks.peers.job import CHECKPOINT_SECONDS
-from ranwatch.bundle import read_manifest
+from ranwatch.bundle.store import read_manifest
 from ranwatch.simulator import KPIS
 from tests.servers.kafka import jars
 from tests.servers.process import ROOT

@@ -13,8 +13,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 from benchmarks.compare.contenders import Contender
 from benchmarks.compare.rig import PARTITIONS, Rig
 from benchmarks.compare.workloads import Network, model
+from ranwatch.codecs.results import encode_records
 from ranwatch.engine import groups
-from ranwatch.formats.results import encode_records
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.sender import Sender
 from ranwatch.simulator import KPIS

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.compare.rig import Rig
-from ranwatch.bundle import demo_bundle, read_manifest
-from ranwatch.formats.results import encode_records
+from ranwatch.bundle.store import demo_bundle, read_manifest
+from ranwatch.codecs.results import encode_records
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings

@@ -6,10 +6,10 @@ With --relay it only copies each message, which shows what Kafka and its client 
 from confluent_kafka import Consumer, Message
 
 from benchmarks.peers.job import CONSUMER, calm_collector, read_arguments
-from ranwatch.bundle import load_bundle
+from ranwatch.bundle.store import load_bundle
+from ranwatch.codecs.results import encoder, results
+from ranwatch.codecs.wire import Decoder
 from ranwatch.engine.pipeline import Engine
-from ranwatch.formats.results import encoder, results
-from ranwatch.formats.wire import Decoder
 from ranwatch.kafka.batches import BATCH, take
 from ranwatch.kafka.sender import Sender
 from ranwatch.settings import KafkaSettings

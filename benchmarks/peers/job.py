@@ -13,11 +13,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ranwatch.bundle import load_bundle
+from ranwatch.bundle.store import load_bundle
+from ranwatch.codecs.typed import matrix
 from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.windows import Frames
 from ranwatch.events import Result
-from ranwatch.formats.typed import matrix
 from ranwatch.kafka.batches import BATCH, CONSUMER_CONFIG
 from ranwatch.kafka.sender import PRODUCER_CONFIG
 from ranwatch.settings import WorkerSettings

@@ -11,7 +11,7 @@ import torch
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from benchmarks.quality import tasks
-from ranwatch.bundle import load_bundle
+from ranwatch.bundle.store import load_bundle
 from ranwatch.engine.scaling import Scaling
 from ranwatch.engine.tracker import Tracker
 from ranwatch.simulator import Simulation, SimulationSettings

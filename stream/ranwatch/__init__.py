@@ -7,7 +7,7 @@ from ranwatch.errors import RanwatchError
 
 if TYPE_CHECKING:
     from ranwatch.api import Detector, read_capture, score, train
-    from ranwatch.bundle import load_bundle
+    from ranwatch.bundle.store import load_bundle
 
 __all__ = ["Detector", "RanwatchError", "load_bundle", "read_capture", "score", "train"]
 

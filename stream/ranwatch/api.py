@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 
 from ranwatch import training_extra
-from ranwatch.bundle import Bundle, load_bundle
+from ranwatch.bundle.store import Bundle, load_bundle
+from ranwatch.capture import Capture, capture_of_frame, open_capture
+from ranwatch.codecs.refusals import refusals_of, refused
+from ranwatch.codecs.results import encoder, results
+from ranwatch.codecs.wire import Decoder, Refusal
 from ranwatch.engine.pipeline import LARGEST_BATCH, NO_CLUSTER, Engine
 from ranwatch.engine.scorer import Scores
 from ranwatch.errors import CaptureError
 from ranwatch.events import Incident, Result
-from ranwatch.formats.capture import Capture, capture_of_frame, open_capture
-from ranwatch.formats.refusals import refusals_of, refused
-from ranwatch.formats.results import encoder, results
-from ranwatch.formats.wire import Decoder, Refusal
 from ranwatch.settings import CaptureSettings
 from ranwatch.training_settings import TrainingSettings
 

@@ -10,7 +10,7 @@ from ranwatch.errors import TrainingError
 from ranwatch.training_settings import TrainingSettings
 
 if TYPE_CHECKING:
-    from ranwatch.manifest import Manifest
+    from ranwatch.bundle.manifest import Manifest
     from ranwatch_training import Source
 
 _DEFAULTS = TrainingSettings()

@@ -4,9 +4,9 @@ import time
 from random import Random
 
 from tests.chaos.feed import feeding
-from tests.kafka.rig import Rig
 from tests.servers.kafka import Kafka
 from tests.servers.process import eventually
+from tests.worker.rig import Rig
 
 _SESSION_SECONDS = 3
 # The share of each fault in a long run.

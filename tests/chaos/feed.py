@@ -8,7 +8,7 @@ from confluent_kafka import KafkaException, Producer
 
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.sender import PRODUCER_CONFIG
-from tests.kafka.rig import traffic
+from tests.worker.rig import traffic
 
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 _TURN_SECONDS = 0.25  # of the wall clock, for each second of the simulator's

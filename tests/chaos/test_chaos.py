@@ -1,5 +1,5 @@
 from tests.chaos.faults import run
-from tests.kafka.comparison import differences, result_key
+from tests.worker.comparison import differences, result_key
 
 
 def test_nothing_is_lost_or_wrong_after_one_fault_of_each_quick_kind(tmp_path):

@@ -3,7 +3,7 @@ import re
 import signal
 import subprocess
 
-from ranwatch.bundle import demo_bundle
+from ranwatch.bundle.store import demo_bundle
 from tests.commands import RANWATCH, ranwatch
 
 

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from ranwatch.public_captures import CREDITS, files_of
+from ranwatch.capture.public import CREDITS, files_of
 from tests.commands import ranwatch
 
 FILES = [file for name in CREDITS for file in files_of(name)]

@@ -1,8 +1,8 @@
 import json
 
-from ranwatch.bundle import demo_bundle
+from ranwatch.bundle.store import demo_bundle
+from tests.codecs.reading import T0
 from tests.commands import ranwatch
-from tests.formats.reading import T0
 
 
 def test_inspect_accounts_for_every_row_and_column(tmp_path):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from ranwatch.bundle import demo_bundle
+from ranwatch.bundle.store import demo_bundle
 from tests.commands import RANWATCH, ranwatch
 
 MODEL = ("--model", demo_bundle())

@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 from hypothesis import strategies as st
 
+from ranwatch.bundle.manifest import Columns, Manifest, Thresholds
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.scaling import Scaling
 from ranwatch.engine.scorer import Scores
-from ranwatch.manifest import Columns, Manifest, Thresholds
 from ranwatch.records import Records
 
 T0 = 1_767_225_600_000

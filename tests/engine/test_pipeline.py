@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ranwatch.bundle import demo_bundle, load_bundle
+from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.engine.pipeline import Engine
 from ranwatch.simulator import Simulation, SimulationSettings
 from tests.engine.building import cut, level_engine, records, streams

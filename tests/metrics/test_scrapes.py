@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from ranwatch.simulator import KPIS
-from tests.kafka.rig import Rig, flags, ranwatch, traffic
 from tests.servers.process import eventually
 from tests.servers.prometheus import Prometheus, get, promtool
+from tests.worker.rig import Rig, flags, ranwatch, traffic
 
 GOLDEN = Path(__file__).with_name("names.txt")
 ODD_NAME = 'a"} 1\n\\ \x1b[31m[bold]<b>é'

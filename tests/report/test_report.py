@@ -7,7 +7,7 @@ from html import unescape
 import numpy as np
 import pytest
 
-from ranwatch.bundle import load_bundle
+from ranwatch.bundle.store import load_bundle
 from ranwatch.engine.pipeline import Engine
 from ranwatch.report import Report, cases
 from ranwatch.report.drawing import line

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ranwatch.bundle import load_bundle
+from ranwatch.bundle.store import load_bundle
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training import train
 from ranwatch_training.fitting.detector import fit_detector, fit_explainer

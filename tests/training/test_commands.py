@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks.quality import tasks
-from ranwatch.bundle import load_bundle
+from ranwatch.bundle.store import load_bundle
 from ranwatch.cli import build
 from ranwatch.errors import TrainingError
 from ranwatch.training_settings import TrainingSettings

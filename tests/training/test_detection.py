@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
-from ranwatch.bundle import load_bundle
+from ranwatch.bundle.store import load_bundle
 from ranwatch.engine.scaling import Scaler
 from ranwatch.simulator import KINDS, KPIS
 from ranwatch.training_settings import TrainingSettings

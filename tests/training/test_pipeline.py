@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ranwatch import training_extra
-from ranwatch.bundle import load_bundle
+from ranwatch.bundle.store import load_bundle
 from ranwatch.errors import TrainingError
 from ranwatch.training_settings import TrainingSettings
 from tests.training.captures import capture, noise, output

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from ranwatch.bundle import check_replaceable, write_bundle
+from ranwatch.bundle.manifest import Manifest, Thresholds
+from ranwatch.bundle.store import check_replaceable, write_bundle
 from ranwatch.engine.scaling import Scaler
 from ranwatch.errors import TrainingError
-from ranwatch.manifest import Manifest, Thresholds
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.export import export
 from ranwatch_training.fitting.descent import apply

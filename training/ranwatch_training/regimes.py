@@ -3,8 +3,8 @@
 import numpy as np
 from torch import Tensor
 
+from ranwatch.bundle.manifest import Regime
 from ranwatch.engine.scaling import Scaler
-from ranwatch.manifest import Regime
 
 _APART = 0.35  # standard deviations from the mean of all windows
 

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ranwatch.bundle.manifest import Columns
 from ranwatch.engine.scaling import Scaling
 from ranwatch.engine.tracker import Tracker
 from ranwatch.engine.windows import Frames
-from ranwatch.formats.progress import progress_bar
-from ranwatch.manifest import Columns
+from ranwatch.progress import progress_bar
 from ranwatch.records import Records
 
 _MOST_VALUES = 2**25  # in one sample: 128 MiB of float32, however long the capture

@@ -23,8 +23,8 @@ def bridge(
     ] = None,
 ) -> None:
     """Send a live srsRAN gNB's metrics to Kafka, until Ctrl-C."""
-    from ranwatch.bridge.forwarding import forward
     from ranwatch.stopping import stop_on_signals
+    from ranwatch.tools.bridge.forwarding import forward
 
     if site and (len(site) > limits.ID_LENGTH // 2 or not site.isprintable()):
         raise RanwatchError(f"--site takes up to {limits.ID_LENGTH // 2} printable characters.")

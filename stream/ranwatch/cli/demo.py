@@ -27,10 +27,10 @@ def demo(
     metrics_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
 ) -> None:
     """Watch the real worker on a built-in broker, with the simulator or a capture."""
-    from ranwatch.bundle import demo_bundle, read_manifest
-    from ranwatch.demo import run_demo
-    from ranwatch.formats.capture import Capture, open_capture
+    from ranwatch.bundle.store import demo_bundle, read_manifest
+    from ranwatch.capture import Capture, open_capture
     from ranwatch.simulator import Simulation, SimulationSettings
+    from ranwatch.tools.demo import run_demo
     from ranwatch.training_extra import train
 
     source: Capture | Simulation

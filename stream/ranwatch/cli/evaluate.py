@@ -24,6 +24,6 @@ def evaluate(
 ) -> None:
     """Compare our models with the baselines on a capture."""
     from ranwatch import training_extra
-    from ranwatch.formats.capture import open_capture
+    from ranwatch.capture import open_capture
 
     print(training_extra.evaluate(open_capture(captures, reading, label=label), training, report))

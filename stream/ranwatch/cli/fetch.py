@@ -16,8 +16,8 @@ def fetch(
     ] = "https://raw.githubusercontent.com",
 ) -> None:
     """List the public captures, or download them from their makers' repositories."""
-    from ranwatch.formats.progress import progress_bar
-    from ranwatch.public_captures import CREDITS, download, files_of
+    from ranwatch.capture.public import CREDITS, download, files_of
+    from ranwatch.progress import progress_bar
 
     chosen = CREDITS if not names or "all" in names else names
     for name, files in {name: files_of(name) for name in chosen}.items():

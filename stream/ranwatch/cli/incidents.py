@@ -15,7 +15,7 @@ def incidents(
     """Show the open and the recent incidents."""
     from rich.console import Console
 
-    from ranwatch.formats.results import encoder
+    from ranwatch.codecs.results import encoder
     from ranwatch.kafka.incident_log import latest_incidents
     from ranwatch.views.incidents import headline, in_order, table
 

@@ -29,8 +29,8 @@ def inspect(
 
     import msgspec
 
-    from ranwatch.bundle import read_manifest
-    from ranwatch.formats.capture import inspection, open_capture
+    from ranwatch.bundle.store import read_manifest
+    from ranwatch.capture import inspection, open_capture
 
     TrainingSettings(window=window, gap_periods=gap_periods)  # refuses what training would
     manifest = read_manifest(model) if model else None

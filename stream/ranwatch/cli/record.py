@@ -22,10 +22,10 @@ def record(
     ue: Annotated[str | None, Option(help="Likewise, the UE's.")] = None,
 ) -> None:
     """Save a topic as a capture to train on: all that it holds, or the stretch that you name."""
-    from ranwatch.formats.times import duration_ms
-    from ranwatch.kafka.record import check_target, save, stretch
-    from ranwatch.manifest import Columns
+    from ranwatch.bundle.manifest import Columns
+    from ranwatch.codecs.times import duration_ms
     from ranwatch.stopping import stop_on_signals
+    from ranwatch.tools.record import check_target, save, stretch
 
     check_target(out, overwrite)
     back, onward = (

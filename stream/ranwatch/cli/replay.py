@@ -21,11 +21,11 @@ def replay(
     loop: Annotated[bool, Option(help="Go round for ever, with timestamps moving on.")] = False,
 ) -> None:
     """Send a capture to Kafka at its own pace."""
-    from ranwatch.bundle import read_manifest
-    from ranwatch.formats.capture import open_capture
-    from ranwatch.kafka.replay import laps, paced, send_records
+    from ranwatch.bundle.store import read_manifest
+    from ranwatch.capture import open_capture
     from ranwatch.kafka.sender import Sender
     from ranwatch.kafka.topics import ensure_topics
+    from ranwatch.tools.replay import laps, paced, send_records
 
     capture = open_capture(captures, columns, manifest=read_manifest(model) if model else None)
     ensure_topics(kafka, [kafka.topic])

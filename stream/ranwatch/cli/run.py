@@ -13,9 +13,9 @@ def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: Lin
     """Score the records on a Kafka topic, and publish results, incidents and metrics."""
     # There is nothing to save yet, and a container's first process would ignore the signal.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    from ranwatch.kafka.app import Stuck, running
-    from ranwatch.kafka.worker import Worker
-    from ranwatch.live_model import LiveModel
+    from ranwatch.bundle.reload import LiveModel
+    from ranwatch.worker.app import Stuck, running
+    from ranwatch.worker.worker import Worker
 
     try:
         with running(Worker(kafka, settings, LiveModel(model, lines))) as stop:

@@ -27,12 +27,12 @@ def score(
     ] = None,
 ) -> None:
     """Score a capture with the worker's engine, and write the results as JSON lines."""
-    from ranwatch.bundle import load_bundle
+    from ranwatch.bundle.store import load_bundle
+    from ranwatch.capture import open_capture
+    from ranwatch.codecs.refusals import refused
+    from ranwatch.codecs.results import encoder, results
     from ranwatch.engine.pipeline import Engine
-    from ranwatch.formats.capture import open_capture
-    from ranwatch.formats.progress import progress_bar
-    from ranwatch.formats.refusals import refused
-    from ranwatch.formats.results import encoder, results
+    from ranwatch.progress import progress_bar
 
     _check_outputs([path for path in (out, incidents, report) if path], captures)
     bundle = load_bundle(model)

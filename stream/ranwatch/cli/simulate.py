@@ -12,7 +12,7 @@ def simulate(
     settings: SimulationSettings,
 ) -> None:
     """Write a simulated capture: 13 KPIs for each UE every 20 ms, with labelled faults."""
-    from ranwatch.formats.progress import progress_bar
+    from ranwatch.progress import progress_bar
     from ranwatch.simulator import Simulation
     from ranwatch.simulator.writing import write_capture
 

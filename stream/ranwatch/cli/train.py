@@ -25,8 +25,8 @@ def train(
 ) -> None:
     """Fit the models to a capture, and write a bundle. No labels are needed."""
     from ranwatch import training_extra
-    from ranwatch.bundle import check_replaceable
-    from ranwatch.formats.capture import open_capture
+    from ranwatch.bundle.store import check_replaceable
+    from ranwatch.capture import open_capture
 
     check_replaceable(out)
     manifest = training_extra.train(open_capture(captures, reading, label=label), out, training)

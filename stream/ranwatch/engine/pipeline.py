@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine import groups
 from ranwatch.engine.incidents import Event, Incidents
 from ranwatch.engine.scaling import Scaler
@@ -16,7 +17,6 @@ from ranwatch.engine.tracker import Tracked, Tracker
 from ranwatch.engine.windows import Frames
 from ranwatch.errors import RanwatchError
 from ranwatch.events import Blame, Incident
-from ranwatch.manifest import Manifest
 from ranwatch.records import Records
 
 LARGEST_BATCH = 65_536

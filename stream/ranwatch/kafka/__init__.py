@@ -1,1 +1,1 @@
-"""The worker, and all else that talks to Kafka."""
+"""Kafka's clients: the connection, the producer, the reader, topics and the embedded broker."""

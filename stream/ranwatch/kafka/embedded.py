@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
-from ranwatch.kafka.health import Health
 from ranwatch.kafka.topics import topic_configs
 from ranwatch.settings import KafkaSettings
+from ranwatch.worker.health import Health
 
 
 class EmbeddedHealth(Health):

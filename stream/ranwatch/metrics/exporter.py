@@ -14,7 +14,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from ranwatch.manifest import Manifest
+from ranwatch.bundle.manifest import Manifest
 from ranwatch.metrics.cells import CellGauges, CellMeter
 from ranwatch.metrics.totals import BUCKETS, COLUMNS, DRIFT_SECONDS, Totals
 

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ranwatch.bundle import Bundle
+from ranwatch.bundle.manifest import Manifest
+from ranwatch.bundle.store import Bundle
 from ranwatch.engine.pipeline import Outcome
 from ranwatch.engine.scaling import Scaler
 from ranwatch.events import Incident
-from ranwatch.manifest import Manifest
 from ranwatch.records import Records, Series
 
 MOST_CASES = 500  # the page shows the gravest

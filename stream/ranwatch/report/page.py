@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ranwatch.bundle import Bundle
+from ranwatch.bundle.store import Bundle
 from ranwatch.engine.pipeline import Outcome
 from ranwatch.events import Incident
 from ranwatch.records import Records

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ranwatch import limits
+from ranwatch.bundle.manifest import Columns
 from ranwatch.errors import RanwatchError
-from ranwatch.manifest import Columns
 from ranwatch.records import Records
 from ranwatch.settings import SimulationSettings
 from ranwatch.simulator.faults import KINDS, ROUND, Fault, Strike, feels, plan_round

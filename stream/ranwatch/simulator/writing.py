@@ -37,6 +37,6 @@ def _csv(chunk: Chunk) -> bytes:
 
 
 def _native(chunk: Chunk) -> bytes:
-    from ranwatch.formats.results import encode_records
+    from ranwatch.codecs.results import encode_records
 
     return b"\n".join([*encode_records(chunk.records, KPIS), b""])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ranwatch.manifest import Columns
+from ranwatch.bundle.manifest import Columns
 from ranwatch.records import Records
 from ranwatch_training.sampling import Source
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ranwatch.formats.progress import progress_bar
+from ranwatch.progress import progress_bar
 
 BATCH = 256
 

@@ -4,7 +4,7 @@ import logging
 
 import torch
 
-from ranwatch.manifest import Thresholds
+from ranwatch.bundle.manifest import Thresholds
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.fitting.autoencoder import fit_autoencoder, fit_classifier
 from ranwatch_training.fitting.dagmm import DagmmTrainer

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ranwatch.manifest import Thresholds
+from ranwatch.bundle.manifest import Thresholds
 from ranwatch_training.fitting.descent import apply
 from ranwatch_training.models.detector import CONTEXT, Detector
 from ranwatch_training.sampling import Sample, Samples

@@ -1,0 +1,146 @@
+"""A model bundle on disk: a folder of ONNX graphs and the manifest that vouches for them."""
+
+import hashlib
+import stat
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ranwatch import limits
+from ranwatch.bundle.manifest import FORMAT_VERSION, Manifest
+from ranwatch.engine.pipeline import Engine
+from ranwatch.engine.scorer import Scorer
+from ranwatch.errors import BundleError
+from ranwatch.records import Records
+
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    scorer: Scorer
+
+
+def write_bundle(folder: Path, manifest: Manifest, graphs: Mapping[str, bytes]) -> Manifest:
+    """Puts a whole bundle in place of `folder`. `graphs` maps file names to their contents."""
+    check_replaceable(folder)
+    checksums = {name: hashlib.sha256(graph).hexdigest() for name, graph in sorted(graphs.items())}
+    manifest = msgspec.structs.replace(manifest, id="", checksums=checksums)
+    manifest = msgspec.structs.replace(manifest, id=_identify(msgspec.to_builtins(manifest)))
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
+        staged = Path(scratch, "new")
+        staged.mkdir()
+        for name, graph in graphs.items():
+            (staged / name).write_bytes(graph)
+        (staged / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        staged.rename(folder)
+    return manifest
+
+
+def check_replaceable(folder: Path) -> None:
+    """Refuses a place that holds anything but a bundle, since writing one replaces the folder."""
+    if not folder.exists():
+        return
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
+    if MANIFEST in names and folder.is_dir():
+        names -= {MANIFEST, *read_manifest(folder).checksums}
+    if names:
+        raise BundleError(
+            f"{folder} holds {min(names)}, which is no part of a bundle and would be lost. "
+            "Give a new or empty folder."
+        )
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        fields = msgspec.json.decode(_read(folder, MANIFEST), type=dict)
+        if fields.get("format_version") != FORMAT_VERSION:
+            raise BundleError(
+                f"{path} has format version {fields.get('format_version')!r}, and this ranwatch "
+                f"reads version {FORMAT_VERSION}. Upgrade ranwatch."
+            )
+        manifest = msgspec.convert(fields, Manifest)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BundleError(f"{path} is damaged: {error}. Copy or train the bundle again.") from error
+    if _identify(fields) != manifest.id:
+        raise BundleError(f"{path} was changed after training. Copy or train the bundle again.")
+    return manifest
+
+
+def load_bundle(folder: str | Path) -> Bundle:
+    """Reads a bundle, and checks every file of it against the manifest."""
+    folder = Path(folder)
+    manifest = read_manifest(folder)
+    graphs = {name: _read(folder, name) for name in manifest.checksums}
+    for name, graph in graphs.items():
+        if hashlib.sha256(graph).hexdigest() != manifest.checksums[name]:
+            raise BundleError(
+                f"{folder / name} does not match its checksum. Copy or train the bundle again."
+            )
+    try:
+        bundle = Bundle(manifest, Scorer(graphs["scorer.onnx"], graphs["explainer.onnx"]))
+        _try_out(bundle)
+    except Exception as error:  # ONNX Runtime's errors have no narrower base
+        raise BundleError(f"{folder} cannot score: {error}\nTrain the bundle again.") from error
+    return bundle
+
+
+def _try_out(bundle: Bundle) -> None:
+    """Scores usual, missing and extreme values: a bad bundle fails here, and not in mid-stream."""
+    manifest = bundle.manifest
+    for name, size, most in (
+        ("KPIs", len(manifest.kpis), limits.KPIS),
+        ("records in a window", manifest.window, limits.WINDOW),
+        ("regimes", len(manifest.regimes), limits.REGIMES),
+    ):
+        if not 1 <= size <= most:
+            raise ValueError(f"it has {size:,} {name}, and the limit is {most}")
+    low, high = np.reshape(manifest.usual_range, (len(manifest.kpis), 2)).T
+    odd = np.outer([np.nan, 3e38, -3e38], np.ones_like(low))
+    values = np.vstack([np.linspace(low, high, manifest.window), odd])
+    count = len(values)
+    records = Records(np.arange(count), [""] * count, [""] * count, values, np.zeros(count, bool))
+    outcome = Engine(manifest, bundle.scorer).process(records)
+    explained = bundle.scorer.explain(outcome.tracked.frames, np.arange(count))
+    if outcome.scores.score.shape != (count,) or np.shape(explained) != (4, *values.shape):
+        raise ValueError("its graphs give arrays of the wrong shape")
+
+
+def demo_bundle() -> Path:
+    """The folder of the bundle that was trained on the simulator: in the wheel, or the checkout."""
+    package = Path(__file__).parents[1]
+    carried = package / "demo_bundle"
+    return carried if carried.exists() else package.parents[1] / "onnx_models" / "demo"
+
+
+def _identify(fields: dict[str, object]) -> str:
+    """The id is a digest of the manifest, and through its checksums of the whole bundle."""
+    return hashlib.sha256(msgspec.json.encode(fields | {"id": ""}, order="sorted")).hexdigest()[:8]
+
+
+def _read(folder: Path, name: str) -> bytes:
+    path = folder / name
+    try:
+        status = path.stat()
+        if not path.resolve().is_relative_to(folder.resolve()):
+            raise BundleError(
+                f"{path} leads outside the bundle's folder. Copy the files themselves."
+            )
+        if not stat.S_ISREG(status.st_mode) or status.st_size > limits.BUNDLE_FILE_BYTES:
+            raise ValueError(f"not a plain file of up to {limits.BUNDLE_FILE_BYTES:,} bytes")
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise BundleError(
+            f"{path}: {getattr(error, 'strerror', error)}. "
+            "--model takes a folder that `ranwatch train` wrote."
+        ) from error

@@ -1,0 +1,5 @@
+"""Captures: files → blocks → intake → spool → records in time order."""
+
+from ranwatch.capture.opening import Capture, capture_of_frame, open_capture
+
+__all__ = ["Capture", "capture_of_frame", "open_capture"]

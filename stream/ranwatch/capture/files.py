@@ -1,0 +1,121 @@
+"""Finds a capture's files, and hands each to the reader that its content calls for."""
+
+import gzip
+import io
+import logging
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+import webencodings
+
+from ranwatch.capture import delimited, documents, tables
+from ranwatch.capture.blocks import Block, Choose, Source
+from ranwatch.codecs.feeds import telegraf
+from ranwatch.errors import CaptureError
+
+log = logging.getLogger(__name__)
+
+PIECE_BYTES = 8 * 2**20
+_SUFFIX = re.compile(
+    r"\.(csv|tsv|json|jsonl|ndjson|parquet|pq|lp|influx|txt|log)(\.\d+)?(\.gz)?$", re.IGNORECASE
+)
+_JSON = re.compile(r'\s*\[\s*\]\s*$|(.{0,500}\n){0,20}?[\s\[]{0,500}\{\s*["}]')  # after any banner
+_NOT_DATA = re.compile(r"(readme|licen[cs]e|notice|manifest|changelog)\b", re.IGNORECASE)
+_FOREIGN = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"\xfd7zXZ": "compressed with xz. Unpack it",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it",
+    b"BZh9": "compressed with bzip2. Unpack it",
+}
+
+
+def listed(paths: Sequence[Path]) -> dict[Path, Source]:
+    """Each file once, in the order given; a folder's files in the order of their names."""
+    files: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise CaptureError(f"{path}: no such file or folder.")
+        for file in _in_folder(path) if path.is_dir() else [path]:
+            files.setdefault(file.resolve(), file)
+    if not files:
+        raise CaptureError("no capture was given. Name a file, or a folder of files.")
+    stems = {file: _SUFFIX.sub("", file.name) or file.name for file in files.values()}
+    uses = Counter(stems.values())
+    return {
+        file: Source(str(file), stem if uses[stem] == 1 else file.with_name(stem).as_posix())
+        for file, stem in stems.items()
+    }
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    found: list[Path] = []
+    others: list[Path] = []
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not hidden and not _NOT_DATA.match(path.name):
+            (found if _SUFFIX.search(path.name) else others).append(path)
+    if not found:
+        raise CaptureError(f"{folder}: no CSV, TSV, JSON, Parquet or line protocol files in it.")
+    if others:
+        log.warning(
+            "%s: passed over %d files that are not named as captures, such as %r",
+            *(folder, len(others), others[0].name),
+        )
+    return found
+
+
+def read(
+    path: Path, source: Source, choose: Choose, advance: Callable[[int], None], files: int
+) -> Iterator[Block]:
+    """Reads one of a capture's `files`. `advance` is told of each stretch of its bytes."""
+    with path.open("rb") as file:
+        magic = file.peek(8)
+        for start, what in _FOREIGN.items():
+            if magic.startswith(start):
+                raise CaptureError(f"it is {what}.")
+        if magic.startswith(b"PAR1"):
+            yield from tables.read_parquet(path, source, choose, advance)
+            return
+        stream = gzip.GzipFile(fileobj=file) if magic.startswith(b"\x1f\x8b") else file
+        chunks = _chunks(stream, file, source, advance)
+        texts, _ = webencodings.iter_decode(chunks, "utf-8", errors="backslashreplace")
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        pieces = map(newlines.decode, texts)
+        first = next(pieces, "")
+        if not first.strip():
+            raise CaptureError("it is empty.")
+        if first.count("\0", 0, 4096) > 8:
+            raise CaptureError("it is not text. Give CSV, JSON, Parquet or line protocol.")
+        whole = chain([first], pieces)
+        if _JSON.match(first):
+            yield from documents.read_json(whole, source, choose)
+        elif telegraf.is_line_protocol(first):
+            yield from documents.read_line_protocol(delimited.whole_lines(whole), source, choose)
+        else:
+            yield from delimited.read(whole, source, choose, files)
+
+
+def _chunks(
+    stream: io.BufferedIOBase, file: io.BufferedReader, source: Source, advance: Callable
+) -> Iterator[bytes]:
+    done, more = 0, True
+    while more:
+        parts, size = [], 0
+        try:  # in small reads, since the read that meets a cut end returns nothing
+            while size < PIECE_BYTES and (more := bool(part := stream.read1(PIECE_BYTES - size))):
+                parts.append(part)
+                size += len(part)
+        except EOFError:
+            source.note("its gzip stream is cut short, and was read as far as it goes")
+            more = False
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise CaptureError(f"its gzip stream is damaged ({error}). Copy it again.") from None
+        if file.seekable():
+            advance(file.tell() - done)
+            done = file.tell()
+        yield b"".join(parts)

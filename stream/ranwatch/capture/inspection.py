@@ -1,0 +1,161 @@
+"""What `ranwatch inspect` says: how a capture was understood, and what the engine would keep."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import msgspec
+import numpy as np
+
+from ranwatch.bundle.manifest import Columns
+from ranwatch.capture.opening import Capture
+from ranwatch.codecs import times
+from ranwatch.engine.scaling import Scaling
+from ranwatch.engine.tracker import Fate, Tracker
+
+
+class Kpi(msgspec.Struct):
+    column: str | None
+    missing: int
+    min: float | None
+    max: float | None
+
+
+class Inspection(msgspec.Struct, kw_only=True):
+    files: list[str]
+    formats: list[str]
+    records: int  # without heartbeats
+    heartbeats: int
+    skipped: int  # rows; `notes` says where and why
+    cells: int
+    series: int
+    first_ts: int
+    last_ts: int
+    period_ms: float
+    columns: Columns
+    one_ue_a_file: bool
+    label: str | None
+    labelled: int
+    anomalous: int
+    kpis: list[str]
+    values: dict[str, Kpi]
+    left_out: dict[str, str]
+    gap_ms: float
+    gaps: int
+    longest_gap_ms: int
+    window: int
+    full_window_share: float
+    refused: dict[str, int]  # records that the engine would give no result, by cause
+    notes: list[str]
+
+
+def inspected(capture: Capture, window: int, gap_ms: float) -> Inspection:
+    # Windows fill by time alone, so the tracker is spared the values.
+    tracker = Tracker(window, gap_ms, Scaling(median=[0], width=[1], offset=[0], spread=[1]))
+    missing = np.zeros(len(capture.kpis), np.int64)
+    low, high = np.full((2, len(capture.kpis)), np.nan)
+    fates = np.zeros(len(Fate), np.int64)
+    count: Counter[str] = Counter()
+    for records in capture.batches():
+        tracked = tracker.push(replace(records, values=np.zeros((len(records), 1))))
+        count["full"] += int((tracked.frames.filled >= window).sum())
+        fates += np.bincount(tracked.fate, minlength=len(Fate))
+        values = records.values[~records.heartbeat].T.copy()  # (KPIs, n): quicker to reduce
+        missing += np.isnan(values).sum(axis=1)
+        low = np.fmin(low, np.fmin.reduce(values, axis=1, initial=np.nan))
+        high = np.fmax(high, np.fmax.reduce(values, axis=1, initial=np.nan))
+        if records.label is not None:
+            count["labelled"] += int(np.isfinite(records.label).sum())
+            count["anomalous"] += int((records.label == 1).sum())
+    survey = capture.survey
+    gaps = {step: number for step, number in survey.steps.items() if step > gap_ms}
+    heartbeats = int(sum(file.heartbeats for file in capture.files))
+    total = capture.records - heartbeats
+    return Inspection(
+        files=capture.sources,
+        formats=list(dict.fromkeys(file.format for file in capture.files if file.format)),
+        records=total,
+        heartbeats=heartbeats,
+        skipped=sum(it.rows for file in capture.files for it in file.skipped.values()),
+        cells=capture.cells,
+        series=capture.series,
+        first_ts=survey.first_ts + capture.shift_ms,
+        last_ts=survey.last_ts + capture.shift_ms,
+        period_ms=capture.period_ms,
+        columns=capture.columns,
+        one_ue_a_file=capture.one_ue_a_file,
+        label=capture.label_column,
+        labelled=count["labelled"],
+        anomalous=count["anomalous"],
+        kpis=capture.kpis,
+        values={
+            name: Kpi(
+                capture.kpi_columns.get(name), lacking, *(None if it != it else it for it in span)
+            )
+            for name, lacking, *span in zip(
+                capture.kpis, missing.tolist(), low.tolist(), high.tolist(), strict=True
+            )
+        },
+        left_out=capture.left_out,
+        gap_ms=gap_ms,
+        gaps=sum(gaps.values()),
+        longest_gap_ms=max(gaps, default=0),
+        window=window,
+        full_window_share=count["full"] / total,
+        refused={fate.name.lower(): int(fates[fate]) for fate in Fate if fate > 1 and fates[fate]},
+        notes=capture.notes,
+    )
+
+
+def lines(it: Inspection) -> list[str]:
+    """The same for a person."""
+    columns, files = it.columns, it.files[0] if len(it.files) == 1 else f"{len(it.files):,} files"
+    no_ue = "each file is one UE" if it.one_ue_a_file else "each cell is one series"
+    facts = {
+        "Capture": f"{files} ({', '.join(it.formats)})",
+        "Records": f"{it.records:,}"
+        + f", and {it.heartbeats:,} heartbeats" * bool(it.heartbeats)
+        + f"; {it.skipped:,} rows skipped" * bool(it.skipped),
+        "Series": f"{it.series:,} in {it.cells:,} cell{'s' * (it.cells > 1)}",
+        "Time": f"{columns.time or 'by --period'}: {_span(it.first_ts, it.last_ts)}",
+        "Cell": columns.cell or 'no column, so "default"',
+        "UE": columns.ue or f"no column, so {no_ue}",
+        "Label": it.label and f"{it.label}: {it.anomalous:,} anomalous of {it.labelled:,} labelled",
+        "Period": times.spoken(it.period_ms),
+        "Gaps": f"{it.gaps or 'none':{',' * bool(it.gaps)}} longer than {times.spoken(it.gap_ms)}"
+        + f"; the longest is {times.spoken(it.longest_gap_ms)}" * bool(it.gaps),
+        "Windows": f"{it.full_window_share:.1%} of records have a full window of {it.window}",
+        "Refused": ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in it.refused.items()),
+    }
+    text = [f"{name:<9}{fact}" for name, fact in facts.items() if fact]
+
+    width = max(map(len, [*it.kpis, "KPIs (000)"]))
+    text += ["", f"{f'KPIs ({len(it.kpis)})':<{width}}  missing {'min':>11} {'max':>11}"]
+    for name, kpi in it.values.items():
+        low, high = ("-" if end is None else f"{end:.5g}" for end in (kpi.min, kpi.max))
+        remarks = ["constant"] * (kpi.min == kpi.max and kpi.min is not None)
+        remarks += [f'from "{kpi.column}"'] * (kpi.column not in (name, None))
+        share = f"{kpi.missing / it.records:.1%}" if kpi.missing else "0"
+        share = "<0.1%" if share == "0.0%" else share
+        text.append(
+            f"{name:<{width}}  {share:>7} {low:>11} {high:>11}  {', '.join(remarks)}".rstrip()
+        )
+
+    by_reason: dict[str, list[str]] = {}
+    for column, why in it.left_out.items():
+        by_reason.setdefault(why, []).append(column)
+    left_out = [f"{', '.join(names)}: {why}" for why, names in by_reason.items()]
+    advice = [
+        "Under half of the records have a full window. Check the UE and cell columns, "
+        "or train with a shorter --window or more --gap-periods."
+    ] * (it.full_window_share < 0.5)
+    for heading, items in (("Left out", left_out), ("Notes", it.notes + advice)):
+        text += ["", heading, *(f"  {item}" for item in items)] if items else []
+    return text
+
+
+def _span(first: int, last: int) -> str:
+    if first < times.EARLIEST_EPOCH_MS:
+        return f"{times.spoken(last - first)} from the start"
+    start, end = (f"{datetime.fromtimestamp(ts // 1000, UTC):%F %T}" for ts in (first, last))
+    return f"{start} to {end} UTC"

@@ -1,0 +1,85 @@
+"""One field as a number, an id or a label, in the spellings that people and programs use."""
+
+import math
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Any
+
+from ranwatch.codecs import names
+
+MISSING = ("", "-", "--", "?", "n/a", "N/A", "#N/A", "na", "NA", "null", "NULL", "None")
+_WORDS = {word.lower(): math.nan for word in MISSING} | {"true": 1.0, "false": 0.0}
+_WORDS |= dict.fromkeys(["—", "–", "∞", "-∞", "#div/0!", "#value!", "#num!", "<na>"], math.nan)
+_NUMBER = re.compile(
+    rf"([-+(]?) ?(\d[\d.,' ]{{0,40}}?|[.,]\d+)(e[-+]?\d+)?([-)]?) ?({names.UNIT})?", re.IGNORECASE
+)
+_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+") for mark in ".,"}
+_WHOLE = re.compile(r"([1-9]\d{0,2}(?:[,\s]\d{3})+|-?\d+)(?:[.,]0+)?")
+_NORMAL = {"normal", "benign", "no", "n", "ok", "good", "none", "clean", "off", "healthy"}
+TOLERANCE = 1e-4  # srsRAN writes -99.9 from a 32-bit float
+_ANDROID_UNAVAILABLE = 2**31 - 1  # what drive-test apps log for a value that the modem withheld
+
+
+def number(field: Any, decimal: str = ".") -> tuple[float, str | None] | None:
+    """The value, NaN if missing, and any unit written after it; None if it is not a number.
+
+    `decimal` is the file's decimal mark, which settles only what is ambiguous, such as `1,234`.
+    """
+    if field is None:
+        return math.nan, None
+    if not isinstance(field, str | int | float):
+        return None
+    try:
+        if not isinstance(field, str) or not ("_" in field or (decimal != "." and "." in field)):
+            return float(field), None
+    except OverflowError:
+        return math.nan, None
+    except ValueError:
+        pass
+    text = unicodedata.normalize("NFKC", str(field)[:80]).strip().replace("−", "-")
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()], None
+    found = _NUMBER.fullmatch(text)
+    if not found or (found[1] == "(") != (found[4] == ")"):
+        return None
+    for mark, grouping in ((".", ","), (",", "."))[:: 1 if decimal == "." else -1]:
+        whole, _, fraction = found[2].strip().partition(mark)
+        if _GROUPED[grouping].fullmatch(whole):
+            whole = re.sub(r"\D", "", whole)
+        if (whole + fraction).isdecimal():
+            value = float(f"{whole}.{fraction}{found[3] or ''}")
+            return -value if found[1] in ("-", "(") or found[4] else value, found[5]
+    return None
+
+
+@lru_cache(maxsize=8192)
+def unmeasured(kpi: str) -> tuple[float, ...]:
+    """The values of a KPI that mean "no measurement", to within `TOLERANCE`."""
+    words = names.canonical(kpi).split("_")
+    if words == ["pusch", "rsrp", "db"]:
+        return (-99.9,)
+    if words[-1] == "cqi":
+        return (-1, _ANDROID_UNAVAILABLE)
+    if not {"rsrp", "rsrq", "rssi", "sinr", "snr", "rssnr", "ta"}.isdisjoint(words):
+        return (_ANDROID_UNAVAILABLE,)
+    return ()
+
+
+@lru_cache(maxsize=16384, typed=True)
+def identity(field: Any) -> str | None:
+    """An id as stable text: 17921, 17921.0 and " 17,921" are one UE. None if there is none."""
+    if field is None or field != field:
+        return None
+    text = unicodedata.normalize("NFC", str(field).strip().strip("\0"))
+    if whole := _WHOLE.fullmatch(text):
+        return re.sub(r"[^-\d]", "", whole[1])
+    return None if text in MISSING or text == "nan" else text
+
+
+def label(field: Any) -> float:
+    """1 anomalous, 0 normal, NaN not labelled. A number other than 0, or a fault's name, is 1."""
+    if isinstance(field, str) and field.strip().lower() in _NORMAL:
+        return 0.0
+    value, _ = number(field) or (1.0, None)
+    return 1.0 if value > 0 else value

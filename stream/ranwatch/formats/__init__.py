@@ -1,1 +1,0 @@
-"""Wire formats in and out, and capture files."""

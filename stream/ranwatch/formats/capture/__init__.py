@@ -1,5 +1,0 @@
-"""Captures: files → blocks → intake → spool → records in time order."""
-
-from ranwatch.formats.capture.opening import Capture, capture_of_frame, open_capture
-
-__all__ = ["Capture", "capture_of_frame", "open_capture"]

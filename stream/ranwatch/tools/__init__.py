@@ -1,0 +1,1 @@
+"""Programs beside the worker, which move or show data."""

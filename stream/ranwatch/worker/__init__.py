@@ -1,0 +1,1 @@
+"""The Faust app: its transport, partitions, checkpoints and health."""

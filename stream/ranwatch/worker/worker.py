@@ -1,0 +1,273 @@
+"""Owns the partitions that the group gives this process: restores, feeds and commits them."""
+
+import logging
+import time
+from contextlib import suppress
+
+import msgspec
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from ranwatch.bundle.reload import LiveModel
+from ranwatch.errors import BrokerError, Unreachable
+from ranwatch.kafka.connection import is_final, list_topics
+from ranwatch.kafka.topics import ensure_topics, topic_configs
+from ranwatch.metrics.exporter import Metrics
+from ranwatch.settings import KafkaSettings, WorkerSettings
+from ranwatch.worker.checkpoints import Checkpoint, Checkpoints, Unusable, read_pointer
+from ranwatch.worker.health import Health
+from ranwatch.worker.outputs import Outputs
+from ranwatch.worker.partition import Partition
+from ranwatch.worker.scoring import Scoring
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.5
+_ASK_SECONDS = 5
+_RENEW_SECONDS = 3600  # an idle partition's checkpoint is written again, or retention would take it
+
+
+class Worker:
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        settings: WorkerSettings,
+        model: LiveModel,
+        health: type[Health] = Health,
+    ) -> None:
+        if kafka.topic in kafka.output_topics:
+            raise BrokerError(f"{kafka.topic} is the worker's own output. Give another --topic.")
+        self.kafka = kafka
+        self.settings = settings
+        self.group = settings.group or kafka.output_prefix
+        self.metrics = Metrics(self.group, settings.worst_ues)
+        self.metrics.show_model(model.bundle.manifest, refused=False)
+        ensure_topics(kafka, list(topic_configs(kafka)))
+        self.health = health(kafka, self.metrics)
+        self._widths: dict[str, int] = {}  # the number of partitions, by topic
+        self._topic_id = ""
+        self._model = model
+        self._outputs = Outputs(kafka, self.group, self.metrics)
+        self._checkpoints = Checkpoints(kafka, self.group)
+        self._scoring = self._new_scoring()
+        self._ends: dict[int, int] = {}  # each partition's end at the last tick
+        self._last_tick = self._last_commit = self._last_renewal = time.monotonic()
+
+    def process(self, messages: list[Message]) -> None:
+        self._scoring.process(messages, keyed=self._widths[self.kafka.topic] > 1)
+
+    def skip(self, error: Message) -> TopicPartition:
+        """Refuses one message that cannot be decompressed, and returns where to go on from."""
+        partition = self._scoring.partitions[error.partition() or 0]
+        offset = max(error.offset() or 0, partition.next_offset)  # an error names its batch's first
+        self._outputs.unreadable(partition.number, offset)
+        partition.next_offset, partition.uncommitted = offset + 1, True
+        return TopicPartition(self.kafka.topic, partition.number, offset + 1)
+
+    def positions(self) -> dict[int, int]:
+        """The offset to fetch next, by partition."""
+        return {
+            number: partition.next_offset for number, partition in self._scoring.partitions.items()
+        }
+
+    def take_up(self, consumer: Consumer, numbers: list[int]) -> bool:
+        """Restores newly assigned partitions to their last commit. If False, ask again."""
+        wanted = [
+            TopicPartition(self.kafka.topic, n)
+            for n in numbers
+            if n not in self._scoring.partitions
+        ]
+        try:
+            self._check_topics()
+            for committed in _checked(consumer.committed(wanted, _ASK_SECONDS) if wanted else []):
+                self._scoring.partitions[committed.partition] = self._restored(consumer, committed)
+                self.health.note_turn()
+        except (KafkaException, Unreachable) as error:
+            self._bear(error, "Cannot restore the partitions yet")
+            return False
+        # A new beginning is committed before anything comes of it, so the next owner knows of it.
+        if not self.commit(consumer):
+            return False
+        resumed = len(self._scoring.engine.tracker.series)
+        log.info(
+            "Reading partitions %s of %s; resumed %d series.", numbers, self.kafka.topic, resumed
+        )
+        self.health.joined = True
+        return True
+
+    def give_up(self) -> None:
+        """Forgets all partitions. Whatever is not committed, their next owner does again."""
+        self._scoring.settle()
+        self._scoring = self._new_scoring()
+        self._ends.clear()
+        self.health.joined = False
+        self.metrics.cells, self.metrics.lags = {}, {}
+
+    def between_batches(self, consumer: Consumer) -> None:
+        self.health.note_turn()
+        now = time.monotonic()
+        if now - self._last_tick < _TICK_SECONDS:
+            return
+        self._outputs.sender.poll()
+        # The consumer would only fall quiet, or go on in a new topic from the old offsets.
+        if self._scoring.partitions and self.health.topic_id != self._topic_id:
+            with suppress(KafkaException, Unreachable):
+                self._check_topics()
+        seconds = min(now - self._last_tick, 2 * _TICK_SECONDS)  # a pause is no silence
+        self._last_tick = now
+        # No replay would repeat what the wall clock decides, so that is committed at once.
+        if self._tick(consumer, seconds) or now - self._last_commit >= self.settings.commit_seconds:
+            if self._model.take_up_change():
+                self._scoring.change_engine(self._model.new_engine())
+            if now - self._last_renewal >= _RENEW_SECONDS:
+                self._last_renewal = now
+                for partition in self._scoring.partitions.values():
+                    partition.uncommitted = True
+            self.commit(consumer)
+            self.metrics.show_model(self._model.bundle.manifest, self._model.refused)
+            self._last_commit = time.monotonic()
+
+    def commit(self, consumer: Consumer) -> bool:
+        """Output is confirmed, then the state, and only then is the offset committed."""
+        self._outputs.sender.flush()
+        if not (due := [p for p in self._scoring.partitions.values() if p.uncommitted]):
+            return True
+        about = self._scoring.engine, self._widths[self.kafka.topic], self._model.judge
+        pointers = self._checkpoints.write(
+            ((p.number, p.checkpoint(*about)) for p in due),
+            self._widths[self.kafka.checkpoints_topic],
+            self._topic_id,
+        )
+        offsets = []
+        for partition, pointer in zip(due, pointers, strict=True):
+            partition.pointers.append(pointer)
+            place = self.kafka.topic, partition.number, partition.next_offset
+            offsets.append(TopicPartition(*place, msgspec.json.encode(pointer).decode()))
+        try:
+            _checked(consumer.commit(offsets=offsets, asynchronous=False))
+        except KafkaException as error:
+            # It may have got through all the same, so no checkpoint is deleted.
+            self.metrics.commits.labels("refused").inc()
+            self._bear(error, "A commit was refused. Some output may be repeated; none is lost")
+            return False
+        self.metrics.commits.labels("done").inc()
+        for partition in due:
+            while len(partition.pointers) > 1:
+                self._checkpoints.delete(partition.pointers.pop(0))
+            partition.uncommitted = False
+        return True
+
+    def close(self) -> None:
+        self._checkpoints.flush()
+
+    def _check_topics(self) -> None:
+        widths, found = list_topics(self.kafka), self.health.probe()
+        self._topic_id = self._topic_id or found
+        missing = topic_configs(self.kafka).keys() - widths.keys()
+        if missing or found != self._topic_id:
+            raise BrokerError(
+                f"Topic {min(missing, default=self.kafka.topic)} was deleted, or is now hidden "
+                "from this user. Start the worker again: it creates the topics that are missing."
+            )
+        self._widths = widths
+
+    def _restored(self, consumer: Consumer, committed: TopicPartition) -> Partition:
+        number, offset = committed.partition, committed.offset
+        oldest, end = consumer.get_watermark_offsets(committed, _ASK_SECONDS)
+        held = oldest <= offset <= end
+        pointers, width = [], self._widths[self.kafka.checkpoints_topic]
+        try:
+            if offset >= 0:
+                pointers = [read_pointer(committed.metadata, width)]
+                if not (held := held and pointers[0].topic_id == self._topic_id):
+                    raise Unusable("input_deleted", f"offset {offset} was deleted, unread")
+                checkpoint = self._checkpoints.read(pointers[0])
+                partition = Partition(number, offset, pointers=pointers)
+                partition.restore(self._scoring.engine, checkpoint)
+                self._note_changes(partition, checkpoint, end)
+                return partition
+        except Unusable as why:
+            log.warning(
+                "Fresh start for %s[%d]: %s. Its series warm up afresh, and its incidents close.",
+                *(self.kafka.topic, number, why),
+            )
+            self.metrics.fresh_starts.labels(why.cause).inc()
+        start = offset if held else oldest
+        return Partition(number, start, pointers=pointers, uncommitted=True, audit_offset=end)
+
+    def _note_changes(self, partition: Partition, checkpoint: Checkpoint, end: int) -> None:
+        """Of what has happened since the checkpoint was written."""
+        if checkpoint.unaudited or checkpoint.judge != self._model.judge:
+            partition.audit_offset, partition.uncommitted = end, True
+        if checkpoint.partitions < (width := self._widths[self.kafka.topic]):
+            log.warning(
+                "%s has grown from %d to %d partitions. Each cell that leaves partition %d warms "
+                "up afresh, and its incidents close as silent.",
+                *(self.kafka.topic, checkpoint.partitions, width, partition.number),
+            )
+            self.metrics.fresh_starts.labels("partitions_added").inc()
+            partition.uncommitted = True
+
+    def _new_scoring(self) -> Scoring:
+        only_changes = self.settings.publish == "changes"
+        return Scoring(self._model.new_engine(), self._outputs, self.metrics, only_changes)
+
+    def _tick(self, consumer: Consumer, seconds: float) -> bool:
+        """Expires silent cells and refreshes the gauges. True if that closed an incident."""
+        lags, audits, closed = {}, [], False
+        places = [TopicPartition(self.kafka.topic, number) for number in self._scoring.partitions]
+        for place in consumer.position(places):
+            partition = self._scoring.partitions[place.partition]
+            end = consumer.get_watermark_offsets(place, cached=True)[1]
+            # The client's position also passes the markers that end transactions.
+            position = max(place.offset, partition.next_offset)
+            lags[place.partition] = max(end - position, 0)
+            kept_up = end >= 0 and position >= self._ends.get(place.partition, end)
+            self._ends[place.partition] = end
+            watching = seconds if kept_up and self.health.is_ready() else 0
+            closed |= self._scoring.pass_time(
+                partition, watching, self.settings.cell_timeout_seconds
+            )
+            if partition.audit_offset is not None and position >= partition.audit_offset:
+                audits.append(partition)
+        self.metrics.cells, self.metrics.lags = self._scoring.gauges(), lags
+        if audits and self.health.is_ready():
+            self._audit(consumer, audits)
+        return closed
+
+    def _audit(self, consumer: Consumer, partitions: list[Partition]) -> None:
+        """Closes the incidents that earlier owners opened, and that no state here will close."""
+        try:
+            unclosed = self._outputs.unclosed([p.number for p in partitions], self.health.note_turn)
+        except Unreachable as error:
+            self._bear(error, "Cannot read the incidents yet")
+            return
+        for partition, events in zip(partitions, unclosed, strict=True):
+            partition.uncommitted = True
+            if orphans := partition.orphans(self._scoring.engine, events):
+                if not self.commit(consumer):  # the partition, and those, may be another's by now
+                    return
+                self._outputs.incidents(partition.number, orphans)
+                log.info("Closed %d incidents whose state was lost.", len(orphans))
+            partition.audit_offset, partition.uncommitted = None, True
+
+    def _bear(self, error: Exception, what: str) -> None:
+        """Raises what waiting cannot mend, and tells of the rest."""
+        cause = error.args[0]
+        if isinstance(cause, KafkaError):
+            self.raise_if_final(cause)
+            cause = cause.str()
+        self.health.warn(what, cause)
+
+    def raise_if_final(self, error: KafkaError) -> None:
+        if is_final(error):
+            raise BrokerError(
+                f"Cannot read {self.kafka.topic} as group {self.group}: {error.str()}. "
+                "Check --topic, --group and this user's permissions."
+            )
+
+
+def _checked(partitions: list[TopicPartition]) -> list[TopicPartition]:
+    for partition in partitions:
+        if partition.error:
+            raise KafkaException(partition.error)
+    return partitions

@@ -1,0 +1,251 @@
+"""Files as people save them."""
+
+import gzip
+import json
+import re
+
+import duckdb
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ranwatch.capture import (
+    capture_of_frame,
+    delimited,
+    documents,
+    files,
+    open_capture,
+    spool,
+)
+from ranwatch.errors import CaptureError
+from ranwatch.settings import CaptureSettings
+from tests.codecs.reading import CLEAN, ROWS, T0, opened, rows
+
+HEADER, *LINES = CLEAN.splitlines(keepends=True)
+SEMICOLONS = CLEAN.replace(",", ";")
+FLAT = [{"ts": ts, "cell": cell, "ue": int(ue), **kpis} for ts, cell, ue, kpis in ROWS]
+NATIVE = "".join(
+    json.dumps({"ts": ts, "cell": cell, "ue": ue, "kpis": kpis}) + "\n"
+    for ts, cell, ue, kpis in ROWS
+)
+SAVED = {
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",,", ",-,").replace(",", "   "),
+    "space after the comma": CLEAN.replace(",", ", "),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "thousands points": SEMICOLONS.replace(".", ",")
+    .replace("1234", "1.234")
+    .replace("17921", "17.921"),
+    "thousands commas": CLEAN.replace("2000000", '"2,000,000"').replace("17921", '"17,921"'),
+    "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "Windows-1252": ("Messung Köln\n" + CLEAN).encode("cp1252"),
+    "carriage returns": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.strip(),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "title": "Drive test, 25 June\nPeriod,250\n\n" + CLEAN,
+    "units row": HEADER + "ms,,,dB,kbps,%\n" + "".join(LINES),
+    "empty rows": CLEAN.replace("\n", "\n\n,,,,,\n"),
+    "repeated header": HEADER + "".join(LINES[:2]) + "\ufeff" + HEADER + "".join(LINES[2:]),
+    "cut last line": CLEAN + f"{T0 + 500},c1,179",
+    "total row": CLEAN + "Total,,,22,99,1\n",
+    "trailing separator": HEADER + "".join(LINES).replace("\n", ",\n"),
+    "units and case": "TS,Cell,UE,SINR [dB],Rate (kbps),BLER (%)\n" + "".join(LINES),
+    "units in fields": CLEAN.replace(",12\n", ",12%\n").replace("-3.25", "−3.25 dB"),
+    "whole ids with a point": CLEAN.replace("17921", "17921.0"),
+    "shuffled": HEADER + "".join(LINES[2:] + LINES[:2]),
+    **{word: CLEAN.replace(",,", f",{word},") for word in ["n/a", "-", "inf", "-nan", "#DIV/0!"]},
+    "native lines": NATIVE,
+    "banner and a broken line": "# gNB 1\n" + NATIVE.replace("\n", '\n{"ts": 17\n', 1),
+    "flat lines": "\n".join(map(json.dumps, FLAT)),
+    "array": json.dumps(FLAT),
+    "indented array in UTF-16": json.dumps(FLAT, indent=2).encode("utf-16"),
+}
+
+
+@pytest.fixture(params=["as a small file", "as a large file"])
+def either_reader(request, monkeypatch):
+    if "large" in request.param:
+        monkeypatch.setattr(delimited, "WORTH_DUCKDB", 1)
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_file_reads_as_the_clean_one_however_it_was_saved(content, tmp_path, either_reader):
+    assert rows(opened(tmp_path, content)) == ROWS
+
+
+def test_files_may_differ_in_case_spelling_and_order(tmp_path):
+    first = f"ts,ue,dl_mcs,cqi\n{T0},a,1,2\n"
+    capture = opened(tmp_path, first, f"CQI;dlMcs;UE ID;Timestamp\n4;3;a;{T0 // 1000 + 1}\n")
+    assert [row[3] for row in rows(capture)] == [{"dl_mcs": 1, "cqi": 2}, {"dl_mcs": 3, "cqi": 4}]
+
+
+def test_a_folder_is_its_captures_and_a_file_with_no_ids_is_a_ue_named_for_it(tmp_path, caplog):
+    for name in [
+        "one/phone.CSV",
+        "two/phone.csv",
+        "modem.csv.gz",
+        "LICENSE.txt",
+        ".a.csv",
+        "a.png",
+    ]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"ts,cqi\n{T0},1\n")
+    names = [row[1:3] for row in rows(open_capture([tmp_path, tmp_path / "modem.csv.gz"]))]
+    ues = ["modem", f"{tmp_path}/one/phone", f"{tmp_path}/two/phone"]
+    assert names == [("default", ue) for ue in ues]
+    assert "a.png" in caplog.text
+
+
+def test_parquet_reads_as_the_csv_it_was_made_from(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    (tmp_path / "a.jsonl").write_text(NATIVE)
+    for source in ("a.csv", "a.jsonl"):
+        table = duckdb.sql(f"SELECT * REPLACE (epoch_ms(ts) AS ts) FROM '{tmp_path / source}'")
+        table.write_parquet(str(target := tmp_path / "run [1]'s.parquet"))
+        assert rows(open_capture([target])) == ROWS
+
+
+@pytest.mark.parametrize("library", ["pandas", "pandas by time", "polars", "pyarrow"])
+def test_a_data_frame_reads_like_a_file_and_leads_back_to_its_rows(library):
+    module = pytest.importorskip(library.split()[0])
+    table = [FLAT[2], FLAT[0] | {"ts": None}, FLAT[0], FLAT[3], FLAT[1]]
+    frame = module.Table.from_pylist(table) if library == "pyarrow" else module.DataFrame(table)
+    if library == "pandas by time":
+        frame.index = module.DatetimeIndex(
+            module.to_datetime(frame.pop("ts"), unit="ms"), name=None
+        )
+        frame = frame.tz_localize("UTC").tz_convert("Asia/Tokyo")
+    capture = capture_of_frame(frame)
+    assert rows(capture) == ROWS
+    assert capture.positions().tolist() == [2, 4, 0, 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (SAVED["cut last line"], "a.csv: skipped line 6: fewer fields than the header"),
+        (SAVED["total row"], 'skipped line 6: no usable time in "ts", e.g. "Total"'),
+        (SAVED["title"], "skipped line 1 and 1 more: above the header"),
+        (SAVED["banner and a broken line"], "skipped line 1 and 1 more: not valid JSON"),
+        (CLEAN + f'{T0},"c1,1,1,1,1\n{T0},c1,2,1,1,1\n', "skipped line 6 and 1 more: fewer fields"),
+        (CLEAN.replace("18.5", "high"), 'read as missing, e.g. "high"'),
+        (NATIVE + '{"ts": 1, "kpis": 5}', 'skipped line 5: "kpis" is not an object'),
+        (CLEAN + LINES[0], "1 of its rows repeat a time"),
+        (gzip.compress(CLEAN.encode())[:-8], "gzip stream is cut short"),
+    ],
+)
+def test_nothing_is_passed_over_in_silence(content, said, tmp_path, caplog, either_reader):
+    opened(tmp_path, content)
+    assert said in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("", "it is empty"),
+        (HEADER, "no records"),
+        ("1,2,3\n4,5,6\n", "no header"),
+        (b"PK\x03\x04....", "save the sheet as CSV"),
+        (bytes(100), "not text"),
+        (b"PAR1 and no more", "not sound Parquet"),
+        (b"\x1f\x8b" + bytes(30), "gzip stream is damaged"),
+        (CLEAN + "ts,ue,cell,rate,sinr,bler\n", "line 6 is a header with other columns"),
+        (CLEAN.replace("17921", "1.01012E+12"), "a spreadsheet rounded the ids"),
+        (CLEAN.replace("80", "80 kbps").replace("0.125", "1 Mbps"), "Convert it to one unit"),
+        (CLEAN + "x" * 5_000_000, "longer than the limit"),
+        ("ts," + ",".join(f"k{it}" for it in range(600)) + "\n", "the limit is 512"),
+    ],
+    ids=lambda it: repr(it[:20]),
+)
+def test_a_file_that_cannot_be_read_is_refused_with_the_cause(content, said, tmp_path):
+    with pytest.raises(CaptureError, match=said):
+        opened(tmp_path, content)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.lists(st.integers(0, 300), min_size=1, max_size=150), min_size=1, max_size=3),
+    st.integers(60, 2000),
+    st.booleans(),
+)
+def test_files_merge_stably_by_time_whatever_the_size_of_pieces(
+    tmp_path_factory, ticks, size, duck
+):
+    tables = [
+        [(T0 + tick, "c", f"{file}\n{row}", {"k": row}) for row, tick in enumerate(column)]
+        for file, column in enumerate(ticks)
+    ]
+    texts = [
+        "ts,cell,ue,k\n" + "".join(f'{ts},{cell},"{ue}",{it["k"]}\n' for ts, cell, ue, it in table)
+        for table in tables
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "PIECE_BYTES", size)
+        patch.setattr(spool, "SLAB_FIELDS", 1)
+        patch.setattr(delimited, "WORTH_DUCKDB", 1000 if duck else 10**9)
+        capture = opened(tmp_path_factory.getbasetemp(), *texts)
+        expected = sorted((row for table in tables for row in table), key=lambda row: row[0])
+        assert rows(capture, 7) == rows(capture) == expected
+
+
+ODD_LINES = [
+    "",
+    '{"ts": 17',
+    '{"ts": TS, "cell": "c1"}',
+    '{"ts": TS, "cell": "c1", "ue": null, "kpis": {}}',
+    '{"ts": TS, "cell": "c1", "ue": 7.0, "kpis": {"b": null, "a": 3}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": "1,5", "b": true}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1e999, "b": 2}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1, "b": 2, "c": 3}}',
+    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": ["a", "b"]}',
+    '{"ts": null, "cell": "c1", "ue": "u", "kpis": {"a": 1, "b": 2}}',
+]
+
+
+@given(st.dictionaries(st.integers(0, 30), st.sampled_from(ODD_LINES), max_size=4))
+def test_native_records_read_alike_in_regular_stretches_and_one_by_one(tmp_path_factory, odd):
+    usual = '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": TS, "b": 0.5}}'
+    text = "\n".join(odd.get(at, usual).replace("TS", str(T0 + at)) for at in range(40))
+    one_by_one = opened(tmp_path_factory.getbasetemp(), text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(documents, "_SLICE", 500)
+        stretches = opened(tmp_path_factory.getbasetemp(), text)
+    assert rows(stretches) == rows(one_by_one)
+    assert (stretches.files, stretches.notes) == (one_by_one.files, one_by_one.notes)
+
+
+@pytest.mark.parametrize("last", ['{"ts": TS, "cell": "c1"}', '{"hello": 1}', '{"kpis": {"a": 1}}'])
+def test_an_odd_last_line_is_read_by_the_columns_before_it(tmp_path, monkeypatch, last):
+    usual = '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1}}'
+    text = "".join(
+        it.replace("TS", str(T0 + at)) + "\n" for at, it in enumerate([usual] * 9 + [last])
+    )
+    whole = opened(tmp_path, text, ue="ue")
+    monkeypatch.setattr(documents, "_SLICE", len(text) - 5)
+    cut = opened(tmp_path, text, ue="ue")
+    assert (rows(cut), cut.files, cut.notes) == (rows(whole), whole.files, whole.notes)
+
+
+@settings(max_examples=300)
+@given(st.data(), st.booleans())
+def test_a_damaged_table_is_read_or_refused_with_its_name(tmp_path_factory, data, by_period):
+    text = data.draw(st.sampled_from([it for it in SAVED.values() if isinstance(it, str)]))
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(text)))
+        junk = data.draw(st.text('",;.:-/e9 \n\0%(²', max_size=6))
+        text = text[:at] + junk + text[at + data.draw(st.integers(0, 40)) :]
+    path = tmp_path_factory.getbasetemp() / "a.csv"
+    path.write_text(text)
+    try:
+        capture = open_capture([path], CaptureSettings(period="1s" if by_period else None))
+    except CaptureError as error:
+        assert "a.csv" in str(error)
+    else:
+        times = [row[0] for row in rows(capture)]
+        assert len(times) == capture.records
+        assert times == sorted(times)
+        assert all(0 <= ts < 1e9 or 1e10 <= ts < 8e12 for ts in times)

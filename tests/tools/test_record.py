@@ -1,0 +1,73 @@
+import time
+import uuid
+from threading import Event
+
+import pytest
+
+from ranwatch.capture import open_capture
+from ranwatch.kafka.sender import Sender
+from ranwatch.kafka.topics import ensure_topics
+from ranwatch.settings import KafkaSettings
+from ranwatch.tools.record import stretch
+from tests.codecs.messages import EXAMPLES, TS
+from tests.codecs.reading import rows
+from tests.commands import ranwatch
+
+
+@pytest.fixture
+def topic(kafka):
+    settings = KafkaSettings(broker=kafka.address, topic=f"kpis-{uuid.uuid4()}")
+    ensure_topics(settings, [settings.topic])
+    return settings
+
+
+def send(topic, *texts, hours_ago=0):
+    sender = Sender(topic)
+    at = int(1000 * (time.time() - 3600 * hours_ago))
+    sender.send(topic.topic, ["c"] * len(texts), texts, timestamp=at)
+    sender.flush()
+
+
+def record(topic, out, *flags, status=0):
+    where = f"--broker={topic.broker}", f"--topic={topic.topic}"
+    return ranwatch("record", "--out", out, *where, *flags, status=status)
+
+
+def test_a_topic_is_saved_as_a_capture_and_every_message_is_accounted_for(topic, tmp_path):
+    text, expected = EXAMPLES["srsRAN 25.10"]
+    send(topic, "garbage", None, text, '{"cmd": "metrics_subscribe"}')
+    said = record(topic, out := tmp_path / "feed.jsonl.gz").stdout
+    assert "2 records and 1 heartbeats; ignored 1 other messages; skipped 2 bad_syntax" in said
+    assert rows(open_capture([out])) == expected
+    assert "--overwrite" in record(topic, out, status=1).stderr
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_last_leaves_out_what_was_sent_before(topic, tmp_path):
+    send(topic, f"kpm,cell=c k=1 {TS}", hours_ago=3)
+    assert (
+        "Nothing was written" in record(topic, tmp_path / "a.jsonl", "--last=2h", status=1).stderr
+    )
+    assert not list(tmp_path.iterdir())
+    send(topic, f"kpm,cell=c k=2 {TS + 1}", hours_ago=1)
+    record(topic, tmp_path / "a.jsonl", "--last=2h")
+    assert rows(open_capture([tmp_path])) == [(TS + 1, "c", None, {"k": 2})]
+
+
+@pytest.mark.parametrize("stopped_early", [False, True])
+def test_a_duration_takes_what_comes_from_now_on_once_each(topic, stopped_early):
+    send(topic, "before")
+    stop = Event()
+    batches = stretch(topic, None, 600_000 if stopped_early else 300, stop)
+    found = next(batches)
+    send(topic, "one", "two")
+    for batch in batches:
+        found += batch
+        if stopped_early and len(found) == 2:
+            stop.set()
+    assert [it.value() for it in found] == [b"one", b"two"]
+
+
+def test_a_topic_that_does_not_exist_is_named(kafka, tmp_path):
+    absent = KafkaSettings(broker=kafka.address, topic="absent")
+    assert "no topic absent" in record(absent, tmp_path / "a.jsonl", status=1).stderr

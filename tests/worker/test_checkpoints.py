@@ -1,0 +1,123 @@
+"""Checkpoints as bytes, and as messages on their topic."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from ranwatch.bundle.store import demo_bundle, load_bundle
+from ranwatch.engine.pipeline import Engine
+from ranwatch.kafka.reader import read_topic
+from ranwatch.records import Records
+from ranwatch.simulator import KPIS
+from ranwatch.simulator.population import START_TS
+from ranwatch.worker.checkpoints import Checkpoints, Unusable, decode, encode, read_pointer
+from ranwatch.worker.partition import Partition
+from tests.servers.process import eventually
+from tests.worker.rig import traffic
+
+# Never write this again: it stands for what users of version 1 have on their brokers.
+VERSION_1 = Path(__file__).with_name("checkpoint-1.msgpack")
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    return load_bundle(demo_bundle())
+
+
+def restored(engine, payload):
+    checkpoint = decode(payload)
+    partition = Partition(0, checkpoint.next_offset)
+    partition.restore(engine, checkpoint)
+    return partition
+
+
+def test_a_checkpoint_of_format_version_1_resumes_its_windows_and_incidents(bundle):
+    engine, undisturbed = (Engine(bundle.manifest, bundle.scorer) for _ in range(2))
+    partition = restored(engine, VERSION_1.read_bytes())
+    assert (partition.next_offset, partition.keys) == (400, {"c": b"c"})
+    assert sorted(str(incident.ue) for incident in engine.incidents.open()) == ["None", "a", "b"]
+    undisturbed.process(ramp(0, 400))
+    resumed, expected = engine.process(ramp(400, 410)), undisturbed.process(ramp(400, 410))
+    assert np.allclose(resumed.scores.energy, expected.scores.energy, rtol=1e-4)
+    assert [event.event for event in engine.drop_cells()] == ["close"] * 3
+
+
+@pytest.mark.parametrize("series", [0, 1, 2])
+def test_a_checkpoint_is_written_as_version_1_is_read(series):
+    checkpoint = decode(VERSION_1.read_bytes())
+    checkpoint.arrays = {name: array[:series] for name, array in checkpoint.arrays.items()}
+    again = decode(b"".join(encode(checkpoint)))
+    assert replace(again, arrays={}) == replace(checkpoint, arrays={})
+    np.testing.assert_equal(again.arrays, checkpoint.arrays)
+
+
+def ramp(start, stop):
+    """Two UEs, whose values are far from any real ones and never the same twice."""
+    row = np.arange(start, stop)
+    values = -1e4 - row[:, None] * np.arange(1.0, len(KPIS) + 1)
+    ues = ["ab"[number % 2] for number in row]
+    return Records(START_TS + 10 * row, ["c"] * len(row), ues, values, np.zeros(len(row), bool))
+
+
+@given(st.data())
+def test_any_damage_is_either_harmless_to_decode_or_a_fresh_start(bundle, data):
+    payload = bytearray(VERSION_1.read_bytes())
+    for place in data.draw(st.lists(st.integers(0, 1800), min_size=1, max_size=3)):
+        payload[place] = data.draw(st.integers(0, 255))
+    engine = Engine(bundle.manifest, bundle.scorer)
+    try:
+        restored(engine, bytes(payload))
+    except Unusable:
+        assert not len(engine.tracker.cells)  # the worker's other partitions share it
+    else:
+        assert len(engine.tracker.series) == 2
+
+
+@given(st.none() | st.text())
+def test_another_programs_commit_counts_as_a_reset(metadata):
+    with pytest.raises(Unusable, match="from outside"):
+        read_pointer(metadata, 1)
+
+
+def test_a_pointer_of_format_version_1_is_read():
+    text = '{"version":1,"key":"k","chunks":2,"crc32":7,"partition":0,"offset":5,"topic_id":"x"}'
+    pointer = read_pointer(text, 1)
+    assert (pointer.keys(), pointer.crc32, pointer.offset) == ([b"k/0", b"k/1"], 7, 5)
+
+
+def test_a_checkpoint_larger_than_a_message_outlives_later_ones_of_a_stale_worker(rig):
+    store = Checkpoints(rig.kafka, rig.name)
+    noise = np.random.default_rng(0).random(2**19)
+    checkpoint = replace(decode(VERSION_1.read_bytes()), arrays={"noise": noise})
+    first, later = store.write([(0, checkpoint), (0, replace(checkpoint, arrays={}))], 3, "x")
+    store.delete(later)
+    store.flush()
+    assert first.chunks > 8 and not {*first.keys()} & {*later.keys()}
+    assert (store.read(first).arrays["noise"] == noise).all()
+
+
+def test_an_idle_partitions_checkpoint_is_renewed_before_retention_can_take_it(rig):
+    hourly = "from ranwatch import cli; import ranwatch.worker.worker as w; w._RENEW_SECONDS = 1"
+    rig.worker([sys.executable, "-c", f"{hourly}; cli.main()"]).ready()
+    for _ in range(2):  # the first change may be the end of the start-up
+        before = rig.committed()[0].metadata
+        eventually(lambda before=before: rig.committed()[0].metadata != before)
+
+
+def test_a_worker_leaves_only_the_checkpoints_in_force_for_compaction_to_keep(rig):
+    seconds = list(traffic(4))
+    for part in (seconds[:2], seconds[2:]):
+        worker = rig.worker()
+        for records in part:
+            rig.send([records])
+            rig.drained()
+        worker.stop()
+    batches = read_topic(rig.kafka, rig.kafka.checkpoints_topic)
+    latest = {message.key(): message.value() for batch in batches for message in batch}
+    in_force = set().union(*(read_pointer(place.metadata, 3).keys() for place in rig.committed()))
+    assert {key for key, value in latest.items() if value} == in_force < latest.keys()

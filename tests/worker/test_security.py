@@ -1,0 +1,227 @@
+"""Every command against a broker that demands TLS, a login or a certificate, and rights."""
+
+import json
+import os
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from confluent_kafka.admin import AclBinding
+
+from ranwatch.errors import BrokerError
+from ranwatch.kafka.connection import PASSWORD_VARIABLE, admin_config, client_config, list_topics
+from ranwatch.kafka.topics import ensure_topics
+from ranwatch.settings import KafkaSettings
+from tests.servers.kafka import Kafka
+from tests.servers.process import eventually, free_port, program
+from tests.worker.rig import RANWATCH, Rig, WorkerProcess, flags, ranwatch, traffic
+
+PASSWORD = "c0rrect-h0rse"
+OUTPUTS = ("scores", "incidents", "dead-letter", "checkpoints")
+# As docs/operating.md lists them. Nobody may create a topic.
+WORKER_RIGHTS = [("kpis", "READ"), ("incidents", "READ"), ("checkpoints", "READ")]
+WORKER_RIGHTS += [(topic, "WRITE") for topic in OUTPUTS] + [(None, "READ")]
+
+
+def certify(folder, name, *options):
+    openssl = program("openssl", install="apt-get install openssl")
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    files = ["-keyout", f"{name}.key", "-out", f"{name}.crt"]
+    command = [openssl, "req", "-x509", *key, *files, "-subj", f"/CN={name}", *options]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory):
+    """Its `open` listener is for the test itself, who is a super user there."""
+    folder = tmp_path_factory.mktemp("strict")
+    signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+    certify(folder, "ca")
+    certify(folder, "stranger")
+    certify(folder, "client", *signed)
+    certify(folder, "broker", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+    pair = [(folder / f"broker.{kind}").read_text() for kind in ("key", "crt")]
+    (folder / "broker.pem").write_text("".join(pair))
+    (folder / "password").write_text(f"{PASSWORD}\n")
+    users = [f"SCRAM-SHA-{bits}=[name=client,password={PASSWORD}]" for bits in (256, 512)]
+    broker = Kafka(folder, {}, [f"--add-scram={user}" for user in users], "SASL_SSL")
+    mutual = f"127.0.0.1:{free_port()}"
+    properties = broker.properties
+    internal = properties["advertised.listeners"].partition("INTERNAL://")[2]
+    properties["listeners"] += f",MUTUAL://{mutual}"
+    properties["advertised.listeners"] += f",MUTUAL://{mutual}"
+    properties["listener.security.protocol.map"] += ",MUTUAL:SSL"
+    login = "org.apache.kafka.common.security.{0}.{1}LoginModule required {2};".format
+    properties |= {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": folder / "broker.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": folder / "ca.crt",
+        "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
+        "listener.name.mutual.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "listener.name.client.plain.sasl.jaas.config": login(
+            "plain", "Plain", f'user_client="{PASSWORD}"'
+        ),
+        "listener.name.client.scram-sha-256.sasl.jaas.config": login("scram", "Scram", ""),
+        "listener.name.client.scram-sha-512.sasl.jaas.config": login("scram", "Scram", ""),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "group.max.session.timeout.ms": 60_000,
+        "super.users": "User:ANONYMOUS",
+    }
+    trust = {"tls_ca": folder / "ca.crt"}
+    user = {"sasl_user": "client", "sasl_password_file": folder / "password"}
+    pair = {"tls_cert": folder / "client.crt", "tls_key": folder / "client.key"}
+    with broker:
+        yield SimpleNamespace(
+            folder=folder,
+            open=internal,
+            sasl={"broker": broker.address, **trust, **user},
+            mutual={"broker": mutual, **trust, **pair},
+        )
+
+
+@pytest.fixture
+def rig(strict, tmp_path):
+    with Rig(strict.open, tmp_path) as rig:
+        yield rig
+
+
+def allow(rig, rights):
+    """A right is on one of the rig's topics, or with None on its group."""
+    acls = [
+        AclBinding(
+            "topic" if topic else "group",
+            f"{rig.name}.{topic}" if topic else rig.name,
+            *("literal", "User:client", "*", operation, "allow"),
+        )
+        for topic, operation in rights
+    ]
+    for creation in rig.admin.create_acls(acls).values():
+        creation.result()
+
+
+@pytest.mark.parametrize("way", ["sasl", "mutual"])
+def test_every_command_works_with_the_least_rights_on_topics_made_beforehand(rig, strict, way):
+    allow(rig, [*WORKER_RIGHTS, ("kpis", "WRITE")])
+    access = getattr(strict, way)
+    for records in traffic(7):
+        rig.note(records)
+
+    def command(*arguments):
+        done = ranwatch(*arguments, *flags(**rig.place | access))
+        assert done.returncode == 0 and PASSWORD not in done.stdout + done.stderr, done.stderr
+        return done.stdout
+
+    command("replay", rig.capture, "--speed=0")
+    first = rig.worker(**access)
+    rig.drained()
+    first.stop()
+    second = rig.worker(**access, line=1.0001)  # it reads the checkpoints, and the incidents
+    second.says("resumed 12 series")
+    assert all(found.expected and found[2:] == ([], []) for found in rig.compare())
+    shown = {json.loads(line)["id"] for line in command("incidents", "--json").splitlines()}
+    assert shown & rig.unclosed()
+    command("record", "--out", recording := rig.folder / "recording.jsonl")
+    sent = sum(rig.ends())
+    assert len(recording.read_bytes().splitlines()) == sent
+
+    with socket.socket(type=socket.SOCK_DGRAM) as gnb:
+        gnb.bind(("127.0.0.1", 0))
+        port = gnb.getsockname()[1]
+    line = [*RANWATCH, "bridge", f"udp://127.0.0.1:{port}", *flags(**rig.place | access)]
+    bridge = WorkerProcess(rig.folder / "bridge", line)
+    bridge.ready_line = ""
+    with bridge, socket.socket(type=socket.SOCK_DGRAM) as gnb:
+        report = {"timestamp": 1.8e9, "ue_list": [{"ue_container": {"pci": 1, "rnti": 1, "ri": 1}}]}
+        address = ("127.0.0.1", port)
+        eventually(
+            lambda: gnb.sendto(json.dumps(report).encode(), address) and sum(rig.ends()) > sent
+        )
+        bridge.stop()
+    second.stop()
+    assert PASSWORD not in first.said + second.said + bridge.said
+
+
+@pytest.mark.parametrize("way", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "mutual"])
+def test_both_clients_log_in_in_each_way_and_create_what_they_may(rig, strict, way, monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+    login = strict.sasl | {"sasl_mechanism": way, "sasl_password_file": None}
+    settings = KafkaSettings(**(strict.mutual if way == "mutual" else login))
+    settings = replace(settings, topic=f"{rig.name}.new")
+    with pytest.raises(BrokerError, match=f"Topic {settings.topic} is not at"):
+        ensure_topics(settings, [settings.topic])
+    allow(rig, [("new", "CREATE"), ("new", "WRITE")])
+    ensure_topics(settings, [settings.topic])
+    assert len(rig.places(settings.topic)) == settings.partitions
+
+
+@pytest.mark.parametrize(
+    ("lacking", "words"),
+    [
+        ((None, "READ"), "Group authorization failed"),
+        (("kpis", "READ"), "Topic authorization failed"),
+        (("scores", "WRITE"), "did not take a message for topic"),
+        (("incidents", "READ"), "Cannot read topic"),
+    ],
+)
+def test_a_right_that_is_lacking_stops_the_worker_and_is_named(rig, strict, lacking, words):
+    rights = [right for right in WORKER_RIGHTS if right != lacking]
+    allow(rig, [*rights, (lacking[0], "DESCRIBE")])
+    rig.send(traffic(1))
+    worker = rig.worker(**strict.sasl)
+    assert words in worker.fails() and "Traceback" not in worker.said
+
+
+def test_a_session_that_the_broker_does_not_allow_is_named(rig):
+    assert "--session-seconds that the broker allows" in rig.worker(session_seconds=61).fails()
+
+
+def test_nothing_is_sent_unless_both_sides_are_who_they_should_be(strict, tmp_path):
+    (tmp_path / "wrong").write_text("wr0ng-h0rse")
+    stranger = {
+        "tls_cert": strict.folder / "stranger.crt",
+        "tls_key": strict.folder / "stranger.key",
+    }
+    by_name = strict.sasl["broker"].replace("127.0.0.1", "localhost")
+    cases = [
+        (strict.sasl | {"sasl_password_file": tmp_path / "wrong"}, "refused the login"),
+        (strict.sasl | {"sasl_password_file": None}, "needs a password"),
+        (strict.sasl | {"sasl_user": None}, "give --sasl-user"),
+        (strict.sasl | {"tls_ca": stranger["tls_cert"]}, "certificate verify failed"),
+        (strict.sasl | {"tls_ca": None, "tls": True}, "certificate verify failed"),
+        (strict.sasl | {"broker": by_name}, "certificate verify failed"),
+        (strict.sasl | {"tls_ca": tmp_path / "wrong"}, "readable, unencrypted PEM"),
+        (strict.mutual | {"tls_key": stranger["tls_key"]}, "readable, unencrypted PEM"),
+        (strict.mutual | {"tls_cert": None}, "give --tls-cert"),
+        (strict.mutual | {"tls_cert": None, "tls_key": None}, "Cannot reach"),
+        (strict.mutual | stranger, "Cannot reach"),
+        # Asking for TLS never yields plaintext, though this listener would answer it.
+        ({"broker": strict.open, "tls": True}, "Cannot reach"),
+        ({"broker": f"PLAINTEXT://{strict.open}", "tls": True}, "Cannot reach"),
+    ]
+
+    def refusal(case):
+        with pytest.raises(BrokerError) as error:
+            list_topics(KafkaSettings(**case[0]))
+        return str(error.value)
+
+    assert PASSWORD_VARIABLE not in os.environ
+    with ThreadPoolExecutor(len(cases)) as pool:
+        for (_, words), said in zip(cases, pool.map(refusal, cases), strict=True):
+            assert words in said and "h0rse" not in said
+
+
+@pytest.mark.parametrize("setting", ["tls", "tls_ca", "tls_cert"])
+@pytest.mark.parametrize("user", [None, "client"])
+def test_any_tls_setting_turns_tls_on_in_both_clients(strict, setting, user, monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+    value = True if setting == "tls" else strict.folder / "broker.pem"
+    settings = KafkaSettings(**{setting: value}, sasl_user=user)
+    protocol = "SASL_SSL" if user else "SSL"
+    assert client_config(settings)["security.protocol"] == protocol
+    assert admin_config(settings)["security_protocol"] == protocol
+    assert admin_config(settings)["ssl_context"].check_hostname
