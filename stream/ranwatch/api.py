@@ -96,7 +96,7 @@ def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0)
         for field in fields(Scores):
             columns[field.name][scored] = getattr(outcome.scores, field.name)
         columns["refused"][scored] = None
-        for positions, cause, _ in refused(outcome.tracked.fate):
+        for positions, cause, _ in refused(outcome.tracked.status):
             columns["refused"][rows[positions]] = cause
         if height is None:
             identity["ts"].append(records.ts)
@@ -139,7 +139,7 @@ class Detector:
             lines = encoder.encode_lines(results(records, outcome, self._engine.manifest.id))
             update.results.extend(_RESULTS.decode_lines(lines))
             update.incidents.extend(outcome.incidents)
-            update.refusals.extend(refusals_of(outcome.tracked.fate, decoded.message[start:]))
+            update.refusals.extend(refusals_of(outcome.tracked.status, decoded.message[start:]))
         update.refusals.sort()
         return update
 

@@ -15,18 +15,18 @@ places = st.lists(st.integers(0, 10**6), max_size=30)
 
 def run(new_engine, batches, restart=False):
     """Every output, for the whole stream. With `restart`, each batch meets a restored engine."""
-    engine, fates, scores, events = new_engine(), [], [], []
+    engine, statuses, scores, events = new_engine(), [], [], []
     for batch in batches:
         if restart:
             snapshot, engine = engine.snapshot(), new_engine()
             engine.restore(snapshot)
         outcome = engine.process(batch)
-        fates += outcome.tracked.fate.tolist()
+        statuses += outcome.tracked.status.tolist()
         scores.append([*astuple(outcome.scores), engine.regime_changes(outcome)])
         events += outcome.incidents
     events += engine.drop_cells()
     return (
-        fates,
+        statuses,
         np.concatenate(scores, axis=1),
         sorted(events, key=lambda e: (e.id, e.event, e.ts)),
     )

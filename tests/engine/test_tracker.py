@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ranwatch import limits
-from ranwatch.engine.tracker import Fate, Tracker
+from ranwatch.engine.tracker import RecordStatus, Tracker
 from tests.engine.building import GAP_MS, HEARTBEAT, MEDIANS, SCALING, WINDOW, cut, records, streams
 
 NAN = float("nan")
@@ -15,12 +15,12 @@ def new_tracker():
 
 
 def push(rows, tracker=None):
-    """The fates, and each accepted record's window in the user's units, less its padding."""
+    """The statuses, and each accepted record's window in the user's units, less its padding."""
     tracked = (tracker or new_tracker()).push(records(rows))
     inputs = tracked.frames.inputs(slice(None))
     windows = (inputs["window"] + MEDIANS).round(2)
     kept = [window[-int(n) :].tolist() for window, n in zip(windows, inputs["filled"], strict=True)]
-    return [Fate(fate) for fate in tracked.fate], kept
+    return [RecordStatus(status) for status in tracked.status], kept
 
 
 def levels(window):
@@ -71,20 +71,20 @@ def test_only_a_step_past_the_gap_limit_starts_afresh():
 
 
 def test_late_and_repeated_records_are_refused_and_leave_the_window_alone():
-    fates, windows = push(one_ue([0, 40, 20, 40, 60]))
-    assert fates[2:4] == [Fate.LATE, Fate.REPEATED]
+    statuses, windows = push(one_ue([0, 40, 20, 40, 60]))
+    assert statuses[2:4] == [RecordStatus.LATE, RecordStatus.REPEATED]
     assert levels(windows[-1]) == [0, 1, 4]
 
 
 def test_one_wild_timestamp_costs_a_series_one_window_of_records():
-    fates, windows = push(one_ue([0, 10**11, *range(20, 200, 20)]))
-    assert fates.count(Fate.LATE) == WINDOW
+    statuses, windows = push(one_ue([0, 10**11, *range(20, 200, 20)]))
+    assert statuses.count(RecordStatus.LATE) == WINDOW
     assert levels(windows[-1]) == [7, 8, 9, 10]
 
 
 def test_coarse_timestamps_never_give_two_results_for_one_time():
-    fates, _ = push(one_ue([0] * 50 + [1000] * 50))
-    assert fates.count(Fate.ACCEPTED) == 2
+    statuses, _ = push(one_ue([0] * 50 + [1000] * 50))
+    assert statuses.count(RecordStatus.ACCEPTED) == 2
 
 
 def test_a_missing_value_holds_while_it_is_in_the_window_and_then_takes_the_median():
@@ -141,8 +141,13 @@ def test_records_past_a_limit_are_refused_and_the_rest_go_on(monkeypatch):
     monkeypatch.setattr(limits, "SERIES", 2)
     monkeypatch.setattr(limits, "CELLS", 2)
     names = [("a", "1"), ("b", "1"), ("a", "2"), ("c", "1"), ("a", "x" * 257), ("a", "1")]
-    fates, _ = push([(ts, *name, 0) for ts, name in enumerate(names)])
-    assert fates[2:] == [Fate.TOO_MANY_SERIES, Fate.TOO_MANY_CELLS, Fate.ID_TOO_LONG, Fate.ACCEPTED]
+    statuses, _ = push([(ts, *name, 0) for ts, name in enumerate(names)])
+    assert statuses[2:] == [
+        RecordStatus.TOO_MANY_SERIES,
+        RecordStatus.TOO_MANY_CELLS,
+        RecordStatus.ID_TOO_LONG,
+        RecordStatus.ACCEPTED,
+    ]
 
 
 def test_the_limits_count_the_live_series_and_cells_of_each_partition_alone(monkeypatch):
@@ -150,9 +155,9 @@ def test_the_limits_count_the_live_series_and_cells_of_each_partition_alone(monk
     monkeypatch.setattr(limits, "CELLS", 1)
     tracker = new_tracker()
     batch = records([(0, "a", "1", 0), (0, "b", "1", 0), (0, "c", "1", 0)])
-    assert tracker.push(batch, [0, 1, 1]).fate.tolist() == [0, 0, Fate.TOO_MANY_CELLS]
+    assert tracker.push(batch, [0, 1, 1]).status.tolist() == [0, 0, RecordStatus.TOO_MANY_CELLS]
     tracker.drop_cells(tracker.cells_in(1))
-    assert tracker.push(batch[1:], [0, 1]).fate.tolist() == [Fate.TOO_MANY_CELLS, 0]
+    assert tracker.push(batch[1:], [0, 1]).status.tolist() == [RecordStatus.TOO_MANY_CELLS, 0]
 
 
 def test_the_largest_values_stay_finite():

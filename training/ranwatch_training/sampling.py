@@ -95,7 +95,7 @@ class Framing:
         return min(_MOST_VALUES // (self.window * len(self.scaling.median)), _MOST_ROWS)
 
 
-class Lottery:
+class ReservoirSample:
     """Keeps a uniform draw of at most `most` of the windows offered, with no count known ahead."""
 
     def __init__(self, most: int, random: np.random.Generator) -> None:
@@ -141,25 +141,25 @@ def draw(source: Source, framing: Framing, wild: np.ndarray, among: Among, seed:
     random = np.random.default_rng(seed)
     room = framing.room()
     sizes = [min(_MOST_FIT, room), room, *[min(_MOST_LABELLED, room // 2)] * 2]
-    lotteries = [Lottery(size, random) for size in sizes]
+    reservoirs = [ReservoirSample(size, random) for size in sizes]
     for frames, label, position in framing.frames(source):
         held = position * _BLOCKS // source.records % 4 == 2
         glitches = np.append(0, (np.abs(frames.tape) > wild).any(1).cumsum())
         normal = (glitches[frames.start + frames.length] == glitches[frames.start]) & (label != 1)
         groups = [normal & ~held, normal & held, label == 0, label == 1]
-        for lottery, group in zip(lotteries, groups, strict=True):
-            lottery.offer(frames, label, position, group & among(position))
-    normals, anomalies = (lottery.offered for lottery in lotteries[2:])
-    fit, held_out, *classes = (lottery.close() for lottery in lotteries)
+        for reservoir, group in zip(reservoirs, groups, strict=True):
+            reservoir.offer(frames, label, position, group & among(position))
+    normals, anomalies = (reservoir.offered for reservoir in reservoirs[2:])
+    fit, held_out, *classes = (reservoir.close() for reservoir in reservoirs)
     return Samples(fit, held_out, Sample.join(classes), anomalies / max(normals + anomalies, 1))
 
 
 def draw_any(source: Source, framing: Framing, among: Among = everywhere) -> Sample:
     """Windows to test on: nothing is left out for being wild or labelled."""
-    lottery = Lottery(framing.room(), np.random.default_rng(0))
+    reservoir = ReservoirSample(framing.room(), np.random.default_rng(0))
     for frames, label, position in framing.frames(source):
-        lottery.offer(frames, label, position, among(position))
-    return lottery.close()
+        reservoir.offer(frames, label, position, among(position))
+    return reservoir.close()
 
 
 def draw_rows(source: Source, among: Among, seed: int) -> np.ndarray:

@@ -30,7 +30,7 @@ class LiveModel:
     def new_engine(self) -> Engine:
         return Engine(self.bundle.manifest, self.bundle.scorer, *self._lines)
 
-    def take_up_change(self) -> bool:
+    def reload(self) -> bool:
         """True when another bundle is now in use. One that does not fit is refused, once."""
         if (stamp := self._look()) == self._stamp:
             return False

@@ -11,7 +11,7 @@ from ranwatch.bundle.manifest import Columns
 from ranwatch.capture.opening import Capture
 from ranwatch.codecs import times
 from ranwatch.engine.scaling import Scaling
-from ranwatch.engine.tracker import Fate, Tracker
+from ranwatch.engine.tracker import RecordStatus, Tracker
 
 
 class Kpi(msgspec.Struct):
@@ -54,12 +54,12 @@ def inspected(capture: Capture, window: int, gap_ms: float) -> Inspection:
     tracker = Tracker(window, gap_ms, Scaling(median=[0], width=[1], offset=[0], spread=[1]))
     missing = np.zeros(len(capture.kpis), np.int64)
     low, high = np.full((2, len(capture.kpis)), np.nan)
-    fates = np.zeros(len(Fate), np.int64)
+    statuses = np.zeros(len(RecordStatus), np.int64)
     count: Counter[str] = Counter()
     for records in capture.batches():
         tracked = tracker.push(replace(records, values=np.zeros((len(records), 1))))
         count["full"] += int((tracked.frames.filled >= window).sum())
-        fates += np.bincount(tracked.fate, minlength=len(Fate))
+        statuses += np.bincount(tracked.status, minlength=len(RecordStatus))
         values = records.values[~records.heartbeat].T.copy()  # (KPIs, n): quicker to reduce
         missing += np.isnan(values).sum(axis=1)
         low = np.fmin(low, np.fmin.reduce(values, axis=1, initial=np.nan))
@@ -102,7 +102,11 @@ def inspected(capture: Capture, window: int, gap_ms: float) -> Inspection:
         longest_gap_ms=max(gaps, default=0),
         window=window,
         full_window_share=count["full"] / total,
-        refused={fate.name.lower(): int(fates[fate]) for fate in Fate if fate > 1 and fates[fate]},
+        refused={
+            status.name.lower(): int(statuses[status])
+            for status in RecordStatus
+            if status > 1 and statuses[status]
+        },
         notes=capture.notes,
     )
 

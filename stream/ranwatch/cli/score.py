@@ -59,7 +59,7 @@ def score(
             scored += len(outcome.scores.score)
             anomalies += int((outcome.scores.score >= 1).sum())
             events += sum(event.event == "open" for event in outcome.incidents)
-            for rows, cause, detail in refused(outcome.tracked.fate):
+            for rows, cause, detail in refused(outcome.tracked.status):
                 refusals[cause, detail] += len(rows)
         # The capture's end is a silence, as it would be to the worker.
         incident_file.write(encoder.encode_lines(closing := engine.drop_cells()))

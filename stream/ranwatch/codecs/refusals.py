@@ -6,38 +6,42 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.codecs.wire import Refusal
-from ranwatch.engine.tracker import Fate
+from ranwatch.engine.tracker import RecordStatus
 
 _DETAILS = {
-    Fate.LATE: "The record is older than the last of its series. Send each UE's records in order.",
-    Fate.REPEATED: (
+    RecordStatus.LATE: (
+        "The record is older than the last of its series. Send each UE's records in order."
+    ),
+    RecordStatus.REPEATED: (
         "The record has the same ts as the last of its series. Either it was sent twice, or the "
         "timestamps are coarser than the reporting period: then send whole milliseconds."
     ),
-    Fate.TOO_MANY_SERIES: (
+    RecordStatus.TOO_MANY_SERIES: (
         f"{limits.SERIES:,} series are live in this partition, which is the limit. "
         "Spread the cells over more partitions."
     ),
-    Fate.TOO_MANY_CELLS: (
+    RecordStatus.TOO_MANY_CELLS: (
         f"{limits.CELLS:,} cells are live in this partition, which is the limit. Add partitions."
     ),
-    Fate.ID_TOO_LONG: f"The name of a cell or a UE may have at most {limits.ID_LENGTH} characters.",
+    RecordStatus.ID_TOO_LONG: (
+        f"The name of a cell or a UE may have at most {limits.ID_LENGTH} characters."
+    ),
 }
-CAUSES = tuple(fate.name.lower() for fate in _DETAILS)
+CAUSES = tuple(status.name.lower() for status in _DETAILS)
 
 
-def refused(fate: np.ndarray) -> Iterator[tuple[np.ndarray, str, str]]:
+def refused(status: np.ndarray) -> Iterator[tuple[np.ndarray, str, str]]:
     """For each cause of refusal in a batch: the records' positions, the cause and its detail."""
-    if fate.max(initial=0) > Fate.HEARTBEAT.value:
+    if status.max(initial=0) > RecordStatus.HEARTBEAT.value:
         for kind, detail in _DETAILS.items():
-            if len(rows := np.flatnonzero(fate == kind.value)):
+            if len(rows := np.flatnonzero(status == kind.value)):
                 yield rows, kind.name.lower(), detail
 
 
-def refusals_of(fate: np.ndarray, message: np.ndarray) -> list[Refusal]:
+def refusals_of(status: np.ndarray, message: np.ndarray) -> list[Refusal]:
     """The same by message, given the position of each record's."""
     return [
         Refusal(position, cause, detail)
-        for rows, cause, detail in refused(fate)
+        for rows, cause, detail in refused(status)
         for position in message[rows].tolist()
     ]

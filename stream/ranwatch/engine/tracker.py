@@ -26,7 +26,7 @@ _SHORTEST_SILENCE_MS = 10_000
 _SHORTEST_ACTIVE_MS = 1_000
 
 
-class Fate(IntEnum):
+class RecordStatus(IntEnum):
     """What became of a record."""
 
     ACCEPTED = 0
@@ -42,7 +42,7 @@ class Fate(IntEnum):
 class Tracked:
     """A batch of n records, of which m were accepted."""
 
-    fate: np.ndarray  # (n,) Fate
+    status: np.ndarray  # (n,) RecordStatus
     cell: np.ndarray  # (n,) cell slots; UNKNOWN past a limit
     slot: np.ndarray  # (n,) series slots; UNKNOWN for a heartbeat and past a limit
     elapsed: np.ndarray  # (n,) the cell's elapsed milliseconds
@@ -77,8 +77,8 @@ class Tracker:
         if self._since_sweep >= max(len(self.series) // 4, 1024):
             self.sweep()
         self._since_sweep += len(records)
-        fate = records.heartbeat.astype(np.int8)
-        cell, slot = self._place(records, partition or [0] * len(records), fate)
+        status = records.heartbeat.astype(np.int8)
+        cell, slot = self._place(records, partition or [0] * len(records), status)
         elapsed = np.zeros(len(records), np.int64)
         timed = np.flatnonzero(cell != UNKNOWN)
         heard, elapsed[timed] = self.clocks.advance(cell[timed], records.ts[timed])
@@ -88,8 +88,8 @@ class Tracker:
         first = groups.firsts(slot[rows])
         touched = slot[rows[first]]
         seen_before = self.state["seen"][touched]
-        fate[rows], step_ms = self._admit(touched, first, records.ts[rows], elapsed[rows])
-        admitted = fate[rows] == Fate.ACCEPTED.value
+        status[rows], step_ms = self._admit(touched, first, records.ts[rows], elapsed[rows])
+        admitted = status[rows] == RecordStatus.ACCEPTED.value
         rows, step_ms = rows[admitted], step_ms[admitted]
         frames = self._windows.push(slot[rows], step_ms == 0, records.values[rows])
 
@@ -102,12 +102,12 @@ class Tracker:
             frames.missing[back],
         )
         before = heard, touched, seen_before
-        return Tracked(fate, cell, slot, elapsed, *before, rows[back], step_ms[back], frames)
+        return Tracked(status, cell, slot, elapsed, *before, rows[back], step_ms[back], frames)
 
     def _place(
-        self, records: Records, partition: list[int], fate: np.ndarray
+        self, records: Records, partition: list[int], status: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The cell slot and series slot of each record. A limit that is passed goes in `fate`."""
+        """The cell slot and series slot of each record. A limit that is passed goes in `status`."""
         slot = self.series.find(zip(partition, records.cell, records.ue, strict=True), len(records))
         slot[records.heartbeat] = UNKNOWN
         known = slot != UNKNOWN
@@ -121,26 +121,26 @@ class Tracker:
                 if stranger not in enrolled:
                     enrolled[stranger] = self._enrol(*stranger, records.ts[row])
                 places.append(enrolled[stranger])
-            cell[rows], slot[rows], fate[rows] = zip(*places, strict=True)
+            cell[rows], slot[rows], status[rows] = zip(*places, strict=True)
         return cell, slot
 
-    def _enrol(self, name: Series, heartbeat: bool, ts: int) -> tuple[int, int, Fate]:
+    def _enrol(self, name: Series, heartbeat: bool, ts: int) -> tuple[int, int, RecordStatus]:
         partition, cell_name, ue = name
         if max(len(cell_name), len(ue or "")) > limits.ID_LENGTH:
-            return UNKNOWN, UNKNOWN, Fate.ID_TOO_LONG
+            return UNKNOWN, UNKNOWN, RecordStatus.ID_TOO_LONG
         cell = self.cells.by_name.get((partition, cell_name))
         if cell is None:
             if self._cells_in[partition] >= limits.CELLS:
-                return UNKNOWN, UNKNOWN, Fate.TOO_MANY_CELLS
+                return UNKNOWN, UNKNOWN, RecordStatus.TOO_MANY_CELLS
             cell = self._add_cell((partition, cell_name), ts)
         if heartbeat:
-            return cell, UNKNOWN, Fate.HEARTBEAT
+            return cell, UNKNOWN, RecordStatus.HEARTBEAT
         slot = self.series.by_name.get(name)
         if slot is None:
             if self._series_in[partition] >= limits.SERIES:
-                return cell, UNKNOWN, Fate.TOO_MANY_SERIES
+                return cell, UNKNOWN, RecordStatus.TOO_MANY_SERIES
             slot = self._add_series(cell, ue)
-        return cell, slot, Fate.ACCEPTED
+        return cell, slot, RecordStatus.ACCEPTED
 
     def _add_cell(self, name: Cell, ts: int) -> int:
         cell = self.cells.add(name)
@@ -161,12 +161,12 @@ class Tracker:
     def _admit(
         self, slots: np.ndarray, first: np.ndarray, ts: np.ndarray, elapsed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The fate and `Tracked.step_ms` of records that are grouped by their `slots`."""
+        """The status and `Tracked.step_ms` of records that are grouped by their `slots`."""
         last = groups.lasts(first)
         state = self.state[slots]
         was_silent = elapsed - groups.previous(elapsed, first, state["seen"]) > self.silence_ms
         step_ms = ts - groups.previous(ts, first, state["last_ts"])
-        fate = np.zeros(len(ts), np.int8)
+        status = np.zeros(len(ts), np.int8)
         last_ts, late = ts[last], np.zeros(len(slots), np.int64)
 
         disordered = (step_ms <= 0) & ~was_silent
@@ -174,31 +174,31 @@ class Tracker:
             bounds = np.append(np.flatnonzero(first), len(ts))
             for index in np.unique((np.cumsum(first) - 1)[disordered]):
                 rows = slice(bounds[index], bounds[index + 1])
-                fate[rows], step_ms[rows], last_ts[index], late[index] = self._sift(
+                status[rows], step_ms[rows], last_ts[index], late[index] = self._sift(
                     ts[rows], was_silent[rows], state[index]
                 )
         step_ms[was_silent | (step_ms > self._gap_ms)] = 0
 
         state["last_ts"], state["seen"], state["late"] = last_ts, elapsed[last], late
         self.state[slots] = state
-        return fate, step_ms
+        return status, step_ms
 
     def _sift(
         self, ts: np.ndarray, was_silent: np.ndarray, state: np.void
-    ) -> tuple[list[Fate], list[int], int, int]:
+    ) -> tuple[list[RecordStatus], list[int], int, int]:
         """Walks a series whose time stood still or stepped back within this batch."""
         last_ts, late = int(state["last_ts"]), int(state["late"])
-        fates, steps = [], []
+        statuses, steps = [], []
         for time, silent in zip(ts.tolist(), was_silent.tolist(), strict=True):
             steps.append(max(time - last_ts, 0))
             # A repeat never restarts the series: two results would share a cell, ue and ts.
             if silent or time > last_ts or (time < last_ts and late >= self._window):
-                fates.append(Fate.ACCEPTED)
+                statuses.append(RecordStatus.ACCEPTED)
                 last_ts, late = time, 0
             else:
-                fates.append(Fate.REPEATED if time == last_ts else Fate.LATE)
+                statuses.append(RecordStatus.REPEATED if time == last_ts else RecordStatus.LATE)
                 late += 1
-        return fates, steps, last_ts, late
+        return statuses, steps, last_ts, late
 
     def _idle_ms(self, slots: np.ndarray) -> np.ndarray:
         """How long each series has been silent, by its cell's event time."""

@@ -60,7 +60,7 @@ class Fetching:
             # The callbacks run inside those calls, so the messages may be from before them.
             self._rebalanced = False
             if self._assigned is not None:
-                self._take_up(self._assigned)
+                self._assign(self._assigned)
             return []
         if any(map(Message.error, messages)):
             self._note_errors(messages)
@@ -75,8 +75,8 @@ class Fetching:
             self._worker.close()
         self._client.close()
 
-    def _take_up(self, numbers: list[int]) -> None:
-        if self._worker.take_up(self._client, numbers):
+    def _assign(self, numbers: list[int]) -> None:
+        if self._worker.assign(self._client, numbers):
             self._assigned = None
             positions = self._worker.positions().items()
             self._client.assign([TopicPartition(self._topic, *place) for place in positions])
@@ -114,4 +114,4 @@ class Fetching:
     def _on_lost(self, client: Consumer, partitions: list[TopicPartition]) -> None:
         self._rebalanced, self._assigned, self._hole = True, None, False
         self._unreadable.clear()
-        self._worker.give_up()
+        self._worker.revoke()

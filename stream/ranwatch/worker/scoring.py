@@ -64,7 +64,7 @@ class Scoring:
                 self._outputs.incidents(number, [incident])
             if len(messages) < BATCH:  # nothing more is waiting
                 self._outputs.sender.hurry()
-            refusals += refusals_of(outcome.tracked.fate, decoded.message[rows])
+            refusals += refusals_of(outcome.tracked.status, decoded.message[rows])
             self._meter.add(self.engine, records, outcome)
             self._meter.add_incidents(outcome.incidents)
             self._reserve()

@@ -69,7 +69,7 @@ class Worker:
             number: partition.next_offset for number, partition in self._scoring.partitions.items()
         }
 
-    def take_up(self, consumer: Consumer, numbers: list[int]) -> bool:
+    def assign(self, consumer: Consumer, numbers: list[int]) -> bool:
         """Restores newly assigned partitions to their last commit. If False, ask again."""
         wanted = [
             TopicPartition(self.kafka.topic, n)
@@ -82,7 +82,7 @@ class Worker:
                 self._scoring.partitions[committed.partition] = self._restored(consumer, committed)
                 self.health.note_turn()
         except (KafkaException, Unreachable) as error:
-            self._bear(error, "Cannot restore the partitions yet")
+            self._warn_or_raise(error, "Cannot restore the partitions yet")
             return False
         # A new beginning is committed before anything comes of it, so the next owner knows of it.
         if not self.commit(consumer):
@@ -94,7 +94,7 @@ class Worker:
         self.health.joined = True
         return True
 
-    def give_up(self) -> None:
+    def revoke(self) -> None:
         """Forgets all partitions. Whatever is not committed, their next owner does again."""
         self._scoring.settle()
         self._scoring = self._new_scoring()
@@ -116,7 +116,7 @@ class Worker:
         self._last_tick = now
         # No replay would repeat what the wall clock decides, so that is committed at once.
         if self._tick(consumer, seconds) or now - self._last_commit >= self.settings.commit_seconds:
-            if self._model.take_up_change():
+            if self._model.reload():
                 self._scoring.change_engine(self._model.new_engine())
             if now - self._last_renewal >= _RENEW_SECONDS:
                 self._last_renewal = now
@@ -147,7 +147,9 @@ class Worker:
         except KafkaException as error:
             # It may have got through all the same, so no checkpoint is deleted.
             self.metrics.commits.labels("refused").inc()
-            self._bear(error, "A commit was refused. Some output may be repeated; none is lost")
+            self._warn_or_raise(
+                error, "A commit was refused. Some output may be repeated; none is lost"
+            )
             return False
         self.metrics.commits.labels("done").inc()
         for partition in due:
@@ -239,7 +241,7 @@ class Worker:
         try:
             unclosed = self._outputs.unclosed([p.number for p in partitions], self.health.note_turn)
         except Unreachable as error:
-            self._bear(error, "Cannot read the incidents yet")
+            self._warn_or_raise(error, "Cannot read the incidents yet")
             return
         for partition, events in zip(partitions, unclosed, strict=True):
             partition.uncommitted = True
@@ -250,7 +252,7 @@ class Worker:
                 log.info("Closed %d incidents whose state was lost.", len(orphans))
             partition.audit_offset, partition.uncommitted = None, True
 
-    def _bear(self, error: Exception, what: str) -> None:
+    def _warn_or_raise(self, error: Exception, what: str) -> None:
         """Raises what waiting cannot mend, and tells of the rest."""
         cause = error.args[0]
         if isinstance(cause, KafkaError):
