@@ -32,6 +32,7 @@ def read_capture(
     bundle: Bundle | None = None,
     label: str | None = None,
     kpis: Sequence[str] | None = None,
+    exclude: Sequence[str] | None = None,
     **flags: Any,
 ) -> Capture:
     """Reads files, folders, or a pandas, polars or Arrow table.
@@ -39,14 +40,17 @@ def read_capture(
     The keywords are the command line's flags, such as `period="250ms"`. With a `bundle`, the
     capture is read by the columns that it remembers, ready for `score`.
     """
-    listed = kpis if kpis is None or isinstance(kpis, str) else ",".join(kpis)
-    settings = CaptureSettings(kpis=listed, **flags)
+    settings = CaptureSettings(kpis=_with_commas(kpis), exclude=_with_commas(exclude), **flags)
     manifest = bundle.manifest if bundle else None
     if isinstance(source, str | PathLike):
         source = [source]
     if isinstance(source, Sequence):
         return open_capture(list(map(Path, source)), settings, manifest=manifest, label=label)
     return capture_of_frame(source, settings, manifest=manifest, label=label)
+
+
+def _with_commas(names: Sequence[str] | None) -> str | None:
+    return names if names is None or isinstance(names, str) else ",".join(names)
 
 
 def train(source: Capture | StrPath | Any, out: StrPath, **settings: Any) -> Bundle:

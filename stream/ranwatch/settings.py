@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
+from zoneinfo import available_timezones
 
 from typer import Option
 
 from ranwatch import limits
-from ranwatch.errors import RanwatchError
+from ranwatch.errors import CaptureError, RanwatchError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +70,7 @@ class CaptureSettings:
     cell: Annotated[str | None, Option(help="The cell's column, several as A,B, or none.")] = None
     ue: Annotated[str | None, Option(help="The UE's column, several as A,B, or none.")] = None
     kpis: Annotated[str | None, Option(help="The KPI columns, as A,B,C.")] = None
+    exclude: Annotated[str | None, Option(help="Columns that are not KPIs, as A,B.")] = None
     period: Annotated[
         str | None, Option(help="The time between a series' rows, e.g. 250ms, in place of --time.")
     ] = None
@@ -79,12 +81,24 @@ class CaptureSettings:
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 03/04/2026.")
     ] = None
+    timezone: Annotated[
+        str | None,
+        Option(help="The network's time zone, e.g. Europe/Berlin, for dates that state none."),
+    ] = None
     separate_files: Annotated[
-        bool, Option(help="Each file is a run or site of its own: its name goes in the cell's.")
+        bool,
+        Option(help="Each file is a separate run or site: its name is added to each cell's name."),
     ] = False
     allow_misfit: Annotated[
         bool, Option(help="Go on when the capture's KPIs, units or period are not the model's.")
     ] = False
+
+    def __post_init__(self) -> None:
+        if self.timezone is not None and self.timezone not in available_timezones() - {"localtime"}:
+            raise CaptureError(
+                f'--timezone "{self.timezone}" is not an IANA time zone. '
+                "Give a name such as Europe/Berlin, America/New_York or UTC."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -50,7 +50,16 @@ def test_identity_time_position_and_label_columns_are_not_kpis(name, tmp_path):
 
 def test_names_that_only_resemble_those_are_kpis(tmp_path):
     names = ["round_trip_time", "mcs_index", "num_ues", "valid", "cell_load", "speed", "latency"]
-    assert opened(tmp_path, table(",".join(names), *range(7))).kpis == names
+    names += ["rnti_count", "fault_count", "ip_throughput", "cell_service_time", "pci_conflicts"]
+    assert opened(tmp_path, table(",".join(names), *range(len(names)))).kpis == names
+
+
+def test_excluded_columns_are_left_out_and_must_exist(tmp_path):
+    text = table("tx_brate downlink [Mbps],CQI,phr", 1, 2, 3)
+    capture = opened(tmp_path, text, exclude="cqi, tx_brate")
+    assert (capture.kpis, capture.left_out["CQI"]) == (["phr"], "excluded")
+    with pytest.raises(CaptureError, match='--exclude "sinr" does not name'):
+        opened(tmp_path, text, exclude="sinr")
 
 
 @pytest.mark.parametrize(

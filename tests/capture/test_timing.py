@@ -122,3 +122,15 @@ def test_srsran_4g_enb_metrics_count_seconds(tmp_path, caplog):
     capture = opened(tmp_path, "time;nof_ue;dl_brate;ul_brate;sys_mem\n0;1;5;6;7\n1;1;5;6;7\n")
     assert (capture.period_ms, capture.kpis) == (1000, ["nof_ue", "dl_brate", "ul_brate"])
     assert not caplog.text
+
+
+@pytest.mark.parametrize("local", ["2026-06-25 13:42:56", "25.06.2026 13:42:56"])
+def test_a_date_with_no_zone_is_read_in_the_time_zone(local, tmp_path):
+    capture = opened(tmp_path, f"time,k\n{local},1\n", timezone="Europe/Berlin")
+    assert (rows(capture)[0][0], capture.columns.timezone) == (T0, "Europe/Berlin")
+
+
+@pytest.mark.parametrize("zone", ["Berlin", "CEST", "../etc/passwd", ""])
+def test_a_time_zone_must_be_an_iana_name(zone, tmp_path):
+    with pytest.raises(CaptureError, match="not an IANA time zone"):
+        opened(tmp_path, "time,k\n1,1\n", timezone=zone)

@@ -18,6 +18,7 @@ class Columns(msgspec.Struct, frozen=True, kw_only=True):
     period_ms: float | None = None  # set where the rows were timed by --period
     time_unit: str | None = None  # set where the time column counts from a start, in no stated unit
     date_order: str | None = None
+    timezone: str | None = None  # an IANA name: the network's local time. None stands for UTC.
     odd_kpis: list[str] = []  # those that --kpis took although their names are not those of KPIs
     units: dict[str, str] = {}  # by KPI, where the capture stated one
 

@@ -41,9 +41,9 @@ _DAYS_FROM_1900 = 25567  # to 1970: strptime puts a time with no date in 1900
 class Dates:
     """Learns a file's spelling from its first dates, and holds the file to it."""
 
-    def __init__(self, order: str | None) -> None:
+    def __init__(self, order: str | None, zone: str | None) -> None:
         self._order = order  # "dmy" or "mdy", where the user said
-        self._database = database.connect()
+        self._database = database.connect().execute("SET TimeZone = ?", [zone or "UTC"])
         self._query: str | None = None
         self.time_of_day = False
 
@@ -100,4 +100,5 @@ def _query(days: list[str], example: str, added_ms: int = 0) -> str:
     for spelling, tidy in _TIDYING:
         text = f"regexp_replace({text}, '{spelling}', '{tidy}', 'g')"
     listed = ", ".join(f"'{it}'" for it in formats if it)
-    return f"SELECT epoch_us(try_strptime({text}, [{listed}])) / 1e3 + {added_ms} AS ms FROM texts"
+    moment = f"try_strptime({text}, [{listed}]){'' if added_ms else '::TIMESTAMPTZ'}"
+    return f"SELECT epoch_us({moment}) / 1e3 + {added_ms} AS ms FROM texts"

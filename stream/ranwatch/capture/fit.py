@@ -5,8 +5,8 @@ import logging
 from ranwatch import limits
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.capture.intake import Intake
-from ranwatch.codecs import times
-from ranwatch.codecs.layout import NOT_ASKED_FOR, quoted
+from ranwatch.codecs import names, times
+from ranwatch.codecs.layout import EXCLUDED, NOT_ASKED_FOR, listed, quoted
 from ranwatch.errors import CaptureError
 from ranwatch.terminal import printable
 
@@ -21,6 +21,13 @@ def kpis_of(
 ) -> tuple[list[str], dict[str, str]]:
     """The KPIs' names, and why each other column was left out."""
     left_out = dict(intake.left_out)
+    excluded = [column for column, why in left_out.items() if why == EXCLUDED]
+    for name in listed(intake.settings.exclude):
+        if not names.find(excluded, name, typed=True):
+            columns = [*(tally.column for tally in intake.tallies.values()), *left_out]
+            raise CaptureError(
+                f'{title}: --exclude "{name}" does not name exactly one of {quoted(columns)}.'
+            )
     kpis = []
     for name, tally in intake.tallies.items():
         if tally.unreadable > tally.numbers:
@@ -104,9 +111,9 @@ def check(intake: Intake, manifest: Manifest, period_ms: float, title: str) -> N
         for fault in faults:
             log.warning("%s", printable(f"{title} does not fit the model: {fault}"))
     elif faults:
-        listed = "".join(f"\n  - {fault}" for fault in faults)
+        items = "".join(f"\n  - {fault}" for fault in faults)
         raise CaptureError(
-            f"{title} does not fit the model:{listed}\n"
+            f"{title} does not fit the model:{items}\n"
             "Train a model on data like this with `ranwatch train`, or go on with --allow-misfit"
         )
 

@@ -27,9 +27,9 @@ class Intake:
         if settings.time and settings.period:
             raise CaptureError("--period stands in place of --time. Give only one of them.")
         self.settings, self.label = settings, label
-        self._remembered = manifest.columns if manifest else Columns()
+        self.remembered = manifest.columns if manifest else Columns()
         self._model_kpis = manifest.kpis if manifest else None
-        self.period_ms = None if settings.time else self._remembered.period_ms
+        self.period_ms = None if settings.time else self.remembered.period_ms
         if settings.period:
             self.period_ms = times.duration_ms(settings.period, "--period")
         self._period_clock = PeriodClock(self.period_ms or 0)
@@ -43,7 +43,7 @@ class Intake:
         self.by_period = False
         self.time_unit: str | None = settings.time_unit
         choose = partial(layout.choose, model_kpis=self._model_kpis, label=label)
-        self._layout_of = lru_cache(lambda header: choose(header, settings, self._remembered))
+        self._layout_of = lru_cache(lambda header: choose(header, settings, self.remembered))
         self._spellings: dict[str, str] = {}
 
     def add(self, source: Source, read: Callable[[Choose], Iterable[Block]]) -> None:
@@ -88,7 +88,7 @@ class Intake:
         if self.period_ms and not (chosen.time and self._has_sound_times(block, codes)):
             self.by_period = True
             return self._period_clock
-        clock = ColumnClock(source, self.settings, self._remembered)
+        clock = ColumnClock(source, self.settings, self.remembered)
         if unit := srsran.csv_time_unit([*chosen.ue, *chosen.kpis, *chosen.left_out]):
             if source.format.startswith("CSV"):
                 source.format, clock.restarts, clock.usual_unit = "srsRAN 4G CSV", True, unit
@@ -98,7 +98,7 @@ class Intake:
 
     def _has_sound_times(self, block: Block, codes: np.ndarray) -> bool:
         """A bundle's --period stood in for lost times, but this file may have its own."""
-        trial = ColumnClock(Source("", ""), self.settings, self._remembered).ms(block, codes)
+        trial = ColumnClock(Source("", ""), self.settings, self.remembered).ms(block, codes)
         known = ~np.isnan(trial)
         return len(np.unique(trial[known] + 1j * codes[known])) > 0.9 * len(codes)
 

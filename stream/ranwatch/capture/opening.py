@@ -175,6 +175,7 @@ def _columns(intake: Intake, kpis: list[str]) -> Columns:
         period_ms=intake.period_ms if intake.by_period else None,
         time_unit=intake.time_unit,
         date_order=settings.date_order,
+        timezone=settings.timezone or intake.remembered.timezone,
         odd_kpis=[name for name in kpis if settings.kpis and names.never_a_kpi(name)],
         units={
             name: next(iter(tally.units))

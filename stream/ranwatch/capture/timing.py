@@ -28,6 +28,7 @@ class ColumnClock:
     def __init__(self, source: Source, settings: CaptureSettings, remembered: Columns) -> None:
         self._source = source
         self._date_order = settings.date_order or remembered.date_order
+        self._zone = settings.timezone or remembered.timezone
         self.unit: str | None = settings.time_unit  # as stated
         self.usual_unit = remembered.time_unit  # for a count from the start that states none
         self._dates: Dates | None = None
@@ -65,7 +66,7 @@ class ColumnClock:
         if not self._dates:
             from ranwatch.capture.dates import Dates
 
-            self._dates = Dates(self._date_order)
+            self._dates = Dates(self._date_order, self._zone)
         ms = self._dates.ms([_text(field) for field in distinct])[codes]
         self._epoch = bool((ms >= times.EARLIEST_EPOCH_MS).any())  # else counted from 1970-01-01
         if self._dates.time_of_day:

@@ -12,6 +12,7 @@ from ranwatch.settings import CaptureSettings
 DEFAULT_CELL = "default"
 DECLARED = "kpis."  # marks a column that its format declares a KPI; the rest is its exact name
 NOT_ASKED_FOR = "not asked for"
+EXCLUDED = "excluded"
 _NO_COLUMN = "none"
 _SRSRAN_4G_UE = {"cc", "earfcn"}
 
@@ -55,9 +56,10 @@ def choose(
 
     kpis: dict[str, str] = {}
     left_out: dict[str, str] = {}
+    by_name = {column.removeprefix(DECLARED): column for column in free}
+    excluded = [names.find(by_name, name, typed=True) for name in listed(settings.exclude)]
     wanted = model_kpis or asked_for(settings)
     if wanted:
-        by_name = {column.removeprefix(DECLARED): column for column in free}
         for name in wanted:
             if found := names.find(by_name, name, typed=not model_kpis):
                 kpis.setdefault(by_name[found], name if model_kpis else kpi_name(by_name[found]))
@@ -71,11 +73,18 @@ def choose(
             else:
                 kpis[column] = kpi_name(column)
     _tell_twins_apart(kpis)
+    for name in filter(None, excluded):
+        kpis.pop(by_name[name], None)
+        left_out[by_name[name]] = EXCLUDED
     return Layout(time, cell, ue, label, kpis, left_out, one_ue)
 
 
 def asked_for(settings: CaptureSettings) -> list[str]:
-    return [name.strip() for name in (settings.kpis or "").split(",") if name.strip()]
+    return listed(settings.kpis)
+
+
+def listed(flag: str | None) -> list[str]:
+    return [name.strip() for name in (flag or "").split(",") if name.strip()]
 
 
 def kpi_name(column: str) -> str:

@@ -38,27 +38,45 @@ CELL = (
     SITE,
 )
 
-_BY_WORD = {
-    "a label": "label labels anomaly anomalous abnormal fault regime attack malicious jammer "
-    "jamming jammed category class scenario truth outlier",
-    "an identity": "id identity uuid imsi supi imei msisdn tmsi guti rnti pci cgi nci earfcn arfcn "
-    "nrarfcn plmn mcc mnc tac lac tag host ip",
-    "a time": "timestamp datetime date epoch uptime elapsed sfn",
-    "a position": "lat latitude lon lng longitude altitude pos position gps",
+# A word that says what a column is, wherever it stands in the name: `pci_neigh`, `Jammer_Power`.
+_BY_ANY_WORD = {
+    "a label": "label labels anomaly anomalous abnormal unusual malicious jammer jamming jammed "
+    "truth outlier regime scenario",
+    "an identity": "id identity uuid imsi supi imei msisdn tmsi guti rnti pci psc bsic cgi "
+    "nci earfcn uarfcn arfcn nrarfcn bcch plmn mcc mnc tac lac",
+    "a time": "timestamp datetime epoch sfn",
+    "a position": "lat latitude lon lng longitude altitude",
 }
-_REASON_OF_WORD = {word: reason for reason, words in _BY_WORD.items() for word in words.split()}
+# A word that says so only at the end: `src_ip` is an id, and `IP Throughput` is a KPI.
+_BY_LAST_WORD = {
+    "a label": "fault faulty attack category class",
+    "an identity": "tag host ip port version",
+    "a time": "date",
+    "a position": "pos position gps",
+}
+# With one of these, a name is a measurement of what its other words name: `rnti_count`.
+_QUANTITY = re.compile(
+    r"count|cnt|num|nof|nbr|total|tot|sum|avg|average|mean|max|rate|ratio|percent|pct|usage|"
+    r"utili[sz]ation|throughput|thp|volume|traffic|latency|delay|duration|att|attempts?|succ|"
+    r"success(es)?|fail(ures?)?|errors?|drops?|loss|(conflict|collision|confusion|change|update)s?"
+)
+# A name made only of these is a point in time. With any other word it is a duration, and a KPI.
+_TIME_WORDS = re.compile(
+    r"time|date|start|begin|end|stop|period|result|report(ing)?|record|collect(ion)?|local|utc|"
+    r"gmt|unix|delta|offset|since|elapsed|uptime|connected(time)?|system|sim|wall|clock|of|day|"
+    r"(start|begin|end|stop)time|[mun]?s|secs?|seconds|min|\d+"
+)
 _BY_KEY = {
     "a time": "|".join([*TIME, "slot|subframe|frame|tti|year|month|day|hour|minute|second"]),
     "an identity": "|".join(
         [*UE, *CELL, r"n\d|cc|node|band|name|cid|(?:beam|slice|cellhex)(?:id)?"]
     ),
-    "a position": "[xyz]|long|alt",
-    "a label": "target",
+    "a tag": "tag.+",
+    "a position": "(?:pos|position|gps)?[xyz]|long|alt",
+    "a label": "target|(?:fault|attack|class)(?:type|name|kind|flag|on|active|cat)",
     "a row number": r"index|idx|row|rowid|no|seq|sequence|sample|step|unnamed\d+|indexlevel\d",
     "a host statistic": r"proc[rv]mem(?:kb)?|sysmem|sys(?:tem)?load|threadcount|cpu\d+",
 }
-# A time that something took is a measurement; any other time only counts up.
-_DURATION_WORDS = {"trip", "rtt", "response", "delay", "latency", "setup", "wait", "air", "avg"}
 
 
 @lru_cache(maxsize=8192)
@@ -90,15 +108,20 @@ def never_a_kpi(name: str) -> str | None:
     for reason, pattern in _BY_KEY.items():
         if re.fullmatch(pattern, key(name)):
             return reason
-    # Both splits, so that a name in capitals is judged as far as can be like one in camel case.
-    words = [word.lower() for word in _WORD.findall(_without_unit(name))]
-    words += canonical(name).split("_")
-    for word in words:
-        if word in _REASON_OF_WORD:
-            return _REASON_OF_WORD[word]
+    # ns-O-RAN marks a 3GPP counter that is measured for each UE so: `DRB.UEThpDl.UEID`.
+    name = re.sub(r"(\..+)\.UEID$", r"\1", _without_unit(name), flags=re.IGNORECASE)
+    words = [word.lower() for word in _WORD.findall(name)] or [name]
+    if words[-1] != "id" and any(map(_QUANTITY.fullmatch, words)):
+        return None
+    for reason, marks in _BY_ANY_WORD.items():
+        if not {*words, *canonical(name).split("_")}.isdisjoint(marks.split()):
+            return reason
+    for reason, marks in _BY_LAST_WORD.items():
+        if words[-1] in marks.split():
+            return reason
     if re.search("cellid|ueid$|nodeid", key(name)):
         return "an identity"
-    if ("time" in words or "connectedtime" in words) and _DURATION_WORDS.isdisjoint(words):
+    if re.search("time|elapsed", key(name)) and all(map(_TIME_WORDS.fullmatch, words)):
         return "a time"
     return None
 
