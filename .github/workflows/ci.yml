@@ -11,7 +11,9 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    container: python:3.11-bookworm # .ci/run is written for Debian, as root
+    container:
+      image: python:3.11-bookworm # .ci/run is written for Debian, as root
+      options: --privileged # a test makes a network namespace, and traces a process in it
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5

@@ -1,5 +1,6 @@
 """Live anomaly detection for 5G and O-RAN KPIs."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,10 @@ from ranwatch.errors import RanwatchError
 if TYPE_CHECKING:
     from ranwatch.api import Detector, read_capture, score, train
     from ranwatch.bundle.store import load_bundle
+
+# ONNX Runtime sends telemetry to its maker, and stores a device id, unless this is set before it is
+# imported. Every way into ranwatch runs this module first.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __all__ = ["Detector", "RanwatchError", "load_bundle", "read_capture", "score", "train"]
 
