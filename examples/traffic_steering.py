@@ -9,6 +9,7 @@ import json
 import re
 import sys
 import time
+from argparse import ArgumentParser
 from collections import OrderedDict
 
 from confluent_kafka import Consumer
@@ -22,7 +23,6 @@ DEGRADATIONS = {
 }
 # The receiver pastes the id, unescaped, into a request of 2,048 bytes.
 SAFE_ID = re.compile(r"[\w .:/@-]{1,256}", re.ASCII)
-STALE_SECONDS = 60  # an older incident is no reason for a handover now
 
 
 def payload(incident: dict) -> str | None:
@@ -34,7 +34,19 @@ def payload(incident: dict) -> str | None:
     return json.dumps([anomaly])
 
 
-def main(broker: str, topic: str = "ranwatch.incidents") -> None:
+def due(incidents: list[dict], max_age: float) -> list[dict]:
+    """The events that still call for action: recent, and of an incident that has not closed.
+
+    Age is that of the records. A worker that drains a backlog publishes old incidents just now.
+    """
+    closed = {incident["id"] for incident in incidents if incident["event"] == "close"}
+    recent = [it for it in incidents if abs(time.time() - it["ts"] / 1000) <= max_age]
+    if skipped := len(incidents) - len(recent):
+        print(f"Skipped {skipped} events more than {max_age:g} s from now.", file=sys.stderr)
+    return [incident for incident in recent if incident["id"] not in closed]
+
+
+def main(broker: str, topic: str, max_age: float) -> None:
     consumer = Consumer(
         {
             "bootstrap.servers": broker,
@@ -44,26 +56,30 @@ def main(broker: str, topic: str = "ranwatch.incidents") -> None:
         }
     )
     consumer.subscribe([topic])
-    seen: OrderedDict[tuple[str, str], None] = OrderedDict()  # delivery is at least once
+    seen: OrderedDict[str, None] = OrderedDict()  # delivery is at least once
     try:
         while True:
-            if (message := consumer.poll(1)) is None:
-                continue
-            if message.error():
-                print(message.error().str(), file=sys.stderr)
-                continue
-            incident = json.loads(message.value())
-            key = (incident["id"], incident["event"])
-            recent = message.timestamp()[1] / 1000 > time.time() - STALE_SECONDS
-            if recent and key not in seen and (update := payload(incident)):
-                print(update, flush=True)
-            seen[key] = None
-            if len(seen) > 100_000:
-                seen.popitem(last=False)
-            consumer.store_offsets(message)
+            messages = []
+            for message in consumer.consume(10_000, 0.2):
+                if message.error():
+                    print(message.error().str(), file=sys.stderr)
+                else:
+                    messages.append(message)
+            for incident in due([json.loads(message.value()) for message in messages], max_age):
+                if incident["id"] not in seen and (update := payload(incident)):
+                    print(update, flush=True)
+                seen[incident["id"]] = None
+                if len(seen) > 100_000:
+                    seen.popitem(last=False)
+            for message in messages:
+                consumer.store_offsets(message)
     except KeyboardInterrupt:
         consumer.close()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = ArgumentParser()
+    parser.add_argument("broker")
+    parser.add_argument("topic", nargs="?", default="ranwatch.incidents")
+    parser.add_argument("--max-age", type=float, default=60, help="seconds; inf for a replay")
+    main(**vars(parser.parse_args()))

@@ -28,16 +28,19 @@ def test_the_python_example_trains_scores_and_finds_the_fault(scored, tmp_path):
     assert "open c1 (whole cell)" in done.stdout
 
 
-def test_the_consumer_example_steers_each_suffering_ue_once(scored, kafka):
+def test_the_consumer_example_steers_once_and_only_for_what_is_wrong_now(scored, kafka):
     settings = replace(
         KafkaSettings(), broker=kafka.address, output_prefix="steering", partitions=1
     )
     ensure_topics(settings, [settings.incidents_topic])
     opened = [event for event in scored.incidents if event["event"] == "open" and event["ue"]]
-    events = [*scored.incidents, *scored.incidents, opened[0] | {"id": "last", "ue": "the-end"}]
+    now = int(time.time() * 1000)
+    opened = [event | {"ts": now} for event in opened]
+    backlog = opened[0] | {"id": "old", "ue": "long-gone", "ts": now - 20 * 3_600_000}
+    over = opened[0] | {"id": "over", "ue": "recovered"}
+    last = opened[0] | {"id": "last", "ue": "the-end"}
+    events = [backlog, over, over | {"event": "close"}, *opened, *opened, last]
     sender = Sender(settings)
-    stale = json.dumps(opened[0] | {"id": "old", "ue": "long-gone"})
-    sender.send(settings.incidents_topic, ["c"], [stale], timestamp=int(time.time() - 600) * 1000)
     sender.send(settings.incidents_topic, ["c"] * len(events), list(map(json.dumps, events)))
     sender.flush()
     example = ROOT / "examples" / "traffic_steering.py"
