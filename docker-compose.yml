@@ -12,7 +12,6 @@ x-service: &service
 x-ranwatch: &ranwatch
   <<: *service
   build: .
-  pull_policy: build # from the cache, unless the code or the need for torch has changed
   init: true
   environment:
     CAPTURE: ${CAPTURE:-} # here so that another capture gets new containers
@@ -59,6 +58,9 @@ services:
   prepare:
     <<: *ranwatch
     restart: "no"
+    # Two names, so that the image with torch is built when a capture first needs it.
+    image: ranwatch-prepare${CAPTURE:+-train}
+    pull_policy: never
     build: { context: ., args: { EXTRA: "${CAPTURE:+train}" } }
     environment:
       CAPTURE: ${CAPTURE:-}
@@ -72,20 +74,23 @@ services:
     entrypoint: [sh, -euc]
     command:
       - |
+        # Every `up` runs this again, and must not disturb a worker and a replay that are running.
+        wanted=$$({ env | grep -E '^(CAPTURE|RANWATCH_)'; find -L /input -type f -exec cksum {} +; } | sort)
+        if [ -f prepared ] && [ "$$(cat prepared)" = "$$wanted" ]; then exit; fi
         if [ -d capture ]; then chmod -R u+w capture; fi
-        rm -rf capture
+        rm -rf capture prepared
         mkdir capture
         if [ -z "$$CAPTURE" ]; then
           ranwatch simulate --out capture/simulated.csv --seconds 400
           rm -rf model
           cp -RL /input model
-          exit
         elif [ -d /input ]; then
           cp -RL /input/. capture
         else
           cp /input "capture/$${CAPTURE##*[/\\]}" # its name tells its format
         fi
-        ranwatch train capture --out model
+        if [ -n "$$CAPTURE" ]; then ranwatch train capture --out model; fi
+        printf '%s\n' "$$wanted" >prepared
     volumes:
       - work:/work
       - type: bind
@@ -96,7 +101,10 @@ services:
 
   worker:
     <<: *ranwatch
-    command: run --broker kafka:19092 --model model --metrics-host 0.0.0.0 --metrics-port 9464 --worst-ues 5
+    command: run --broker kafka:19092 --model model --metrics-host 0.0.0.0 --metrics-port 9464
+    environment:
+      CAPTURE: ${CAPTURE:-}
+      RANWATCH_WORST_UES: # passed on if it is set: it puts UE ids into Prometheus
     depends_on: &ready-to-stream
       kafka: { condition: service_healthy }
       prepare: { condition: service_completed_successfully }
@@ -147,8 +155,7 @@ services:
       <<: *health
       test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9093/-/ready"]
 
-  # Its Prometheus data source is a bundled plugin, which it installs as it starts. A read-only
-  # root file system would leave it with none.
+  # Its Prometheus data source is a plugin that this image holds, and the -slim image does not.
   grafana:
     <<: *service
     image: grafana/grafana:13.2.3
@@ -157,8 +164,16 @@ services:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_AUTH_BASIC_ENABLED: "false"
+      # Each of these would call a server on the internet.
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+      GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false"
+      GF_PLUGINS_PUBLIC_KEY_RETRIEVAL_DISABLED: "true"
+      GF_PLUGINS_PLUGIN_ADMIN_ENABLED: "false"
+      GF_NEWS_NEWS_FEED_ENABLED: "false"
+      GF_SECURITY_DISABLE_GRAVATAR: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/network.json
     ports: ["127.0.0.1:3000:3000"]
     volumes:

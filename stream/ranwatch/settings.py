@@ -39,6 +39,9 @@ class KafkaSettings:
         Option(help="Log in with SASL. The password is RANWATCH_SASL_PASSWORD, or in a file."),
     ] = None
     sasl_password_file: Annotated[Path | None, Option(help="A file with the password.")] = None
+    allow_cleartext_password: Annotated[
+        bool, Option(help="Allow SASL PLAIN without TLS, which sends the password unencrypted.")
+    ] = False
 
     @property
     def scores_topic(self) -> str:

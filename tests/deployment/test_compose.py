@@ -8,10 +8,13 @@ import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest import mock
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from typer.main import get_command
 
+from ranwatch.cli import build
 from ranwatch.simulator import Simulation, SimulationSettings
 from ranwatch.simulator.writing import write_capture
 from tests.deployment.dashboards import BOARDS, answer, empty_panels, queries
@@ -59,7 +62,7 @@ def assert_every_panel_has_data(prometheus, cell, but=frozenset()):
 
 def test_the_default_stack_fills_every_panel_and_pages_for_a_fault(tmp_path, webhook):
     address, alerts = webhook
-    with Stack(tmp_path, ALERT_WEBHOOK=f"{address}/hook?a=1&b=$2") as stack:
+    with Stack(tmp_path, ALERT_WEBHOOK=f"{address}/hook?a=1&b=$2", RANWATCH_WORST_UES="5") as stack:
         stack.prepare()
         [capture] = (stack.work / "capture").iterdir()
         quoted = ODD_CELL.replace('"', '""')
@@ -89,7 +92,7 @@ def test_a_capture_of_cells_with_no_ues_is_trained_on_and_reaches_the_dashboards
     tmp_path, captures
 ):
     relative = os.path.relpath(captures / "oran-sc-qp" / "cells.csv", ROOT)
-    with Stack(tmp_path, CAPTURE=relative) as stack:
+    with Stack(tmp_path, CAPTURE=relative, RANWATCH_WORST_UES="5") as stack:
         stack.prepare()
         prometheus = up(stack)
         assert_every_panel_has_data(prometheus, "c1/B13", but={"cell: KPIs to blame"})
@@ -106,6 +109,31 @@ def test_a_folder_replaces_the_last_capture_and_its_model(tmp_path):
     assert [path.name for path in (tmp_path / "work" / "capture").iterdir()] == ["a.jsonl"]
     manifest = json.loads((tmp_path / "work" / "model" / "manifest.json").read_text())
     assert sorted(manifest["kpis"]) == ["cqi", "rsrp", "sinr"]
+
+
+def test_a_second_up_leaves_the_running_services_and_their_files_alone(tmp_path):
+    def prepared():
+        Stack(tmp_path).prepare()
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "work").rglob("*")}
+
+    assert prepared() == prepared()
+    # Before Compose 5.4, pull_policy: build makes new containers at each `up`.
+    services = compose_config()["services"]
+    assert {service.get("pull_policy") for service in services.values()} == {None, "never"}
+    with_torch = compose_config(CAPTURE="a.csv")["services"]["prepare"]
+    assert with_torch["image"] != services["prepare"]["image"]
+
+
+def test_ue_ids_reach_prometheus_only_on_request():
+    def worst_ues(**variables):
+        worker = compose_config(**variables)["services"]["worker"]
+        name, *arguments = worker["command"]
+        given = {key: value for key, value in worker["environment"].items() if value}
+        with mock.patch.dict(os.environ, given):
+            context = get_command(build()).commands[name].make_context(name, arguments)
+        return context.params["worst_ues"]
+
+    assert (worst_ues(), worst_ues(RANWATCH_WORST_UES="5")) == (0, 5)
 
 
 def test_images_are_pinned_and_ports_are_on_loopback():

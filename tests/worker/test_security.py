@@ -225,3 +225,23 @@ def test_any_tls_setting_turns_tls_on_in_both_clients(strict, setting, user, mon
     assert client_config(settings)["security.protocol"] == protocol
     assert admin_config(settings)["security_protocol"] == protocol
     assert admin_config(settings)["ssl_context"].check_hostname
+
+
+@pytest.mark.parametrize("config", [client_config, admin_config])
+def test_a_password_is_sent_unencrypted_only_on_request(config, monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+    settings = KafkaSettings(sasl_user="client", sasl_mechanism="PLAIN")
+    with pytest.raises(BrokerError, match="--allow-cleartext-password"):
+        config(settings)
+    assert "SASL_PLAINTEXT" in config(replace(settings, allow_cleartext_password=True)).values()
+
+
+def test_plain_in_any_case_is_refused_before_a_connection_is_made():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        login = flags(sasl_user="client", sasl_mechanism="plain")
+        broker = f"--broker=127.0.0.1:{server.getsockname()[1]}"
+        done = ranwatch("incidents", broker, *login, env=os.environ | {PASSWORD_VARIABLE: PASSWORD})
+        assert done.returncode == 1 and "unencrypted" in done.stderr
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()

@@ -131,6 +131,13 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
 
 
 def _password(settings: KafkaSettings) -> str:
+    if settings.sasl_mechanism == "PLAIN" and not (
+        _wants_tls(settings) or settings.allow_cleartext_password
+    ):
+        raise BrokerError(
+            "SASL PLAIN without TLS would send the password unencrypted. Give --tls or --tls-ca. "
+            "If the network is already encrypted, give --allow-cleartext-password."
+        )
     if settings.sasl_password_file:
         password = settings.sasl_password_file.read_text("utf-8").rstrip("\r\n")
     else:
