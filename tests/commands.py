@@ -1,5 +1,6 @@
 """Runs the command line as a user does."""
 
+import resource
 import subprocess
 import sys
 
@@ -12,3 +13,8 @@ def ranwatch(*arguments, status=0, **options):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def small_disk():
+    """As a command's `preexec_fn`, makes each of its writes fail past 4 KiB of a file."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))

@@ -17,6 +17,10 @@ class TrainingError(RanwatchError):
     """The data cannot give a sound model."""
 
 
+class WriteError(RanwatchError, OSError):
+    """A file or a folder cannot be written."""
+
+
 class BrokerError(RanwatchError):
     """Kafka cannot be reached, or refuses what we need of it."""
 

@@ -71,6 +71,27 @@ def test_writing_a_bundle_never_destroys_other_files(folder):
     assert (folder / "notes.txt").read_text() == "mine"
 
 
+@pytest.mark.parametrize(
+    "damage", [Path.unlink, lambda path: path.write_text("{"), lambda path: path.write_text("{}")]
+)
+def test_a_damaged_bundle_can_be_written_over(folder, damage):
+    manifest = read_manifest(folder)
+    graphs = {name: (folder / name).read_bytes() for name in manifest.checksums}
+    damage(folder / "manifest.json")
+    write_bundle(folder, manifest, graphs)
+    assert load_bundle(folder).manifest.checksums == manifest.checksums
+
+
+@pytest.mark.parametrize(
+    "names", [["manifest.json"], ["encoder.onnx", "decoder.onnx"], ["scorer.onnx", "mine.onnx"]]
+)
+def test_another_programs_files_are_not_taken_for_a_damaged_bundle(tmp_path, names):
+    for name in names:
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(BundleError, match="would be lost"):
+        write_bundle(tmp_path, read_manifest(demo_bundle()), {})
+
+
 def test_a_change_to_any_graph_is_refused_by_name(folder):
     for name in read_manifest(folder).checksums:
         graph = (folder / name).read_bytes()

@@ -61,7 +61,7 @@ def report(folder, batches, title="capture"):
         page.add(records, outcome)
         opened += [event for event in outcome.incidents if event.event == "open"]
     page.close(engine.drop_cells())
-    page.write(folder / "report.html")
+    (folder / "report.html").write_text(page.html(), "utf-8")
     return opened
 
 

@@ -1,17 +1,22 @@
+import gzip
+import json
 import time
 import uuid
 from threading import Event
 
 import pytest
+from confluent_kafka import Message
 
+from ranwatch.bundle.manifest import Columns
 from ranwatch.capture import open_capture
+from ranwatch.errors import BrokerError, Unreachable
 from ranwatch.kafka.sender import Sender
 from ranwatch.kafka.topics import ensure_topics
 from ranwatch.settings import KafkaSettings
-from ranwatch.tools.record import stretch
+from ranwatch.tools.record import save, stretch
 from tests.codecs.messages import EXAMPLES, TS
 from tests.codecs.reading import rows
-from tests.commands import ranwatch
+from tests.commands import ranwatch, small_disk
 
 
 @pytest.fixture
@@ -28,9 +33,9 @@ def send(topic, *texts, hours_ago=0):
     sender.flush()
 
 
-def record(topic, out, *flags, status=0):
+def record(topic, out, *flags, **options):
     where = f"--broker={topic.broker}", f"--topic={topic.topic}"
-    return ranwatch("record", "--out", out, *where, *flags, status=status)
+    return ranwatch("record", "--out", out, *where, *flags, **options)
 
 
 def test_a_topic_is_saved_as_a_capture_and_every_message_is_accounted_for(topic, tmp_path):
@@ -41,6 +46,26 @@ def test_a_topic_is_saved_as_a_capture_and_every_message_is_accounted_for(topic,
     assert rows(open_capture([out])) == expected
     assert "--overwrite" in record(topic, out, status=1).stderr
     assert list(tmp_path.iterdir()) == [out]
+
+
+@pytest.mark.parametrize("name", ["feed.jsonl", "feed.jsonl.gz"])
+def test_a_full_disk_leaves_the_earlier_recording(topic, tmp_path, name):
+    send(topic, *(f"kpm,cell=c k={n} {TS + n}" for n in range(2000)))
+    (out := tmp_path / name).write_text("earlier")
+    done = record(topic, out, "--overwrite", status=1, preexec_fn=small_disk)
+    assert f"Cannot write {out}" in done.stderr
+    assert list(tmp_path.iterdir()) == [out] and out.read_text() == "earlier"
+
+
+def test_when_kafka_fails_what_came_is_kept_but_replaces_nothing(tmp_path):
+    def cut_short(value):
+        yield [Message(value=f"kpm,cell=c k={value} {TS}".encode())]
+        raise Unreachable("Kafka stopped answering.")
+
+    for value in (1, 2):
+        with pytest.raises(BrokerError, match="stopped answering"):
+            save(cut_short(value), out := tmp_path / "feed.jsonl.gz", Columns())
+        assert json.loads(gzip.decompress(out.read_bytes()))["kpis"] == {"k": 1}
 
 
 def test_last_leaves_out_what_was_sent_before(topic, tmp_path):

@@ -2,7 +2,6 @@
 
 import hashlib
 import stat
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ import msgspec
 import numpy as np
 
 from ranwatch import limits
+from ranwatch.atomic import replace_folder
 from ranwatch.bundle.manifest import FORMAT_VERSION, Manifest
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.scorer import Scorer
@@ -18,6 +18,7 @@ from ranwatch.errors import BundleError
 from ranwatch.records import Records
 
 MANIFEST = "manifest.json"
+_GRAPHS = ("scorer", "explainer", "encoder", "decoder", "estimator", "autoencoder", "classifier")
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,8 @@ def write_bundle(folder: Path, manifest: Manifest, graphs: Mapping[str, bytes]) 
     checksums = {name: hashlib.sha256(graph).hexdigest() for name, graph in sorted(graphs.items())}
     manifest = msgspec.structs.replace(manifest, id="", checksums=checksums)
     manifest = msgspec.structs.replace(manifest, id=_identify(msgspec.to_builtins(manifest)))
-    folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
-        staged = Path(scratch, "new")
-        staged.mkdir()
-        for name, graph in graphs.items():
-            (staged / name).write_bytes(graph)
-        (staged / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-        if folder.exists():
-            folder.rename(Path(scratch, "old"))
-        staged.rename(folder)
+    text = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+    replace_folder(folder, {**graphs, MANIFEST: text})
     return manifest
 
 
@@ -51,8 +43,12 @@ def check_replaceable(folder: Path) -> None:
     if not folder.exists():
         return
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
-    if MANIFEST in names and folder.is_dir():
+    try:
         names -= {MANIFEST, *read_manifest(folder).checksums}
+    except BundleError:
+        # A damaged bundle is known by its graphs. Other programs use the rest of these names too.
+        if folder.is_dir() and names & {"scorer.onnx", "explainer.onnx"}:
+            names -= {MANIFEST, *(f"{graph}.onnx" for graph in _GRAPHS)}
     if names:
         raise BundleError(
             f"{folder} holds {min(names)}, which is no part of a bundle and would be lost. "

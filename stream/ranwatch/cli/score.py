@@ -27,6 +27,7 @@ def score(
     ] = None,
 ) -> None:
     """Score a capture with the worker's engine, and write the results as JSON lines."""
+    from ranwatch.atomic import replacing_file
     from ranwatch.bundle.store import load_bundle
     from ranwatch.capture import open_capture
     from ranwatch.codecs.refusals import refused
@@ -42,12 +43,12 @@ def score(
     refusals: Counter[tuple[str, str]] = Counter()
     with ExitStack() as files:
         advance = files.enter_context(progress_bar("Scoring", capture.records))
-        result_file = files.enter_context(out.open("wb")) if out else sys.stdout.buffer
-        incident_file = files.enter_context((incidents or Path(os.devnull)).open("wb"))
+        result_file = files.enter_context(replacing_file(out)) if out else sys.stdout.buffer
+        incident_file = files.enter_context(replacing_file(incidents or Path(os.devnull)))
         if report:
             from ranwatch.report import Report
 
-            report.write_bytes(b"")  # a bad path is refused before the work, not after it
+            report_file = files.enter_context(replacing_file(report))
             page = Report(bundle, capture.title)
         for records in capture.batches():
             outcome = engine.process(records)
@@ -63,9 +64,11 @@ def score(
                 refusals[cause, detail] += len(rows)
         # The capture's end is a silence, as it would be to the worker.
         incident_file.write(encoder.encode_lines(closing := engine.drop_cells()))
-    if report:
-        page.close(closing)
-        page.write(report)
+        result_file.flush()  # a full disk is found before any of the outputs is replaced
+        incident_file.flush()
+        if report:
+            page.close(closing)
+            report_file.write(page.html().encode())
     for (cause, detail), count in refusals.items():
         log.warning(f"{count:,} records were refused ({cause}). {detail}")
     log.info(f"{scored:,} records scored: {anomalies:,} anomalous, {events:,} incidents.")

@@ -1,7 +1,6 @@
 """Gathers what the page shows, batch by batch, and fills in the template."""
 
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -44,7 +43,7 @@ class Report:
         """Takes the events with which the engine ends what was open at the end of the capture."""
         self._cases.note(events)
 
-    def write(self, path: Path) -> None:
+    def html(self) -> str:
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader("ranwatch.report"),
             autoescape=True,
@@ -61,7 +60,7 @@ class Report:
         for case in cases:
             children.get(case.incident.parent, top).append(case)
         ranked = sorted(top, key=lambda case: case.gravity, reverse=True)
-        page = templates.get_template("report.html").render(
+        return templates.get_template("report.html").render(
             title=self._title,
             manifest=self._manifest,
             span=self._span,
@@ -77,7 +76,6 @@ class Report:
             plot=self._plot() if self._span else None,
             lanes=self._lanes(ranked),
         )
-        path.write_text(page, encoding="utf-8")
 
     def _plot(self) -> dict[str, Any]:
         timeline = self._timeline

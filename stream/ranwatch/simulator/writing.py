@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from ranwatch.atomic import replacing_file
 from ranwatch.errors import RanwatchError
 from ranwatch.simulator.link import KPIS, REPORTING
 from ranwatch.simulator.simulation import Chunk, Simulation
@@ -16,7 +17,7 @@ def write_capture(simulation: Simulation, path: Path) -> Iterator[int]:
     if (encode := formats.get(path.suffix.lower())) is None:
         raise RanwatchError(f"{path}: the name chooses the format. End it in .csv or .jsonl.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
+    with replacing_file(path) as file:
         if encode is _csv:
             file.write(f"ts,cell,ue,label,fault,regime,{','.join(KPIS)}\n".encode())
         for chunk in simulation.chunks():

@@ -6,13 +6,14 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from threading import Event
 
 import msgspec
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, Message, TopicPartition
 
+from ranwatch.atomic import replacing_file
 from ranwatch.bundle.manifest import Columns
 from ranwatch.codecs import feeds
 from ranwatch.errors import BrokerError, CaptureError
@@ -79,46 +80,57 @@ def _bounds(kafka: KafkaSettings, last_ms: float | None) -> tuple[dict[int, int]
 
 
 def save(batches: Iterator[list[Message]], out: Path, columns: Columns) -> str:
-    """Writes the reports, and gives an account of every message. What came is kept on an error."""
+    """Writes the reports, and gives an account of every message.
+
+    If Kafka fails part of the way, what came is kept, unless it would replace an earlier file.
+    """
     count: Counter[str] = Counter()
     refused: Counter[str] = Counter()
+    failure = None
     out.parent.mkdir(parents=True, exist_ok=True)
-    partial = out.with_name(f"{out.name}.part")
-    reader, encoder, logged = feeds.Reader(columns), msgspec.json.Encoder(), time.monotonic()
-    try:
-        with (
-            gzip.open(partial, "wb", 3)
-            if out.suffix.lower() == ".gz"
-            else partial.open("wb") as file
-        ):
-            for batch in batches:
-                read = reader.read([message.value() or b"" for message in batch])
-                for position, error in sorted(read.refused.items()):
-                    if not refused[error.cause]:
-                        place = batch[position].partition(), batch[position].offset()
-                        log.warning("Skipped partition %s offset %s: %r", *place, str(error))
-                    refused[error.cause] += 1
-                found = read.reports()
-                count["ignored"] += found.count([]) - len(read.refused)
-                reports = [report for some in found for report in some]
-                file.write(encoder.encode_lines(reports))
-                beats = sum(it.kpis is None for it in reports)
-                count.update(records=len(reports) - beats, heartbeats=beats)
-                if time.monotonic() - logged > _LOG_SECONDS:
-                    logged = time.monotonic()
-                    log.info("%s records so far", f"{count['records']:,}")
-    finally:
-        if count["records"]:
-            partial.replace(out)
-        partial.unlink(missing_ok=True)
-    causes = ", ".join(f"{number:,} {cause}" for cause, number in refused.items())
-    account = (
-        f"{count['records']:,} records and {count['heartbeats']:,} heartbeats; "
-        f"ignored {count['ignored']:,} other messages; skipped {causes or 'none'}"
-    )
-    if not count["records"]:
-        raise CaptureError(
-            f"That stretch of the topic holds {account}. Nothing was written.\n"
-            "Check --topic and that the feed is running, or give a longer --last or --duration."
+    with replacing_file(out) as target:
+        zipped = out.suffix.lower() == ".gz"
+        with gzip.GzipFile(out.name, "wb", 3, target) if zipped else nullcontext(target) as file:
+            try:
+                for lines in _lines(batches, columns, count, refused):
+                    file.write(lines)
+            except BrokerError as error:
+                if out.exists() or not count["records"]:
+                    raise
+                failure = error
+        causes = ", ".join(f"{number:,} {cause}" for cause, number in refused.items())
+        account = (
+            f"{count['records']:,} records and {count['heartbeats']:,} heartbeats; "
+            f"ignored {count['ignored']:,} other messages; skipped {causes or 'none'}"
         )
+        if not count["records"]:
+            raise CaptureError(
+                f"That stretch of the topic holds {account}. Nothing was written.\n"
+                "Check --topic and that the feed is running, or give a longer --last or --duration."
+            )
+    if failure:
+        raise BrokerError(f"{failure}\n{out} holds what came before that: {account}.")
     return account
+
+
+def _lines(
+    batches: Iterator[list[Message]], columns: Columns, count: Counter[str], refused: Counter[str]
+) -> Iterator[bytes]:
+    """Each batch as JSON lines. Adds to `count` by kind, and to `refused` by cause."""
+    reader, encoder, logged = feeds.Reader(columns), msgspec.json.Encoder(), time.monotonic()
+    for batch in batches:
+        read = reader.read([message.value() or b"" for message in batch])
+        for position, error in sorted(read.refused.items()):
+            if not refused[error.cause]:
+                place = batch[position].partition(), batch[position].offset()
+                log.warning("Skipped partition %s offset %s: %r", *place, str(error))
+            refused[error.cause] += 1
+        found = read.reports()
+        count["ignored"] += found.count([]) - len(read.refused)
+        reports = [report for some in found for report in some]
+        yield encoder.encode_lines(reports)
+        beats = sum(it.kpis is None for it in reports)
+        count.update(records=len(reports) - beats, heartbeats=beats)
+        if time.monotonic() - logged > _LOG_SECONDS:
+            logged = time.monotonic()
+            log.info("%s records so far", f"{count['records']:,}")

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ranwatch.atomic import replace_file
 from ranwatch.errors import TrainingError
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.evaluation import classification, clustering, detection
@@ -62,7 +63,7 @@ def evaluate(source: Source, settings: TrainingSettings, report: Path | None) ->
             if labelled and splits:
                 spaces = labelled.spaces(settings.epochs)
                 pictures["The labelled records, by t-SNE"] = plots.tsne(spaces, labelled.label)
-            report.write_text(_page(", ".join(source.sources[:5]), tables, pictures), "utf-8")
+            replace_file(report, _page(", ".join(source.sources[:5]), tables, pictures).encode())
     return "\n\n".join(f"{t.title}\n{fill(t.note, 100)}\n\n{t.markdown()}" for t in tables)
 
 
