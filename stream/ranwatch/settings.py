@@ -167,3 +167,44 @@ class SimulationSettings:
     ues: Annotated[int, Option(min=1, help="The most UEs in each cell at once.")] = 8
     seed: Annotated[int, Option(min=0, help="The same seed gives the same capture.")] = 0
     faults: Annotated[bool, Option(help="Inject labelled faults.")] = True
+    fault_kinds: Annotated[
+        str | None,
+        Option(
+            help="The kinds of fault as A,B,C, or all. By default: interference, coverage_hole, "
+            "congestion, outage and stuck_counter. The others are power_loss, transport_delay "
+            "and sleeping_cell."
+        ),
+    ] = None
+    fault_every: Annotated[
+        str | None,
+        Option(help="The time between a cell's faults, e.g. 1d. By default, 40s or 100 periods."),
+    ] = None
+    period: Annotated[
+        str, Option(help="The time between reports, from 10ms to 1d. From 100ms they are averages.")
+    ] = "20ms"
+    start: Annotated[
+        str | None, Option(help="The local date or time of the first report, e.g. 2026-03-25.")
+    ] = None
+    timezone: Annotated[
+        str, Option(help="The users' time zone, e.g. Europe/Berlin. Their days follow its clock.")
+    ] = "UTC"
+    unlike_cells: Annotated[bool, Option(help="Cells are macro, indoor and IoT in turn.")] = False
+    daily: Annotated[bool, Option(help="The number of UEs and their traffic follow the hour.")] = (
+        False
+    )
+    weekends: Annotated[bool, Option(help="Saturday and Sunday differ from working days.")] = False
+    drift_db: Annotated[
+        float, Option(min=0, max=20, help="Each cell's power moves by this many dB over days.")
+    ] = 0
+    new_cell_after: Annotated[
+        str | None, Option(help="One more cell, with no faults, starts after this time, e.g. 3d.")
+    ] = None
+    speed_test_every: Annotated[
+        str | None, Option(help="Each UE runs a speed test about this often, e.g. 6h.")
+    ] = None
+    crowd_every: Annotated[
+        str | None, Option(help="A crowd visits each cell about this often, e.g. 3d.")
+    ] = None
+    traffic_shift_after: Annotated[
+        str | None, Option(help="After this time, UEs use more video and downloads, e.g. 4d.")
+    ] = None

@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import json
 import subprocess
 from dataclasses import replace
@@ -11,26 +12,11 @@ from hypothesis import strategies as st
 from ranwatch.errors import RanwatchError
 from ranwatch.simulator import KINDS, KPIS, Simulation, SimulationSettings
 from ranwatch.simulator.population import START_TS
+from ranwatch.simulator.writing import write_capture
 from tests.commands import RANWATCH
+from tests.simulator.runs import rows_of, table
 
 LONG = SimulationSettings(seconds=400, seed=7)
-
-
-def table(simulation):
-    """Every column of a simulation, by name."""
-    chunks = list(simulation.chunks())
-    columns = {
-        name: np.concatenate([getattr(chunk.records, name) for chunk in chunks])
-        for name in ("ts", "cell", "ue", "label", "values")
-    }
-    for name in ("fault", "regime"):
-        columns[name] = np.concatenate([getattr(chunk, name) for chunk in chunks])
-    return columns | dict(zip(KPIS, columns["values"].T, strict=True))
-
-
-def rows_of(fault, run):
-    during = (run["ts"] >= fault.start_ts) & (run["ts"] < fault.end_ts)
-    return during & (run["cell"] == fault.cell) & (run["label"] == 1)
 
 
 @pytest.fixture(scope="module")
@@ -174,3 +160,17 @@ def test_both_formats_hold_the_simulated_values(tmp_path):
 def test_an_unknown_format_is_refused_and_writes_nothing(tmp_path):
     assert "End it in .csv or .jsonl" in simulate(tmp_path / "a.xlsx").stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name", "digest"),
+    [
+        ((120, 3, 8, 0), "a.csv", "27cf67ddcf951d1f"),
+        ((400, 1, 1, 3), "a.jsonl", "23220f43ed71a66e"),
+        ((210, 5, 3, 2**65), "a.csv", "18dab5d49a77d6d6"),
+        ((30, 2, 8, 1, False), "a.jsonl", "1e3bf575139dff9f"),
+    ],
+)
+def test_the_default_network_gives_the_bytes_of_release_0_1_0(tmp_path, arguments, name, digest):
+    list(write_capture(Simulation(SimulationSettings(*arguments)), tmp_path / name))
+    assert hashlib.sha256((tmp_path / name).read_bytes()).hexdigest()[:16] == digest

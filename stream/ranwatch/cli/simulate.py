@@ -11,7 +11,7 @@ def simulate(
     out: Annotated[Path, Option(help="A .csv with labels, or a .jsonl of native records.")],
     settings: SimulationSettings,
 ) -> None:
-    """Write a simulated capture: 13 KPIs for each UE every 20 ms, with labelled faults."""
+    """Write a simulated capture: 13 KPIs for each UE in each period, with labelled faults."""
     from ranwatch.progress import progress_bar
     from ranwatch.simulator import Simulation
     from ranwatch.simulator.writing import write_capture

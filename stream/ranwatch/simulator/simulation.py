@@ -11,26 +11,31 @@ from ranwatch.bundle.manifest import Columns
 from ranwatch.errors import RanwatchError
 from ranwatch.records import Records
 from ranwatch.settings import SimulationSettings
-from ranwatch.simulator.faults import KINDS, ROUND, Fault, Strike, feels, plan_round
+from ranwatch.simulator.averages import AVERAGED_FROM_MS, AveragedLinks
+from ranwatch.simulator.effects import Effects
+from ranwatch.simulator.faults import ALL_KINDS, Fault, FaultPlan, Strike, feels
 from ranwatch.simulator.link import KPIS, Links, reported
+from ranwatch.simulator.network import Network
 from ranwatch.simulator.population import (
     PERIOD_MS,
     REGIMES,
-    START_TS,
-    STEPS_PER_SECOND,
+    VISITORS,
     Population,
+    Seating,
     cell_name,
+    ue_name,
 )
+from ranwatch.simulator.timeline import Timeline
 
-_CHUNK = 16_384  # records, or one step where that has more
-_FAULT_NAMES = np.array(["", *KINDS])
+_CHUNK = 16_384  # seats times steps, or one step where that has more
+_FAULT_NAMES = np.array(["", *ALL_KINDS])
 
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
     records: Records
     fault: np.ndarray  # (n,) the kind of fault in each record, or ""
-    regime: np.ndarray  # (n,) the name of its UE's traffic
+    regime: np.ndarray  # (n,) the name of its UE's traffic, or "" for a heartbeat
 
 
 class Simulation:
@@ -38,25 +43,43 @@ class Simulation:
 
     kpis = KPIS
     columns = Columns(time="ts", cell="cell", ue="ue")
-    period_ms = float(PERIOD_MS)
 
     def __init__(self, settings: SimulationSettings) -> None:
-        if settings.cells * settings.ues > limits.SERIES:
-            raise RanwatchError(
-                f"{settings.cells:,} cells of {settings.ues:,} UEs pass the limit of "
-                f"{limits.SERIES:,} UEs at once. Lower --cells or --ues."
-            )
+        _check_size(settings)
         self.settings = settings
         self.sources = [f"simulator, seed {settings.seed}"]
-        self._steps = round(settings.seconds * STEPS_PER_SECOND)
-        self._population = Population(settings.cells, settings.ues, settings.seed)
-        self.records, self.series = self._population.count(self._steps)
+        self._timeline = timeline = Timeline(settings)
+        self._population = Population(settings, timeline, Network(settings, timeline))
+        self._plan = FaultPlan(settings, timeline, self._population)
+        self.period_ms = float(timeline.period_ms)
+        cells = range(self._population.network.cells)
+        self.cells = [cell_name(cell) for cell in cells]  # an added cell is the last
+        self._links = AveragedLinks if timeline.period_ms >= AVERAGED_FROM_MS else Links
+        self.reporting_steps = [self._links.reporting_step(kpi) for kpi in KPIS]
+        # With no option that changes who is present, a cell is at most briefly empty.
+        self._always_full = (timeline.period_ms, timeline.first) == (PERIOD_MS, 0) and not (
+            settings.unlike_cells
+            or settings.daily
+            or settings.weekends
+            or settings.new_cell_after
+            or settings.crowd_every
+        )
+
+    @property
+    def records(self) -> int:
+        """With heartbeats, as in a capture."""
+        return self._counts[0]
+
+    @property
+    def series(self) -> int:
+        return self._counts[1]
 
     @cached_property
     def faults(self) -> list[Fault]:
         """Every fault, in the order of their starts."""
-        rounds = map(self._round, range(self._steps // ROUND + 1))
-        faults = [strike.fault for strikes in rounds for strike in strikes]
+        every = self._plan.every
+        numbers = range(self._timeline.first // every, self._timeline.end // every + 1)
+        faults = [strike.fault for number in numbers for strike in self._plan.round(number)]
         return sorted(faults, key=lambda fault: fault.start_ts)
 
     def batches(self, size: int = _CHUNK) -> Iterator[Records]:
@@ -66,26 +89,23 @@ class Simulation:
                 yield chunk.records[start : start + size]
 
     def chunks(self) -> Iterator[Chunk]:
-        population = self._population
-        links = Links(population, self.settings.seed)
-        cells = np.array([cell_name(cell) for cell in range(population.cells)], object)
-        strikes_of = lru_cache(maxsize=1)(self._round)
-        stride = max(1, _CHUNK // population.seats)
+        population, every = self._population, self._plan.every
+        links = self._links(population, self._timeline, self.settings.seed)
+        strikes_of = lru_cache(maxsize=1)(self._plan.round)
         last = dict.fromkeys(KPIS, np.zeros(population.seats))  # the step before the chunk
-        for first in range(0, self._steps, stride):
-            # The last chunk is simulated whole too, so that a longer run begins like a shorter.
-            steps = np.arange(first, first + stride)
-            seating = population.at(steps)
+        for steps, seating in self._seatings():
+            first = int(steps[0])
             strikes = [
                 (strike, slice(max(strike.start - first, 0), strike.end - first))
-                for number in range(first // ROUND, steps[-1] // ROUND + 1)
+                for number in range(first // every, int(steps[-1]) // every + 1)
                 for strike in strikes_of(number)
                 if strike.start <= steps[-1] and strike.end > first
             ]
-            strength = {kind: np.full(seating.present.shape, np.nan) for kind in KINDS}
+            kinds = {strike.fault.kind for strike, _ in strikes}
+            strengths = {kind: np.full(seating.present.shape, np.nan) for kind in kinds}
             for strike, span in strikes:
-                strength[strike.fault.kind][span, strike.seats] = strike.fault.strength
-            kpis = links.run(steps, seating, strength)
+                strengths[strike.fault.kind][span, strike.seats] = strike.fault.strength
+            kpis = links.run(steps, seating, Effects(strengths))
             for strike, span in strikes:
                 if strike.fault.kind == "stuck_counter":
                     [kpi] = strike.fault.kpis
@@ -93,24 +113,72 @@ class Simulation:
             last = {kpi: values[-1] for kpi, values in kpis.items()}
 
             fault = np.zeros(seating.present.shape, int)
-            for number, kind in enumerate(KINDS, 1):
-                fault[~np.isnan(strength[kind]) & feels(kind, seating)] = number
-            rows = np.nonzero(seating.present & (steps < self._steps)[:, None])
-            ues, ue_of_row = np.unique(seating.ue[rows], return_inverse=True)
-            records = Records(
-                ts=START_TS + steps[rows[0]] * PERIOD_MS,
-                cell=cells[rows[1] // population.ues].tolist(),
-                ue=ues.astype(str).astype(object)[ue_of_row].tolist(),
-                values=np.column_stack([reported(kpi, kpis[kpi][rows]) for kpi in KPIS]),
-                heartbeat=np.zeros(len(ue_of_row), bool),
-                label=(fault[rows] > 0).astype(float),
-            )
-            yield Chunk(records, _FAULT_NAMES[fault[rows]], REGIMES[seating.regime[rows]])
+            for kind, strength in strengths.items():
+                fault[~np.isnan(strength) & feels(kind, seating)] = 1 + ALL_KINDS.index(kind)
+            yield self._chunk(steps, seating, kpis, fault)
 
-    def _round(self, number: int) -> list[Strike]:
-        if not self.settings.faults:
-            return []
-        return plan_round(self._population, self.settings.seed, number, self._steps)
+    def _seatings(self) -> Iterator[tuple[np.ndarray, Seating]]:
+        stride = max(1, _CHUNK // self._population.seats)
+        for first in range(self._timeline.first, self._timeline.end, stride):
+            # The last chunk is simulated whole too, so that a longer run begins like a shorter.
+            steps = np.arange(first, first + stride)
+            yield steps, self._population.at(steps)
+
+    def _sending(self, steps: np.ndarray, seating: Seating) -> np.ndarray:
+        """(steps, seats) with a record. An empty cell's first seat stands for its heartbeat."""
+        population, sending = self._population, seating.present.copy()
+        if not self._always_full:
+            empty = ~sending.reshape(len(steps), -1, population.cell_seats).any(axis=2)
+            sending[:, :: population.cell_seats] |= empty & (
+                steps[:, None] >= population.network.opens
+            )
+        return sending & (steps < self._timeline.end)[:, None]
+
+    def _chunk(
+        self, steps: np.ndarray, seating: Seating, kpis: dict[str, np.ndarray], fault: np.ndarray
+    ) -> Chunk:
+        sending = self._sending(steps, seating)
+        step, seat = np.nonzero(sending)
+        heartbeat, fault = ~seating.present[sending], fault[sending]
+        ues, ue_of_row = np.unique(seating.ue[sending], return_inverse=True)
+        ue = np.array(list(map(ue_name, ues.tolist())), object)[ue_of_row]
+        values = np.column_stack([
+            reported(kpi, kpis[kpi][sending], reporting_step)
+            for kpi, reporting_step in zip(KPIS, self.reporting_steps, strict=True)
+        ])  # fmt: skip
+        label, regime = (fault > 0).astype(float), REGIMES[seating.regime[sending]]
+        ue[heartbeat], regime[heartbeat] = None, ""
+        values[heartbeat], label[heartbeat] = np.nan, np.nan
+        records = Records(
+            ts=self._timeline.origin + steps[step] * self._timeline.period_ms,
+            cell=np.array(self.cells, object)[self._population.cell[seat]].tolist(),
+            ue=ue.tolist(),
+            values=values,
+            heartbeat=heartbeat,
+            label=label,
+        )
+        return Chunk(records, _FAULT_NAMES[fault], regime)
+
+    @cached_property
+    def _counts(self) -> tuple[int, int]:
+        if self._always_full:
+            return self._population.count(self._timeline.end)
+        records, ues = 0, set()
+        for steps, seating in self._seatings():
+            sending = self._sending(steps, seating)
+            records += int(sending.sum())
+            ues.update(np.unique(seating.ue[sending & seating.present]).tolist())
+        return records, len(ues)
+
+
+def _check_size(settings: SimulationSettings) -> None:
+    cells = settings.cells + (settings.new_cell_after is not None)
+    ues = settings.ues * (1 + VISITORS * (settings.crowd_every is not None))
+    if cells * ues > limits.SERIES:
+        raise RanwatchError(
+            f"{cells:,} cells of {ues:,} UEs pass the limit of "
+            f"{limits.SERIES:,} UEs at once. Lower --cells or --ues."
+        )
 
 
 def _stick(strike: Strike, span: slice, values: np.ndarray, last: np.ndarray, begins: bool) -> None:

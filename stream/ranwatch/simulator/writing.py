@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from ranwatch.atomic import replacing_file
 from ranwatch.errors import RanwatchError
-from ranwatch.simulator.link import KPIS, REPORTING
+from ranwatch.simulator.link import KPIS
 from ranwatch.simulator.simulation import Chunk, Simulation
 
 
@@ -21,23 +22,25 @@ def write_capture(simulation: Simulation, path: Path) -> Iterator[int]:
         if encode is _csv:
             file.write(f"ts,cell,ue,label,fault,regime,{','.join(KPIS)}\n".encode())
         for chunk in simulation.chunks():
-            file.write(encode(chunk))
+            file.write(encode(chunk, simulation))
             yield len(chunk.records)
 
 
-def _csv(chunk: Chunk) -> bytes:
+def _csv(chunk: Chunk, simulation: Simulation) -> bytes:
     records = chunk.records
     columns = [records.ts, (chunk.fault != "").astype(int), chunk.fault, chunk.regime]
-    for kpi, values in zip(KPIS, records.values.T, strict=True):
-        columns.append(values.astype(int) if REPORTING[kpi][0] == 1 else values)
+    for step, values in zip(simulation.reporting_steps, records.values.T, strict=True):
+        columns.append(np.nan_to_num(values).astype(int) if step == 1 else values)
     ts, *rest = (column.tolist() for column in columns)
-    rows = zip(ts, records.cell, records.ue, *rest, strict=True)
+    rows = list(zip(ts, records.cell, records.ue, *rest, strict=True))
+    for row in np.flatnonzero(records.heartbeat).tolist():
+        rows[row] = (ts[row], records.cell[row], *[""] * (1 + len(rest)))
     # Our own names need no quoting, so a JSON array less its brackets and quotes is a CSV row,
     # and msgspec prints numbers several times as fast as the csv module.
     return msgspec.json.Encoder().encode_lines(rows).translate(None, b'[]"')
 
 
-def _native(chunk: Chunk) -> bytes:
+def _native(chunk: Chunk, _: Simulation) -> bytes:
     from ranwatch.codecs.results import encode_records
 
     return b"\n".join([*encode_records(chunk.records, KPIS), b""])
