@@ -119,10 +119,6 @@ def run(folder, names, seed, tell=print):
                 getattr(faults, name)()
             faults.settle()
         rig.close_incidents()
-        for worker in rig.workers:
-            for line in worker.said.splitlines():
-                if "Starting again" in line:
-                    tell(line)
         assert not any("Fresh start" in worker.said for worker in rig.workers)
         assert not rig.read("dead-letter")
         return rig.compare(closed=True)

@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -22,19 +23,20 @@ def buggy(*arguments, sound={method}):
 {method} = buggy
 main()
 """
-# Runs the worker with a flush that never returns, once, and with less patience for it.
-WEDGED = """
-import os, time
+# Runs the worker with little patience. If a file exists, the engine first does what it says.
+IMPATIENT = """
+import pathlib, time
 from ranwatch.cli import main
-from ranwatch.kafka import sender
-from ranwatch.worker import health
-def flush(self, sound=sender.Sender.flush):
-    if os.path.exists("wedge"):
-        os.remove("wedge")
-        health._STALLED_PROBES, health._HUNG_PROBES = 1, 2
-        time.sleep(3600)
-    sound(self)
-sender.Sender.flush = flush
+from ranwatch.engine.pipeline import Engine
+from ranwatch.worker import health, watchdog
+health._PROBE_SECONDS = 0.5
+watchdog.UNREADY_SECONDS, watchdog.UNHEALTHY_SECONDS, watchdog.EXIT_SECONDS = 1, 2, 4
+def slowed(*arguments, sound=Engine.process, orders=pathlib.Path("orders")):
+    while orders.exists():
+        if orders.read_text() == "wait":
+            time.sleep(3600)
+    return sound(*arguments)
+Engine.process = slowed
 main()
 """
 
@@ -59,17 +61,21 @@ def test_a_worker_waits_out_the_brokers_absence_and_can_be_stopped_in_it(tmp_pat
         assert len(staying.said.splitlines()) < 12, staying.said
 
 
-def test_a_worker_that_is_stuck_while_kafka_answers_starts_itself_again(rig):
+def test_a_busy_worker_is_healthy_and_a_stuck_one_fails_says_where_and_exits(rig):
     seconds = list(traffic(8))
-    worker = rig.worker([sys.executable, "-c", WEDGED])
-    rig.send(seconds[:5])
-    rig.drained()
-    (worker.folder / "wedge").touch()
-    rig.send(seconds[5:])
-    worker.says("has not confirmed our writes")
-    worker.says("flush has waited for a minute. Starting again")
+    worker = rig.worker([sys.executable, "-c", IMPATIENT]).ready()
+    (worker.folder / "orders").write_text("compute")
+    rig.send(seconds)
+    time.sleep(5)
+    assert worker.answers("healthz") and "no progress" not in worker.said
+    (worker.folder / "orders").write_text("wait")
+    eventually(lambda: not worker.answers("healthz"))
+    assert not worker.answers("readyz")
+    last = worker.fails()
+    assert "It is in slowed (__main__:" in last and "ranwatch.worker.scoring" in last
+    assert "Kafka" not in last
+    rig.worker()
     rig.assert_undisturbed()
-    worker.ready().stop()
 
 
 @pytest.mark.parametrize("method", ["Engine.process", "Scoring.pass_time"])

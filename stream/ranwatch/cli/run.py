@@ -1,12 +1,8 @@
-import logging
-import os
 import signal
 import sys
 
 from ranwatch.cli.options import Model
 from ranwatch.settings import KafkaSettings, LineSettings, WorkerSettings
-
-log = logging.getLogger(__name__)
 
 
 def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: LineSettings) -> None:
@@ -14,12 +10,8 @@ def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: Lin
     # There is nothing to save yet, and a container's first process would ignore the signal.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     from ranwatch.bundle.reload import LiveModel
-    from ranwatch.worker.app import Stuck, running
+    from ranwatch.worker.app import running
     from ranwatch.worker.worker import Worker
 
-    try:
-        with running(Worker(kafka, settings, LiveModel(model, lines))) as stop:
-            stop.wait()
-    except Stuck as error:
-        log.error("%s Starting again from the last commit.", error)
-        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    with running(Worker(kafka, settings, LiveModel(model, lines))) as stop:
+        stop.wait()

@@ -28,11 +28,15 @@ PRODUCER_CONFIG = {
 class Sender:
     """After one failed delivery every later call raises, so that nothing is committed past it."""
 
+    # Rises whenever a sender of this process waits and Kafka confirms something: slow is not stuck.
+    confirmations = 0
+
     def __init__(
         self, settings: KafkaSettings, patience_seconds: int = 60, report_success: bool = False
     ) -> None:
         """A message not confirmed in `patience_seconds` has failed; with 0 it waits for ever."""
         self._failure: str | None = None
+        self._left = 0  # unconfirmed messages, after the last wait
         self.producer = Producer(
             client_config(settings)
             | PRODUCER_CONFIG
@@ -57,7 +61,7 @@ class Sender:
             except BufferError:
                 refused = len(values) - length_hint(remaining) - 1
                 keys, values = keys[refused:], values[refused:]
-                self.poll(0.05)
+                self._wait(0.05)
             except KafkaException as error:
                 self._fail(topic, error.args[0])
                 break
@@ -76,9 +80,16 @@ class Sender:
 
     def flush(self) -> None:
         """Returns once the broker has confirmed everything."""
-        while self.producer.flush(0.2):  # in short waits, so that Ctrl-C is heard
-            self.poll()
+        while self._wait(0.2):  # in short waits, so that Ctrl-C is heard
+            pass
+
+    def _wait(self, seconds: float) -> int:
+        """Returns how many messages are still unconfirmed."""
+        left = self.producer.flush(seconds)
+        Sender.confirmations += left != self._left
+        self._left = left
         self.poll()
+        return left
 
     def note_delivery(self, error: KafkaError | None, message: Message) -> None:
         if error:

@@ -3,13 +3,12 @@
 import asyncio
 import gc
 import logging
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ranwatch.errors import BrokerError
+from ranwatch.errors import RanwatchError
 from ranwatch.metrics.server import serving
 from ranwatch.stopping import stop_on_signals
 from ranwatch.worker.fetching import Fetching
@@ -19,10 +18,6 @@ from ranwatch.worker.worker import Worker
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 7
-
-
-class Stuck(BrokerError):
-    """A client's call has not returned. Only a new process gets rid of it."""
 
 
 async def _serve(worker: Worker, fetching: Fetching, stop: threading.Event) -> None:
@@ -81,14 +76,17 @@ def running(worker: Worker) -> Iterator[threading.Event]:
         gc.freeze()  # what start-up made need never be searched for garbage
         threading.Thread(target=worker.health.watch, args=[stop], daemon=True).start()
         thread.start()
+        worker.health.watchdog.thread_id = thread.ident or 0
         try:
             yield stop
         finally:
             stop.set()
             gc.unfreeze()  # or libraries report their frozen objects as leaks at exit
             thread.join(_STOP_SECONDS if worker.health.is_healthy() else 0)
-    if not worker.health.is_healthy() and (frame := sys._current_frames().get(thread.ident or 0)):
-        raise Stuck(f"Kafka answers, but {frame.f_code.co_qualname} has waited for a minute.")
+    if thread.is_alive() and not worker.health.is_healthy():
+        raise RanwatchError(
+            f"{worker.health.watchdog.describe()} Stopped with no commit: start it again."
+        )
     if failures:
         log.error("Stopping with no commit. The next worker resumes from the last one.")
         raise failures[0]

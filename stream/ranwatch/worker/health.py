@@ -9,14 +9,14 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient
 
 from ranwatch.kafka.connection import client_config, first_cause
+from ranwatch.kafka.sender import Sender
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings
+from ranwatch.worker import watchdog
 
 log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 2
-_STALLED_PROBES = 5  # counted, not timed, so that a paused process does not blame the broker
-_HUNG_PROBES = 30
 _QUIET_SECONDS = 60
 _NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
@@ -26,9 +26,9 @@ class Health:
         self.connected = True
         self.topic_id = ""  # at the last probe
         self.joined = False  # a member of the group, with its partitions restored
+        self.watchdog = watchdog.Watchdog()
         self._kafka = kafka
         self._turns = 0  # of the worker's loop
-        self._still = 0  # probes in a row that Kafka answered with no turn of the loop between
         self._warned: dict[str, float] = {}
         self._errors: list[KafkaError] = []
         config = client_config(kafka)
@@ -41,11 +41,12 @@ class Health:
         self._turns += 1
 
     def is_ready(self) -> bool:
-        return self.connected and self.joined and self._still < _STALLED_PROBES
+        working = self.watchdog.stalled_seconds < watchdog.UNREADY_SECONDS
+        return self.connected and self.joined and working
 
     def is_healthy(self) -> bool:
         """False only where a restart might help: waiting for an absent broker is healthy."""
-        return self._still < _HUNG_PROBES
+        return self.watchdog.stalled_seconds < watchdog.UNHEALTHY_SECONDS
 
     def warn(self, what: str, cause: str) -> None:
         """Once a minute at most, and not while the broker's absence explains it."""
@@ -70,9 +71,9 @@ class Health:
     def watch(self, stop: threading.Event) -> None:
         """Runs on a thread of its own, since the worker's blocks while the broker is away.
 
-        Sets `stop` once the worker is no longer healthy.
+        Sets `stop` once the worker has been stuck for too long.
         """
-        turns = self._turns
+        progress, cpu_seconds = self._progress(), time.process_time()
         while not stop.wait(_PROBE_SECONDS):
             answered = self._answers()
             self._probe.poll(0)
@@ -84,22 +85,19 @@ class Health:
             elif answered and not self.connected:
                 log.info("Kafka is back.")
             self.connected = answered
-            self._note_still(self._still + 1 if answered and turns == self._turns else 0)
-            turns = self._turns
             self._errors.clear()
-            if not self.is_healthy():
+            if not answered:
+                self.watchdog.stalled_seconds = 0  # a restart would not help
+            elif progress != self._progress():
+                self.watchdog.note_progress()
+            else:  # probes are counted, not timed, so that a pause of the process is no stall
+                self.watchdog.note_no_progress(_PROBE_SECONDS, time.process_time() - cpu_seconds)
+            progress, cpu_seconds = self._progress(), time.process_time()
+            if self.watchdog.stalled_seconds >= watchdog.EXIT_SECONDS:
                 stop.set()
 
-    def _note_still(self, probes: int) -> None:
-        if probes == _STALLED_PROBES:
-            log.warning(
-                "Kafka answers, but has not confirmed our writes for %d s. Waiting; nothing is "
-                "lost. Check the in-sync replicas of the %s.* topics.",
-                *(_STALLED_PROBES * _PROBE_SECONDS, self._kafka.output_prefix),
-            )
-        elif probes < _STALLED_PROBES <= self._still and self.connected:
-            log.info("Working again.")
-        self._still = probes
+    def _progress(self) -> int:
+        return self._turns + Sender.confirmations
 
     def _answers(self) -> bool:
         for _ in range(2):  # one try may have timed out in a pause of this process
