@@ -13,6 +13,8 @@ from ranwatch import limits
 from ranwatch.kafka.connection import client_config
 from ranwatch.simulator import KPIS
 from ranwatch.simulator.population import START_TS
+from tests.commands import RANWATCH
+from tests.servers.process import eventually
 from tests.worker.comparison import differences, result_key
 from tests.worker.rig import traffic
 
@@ -128,4 +130,24 @@ def test_messages_that_swell_as_they_are_read_are_refused_under_a_cap_on_memory(
     letters = rig.read("dead-letter")
     assert Counter(it["cause"] for it in letters) == {"too_large": 30, "bad_compression": 3}
     assert len({letter["offset"] for letter in letters}) == 33
+    assert rig.compare()[0][1:] == (0, [], [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps another process's memory")
+def test_a_backlog_that_swells_to_twice_the_cap_on_memory_is_passed_with_no_crash(rig):
+    config = {"compression.type": "zstd", "partitioner": "murmur2", "linger.ms": 60_000}
+    room = {"message.max.bytes": 10**9, "batch.size": 10**9}
+    producer = Producer(client_config(rig.kafka) | config | room)
+    seconds = list(traffic(2))
+    rig.send(seconds[:1])
+    batches = [10] * 25 + [1] * 150 + [20] * 5  # how many messages each holds
+    for count in batches:
+        for _ in range(count):
+            producer.produce(rig.kafka.topic, b" " * (limits.MESSAGE_BYTES + 1), seconds[0].cell[0])
+        producer.flush()
+    rig.send(seconds[1:])
+    worker = rig.worker(["prlimit", f"--data={2**30}", *RANWATCH])
+    eventually(lambda: worker.process.poll() or worker.total("dead_letters_total") == sum(batches))
+    assert worker.process.poll() is None, worker.said
+    rig.drained()
     assert rig.compare()[0][1:] == (0, [], [])

@@ -7,6 +7,7 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from ranwatch.errors import BrokerError
 from ranwatch.kafka.batches import CONSUMER_CONFIG, take
 from ranwatch.kafka.connection import client_config
+from ranwatch.kafka.fetch_size import SMALL_FETCHES, Trial
 from ranwatch.worker.worker import Worker
 
 _RETRY_SECONDS = 0.5
@@ -19,17 +20,22 @@ class Fetching:
         session_ms = int(worker.settings.session_seconds * 1000)
         self._worker = worker
         self._topic = worker.kafka.topic
+        self._config = client_config(worker.kafka) | CONSUMER_CONFIG
+        self._config["group.id"] = worker.group
+        self._config["auto.offset.reset"] = "error"  # never skip input in silence
         self._client = Consumer(
-            client_config(worker.kafka)
-            | CONSUMER_CONFIG
+            self._config
+            | SMALL_FETCHES
             | {
-                "group.id": worker.group,
-                "auto.offset.reset": "error",  # never skip input in silence
                 "partition.assignment.strategy": "roundrobin",
                 "session.timeout.ms": session_ms,
                 "heartbeat.interval.ms": min(1000, session_ms // 3),
             }
         )
+        # A client's fetch size is fixed, so large fetches take a second one, outside the group.
+        self._large: Consumer | None = None
+        self._reader = self._client  # whichever of the two fetches now
+        self._trial = Trial(time.monotonic())
         self._rebalanced = False
         self._assigned: list[int] | None = None  # by a rebalance, and not yet taken up
         self._sound = True  # until the worker fails; then its state must never be committed
@@ -47,13 +53,19 @@ class Fetching:
 
     def fetch(self) -> list[Message]:
         if self._hole:  # taking the partitions up again finds out which, and starts those afresh
-            places = self._client.assignment()
+            places = self._reader.assignment()
             self._on_revoke(self._client, places)
             self._on_assign(self._client, places)
         while self._unreadable:  # all before it has now been processed
-            self._client.seek(self._worker.skip(self._unreadable.popitem()[1]))
-        self._worker.between_batches(self._client)
-        messages = take(self._client)
+            self._reader.seek(self._worker.skip(self._unreadable.popitem()[1]))
+        self._worker.between_batches(self._client, self._reader)
+        if self._reader is self._client and self._trial.is_over(time.monotonic()):
+            self._choose_fetch_size()
+        messages = take(self._reader)
+        if self._reader is self._client:
+            self._trial.note(messages, time.monotonic())
+        else:  # the member has no input, but this serves its callbacks and its errors
+            messages += filter(Message.error, self._client.consume(1, 0))
         if self._failure:
             raise self._failure
         if self._rebalanced or self._assigned is not None:
@@ -74,14 +86,32 @@ class Fetching:
             self._worker.commit(self._client)
             self._worker.close()
         self._client.close()
+        if self._large:
+            self._large.close()
 
     def _assign(self, numbers: list[int]) -> None:
         if self._worker.assign(self._client, numbers):
             self._assigned = None
-            positions = self._worker.positions().items()
-            self._client.assign([TopicPartition(self._topic, *place) for place in positions])
+            self._client.assign(self._positions())
+            self._trial = Trial(time.monotonic())
         else:
             time.sleep(_RETRY_SECONDS)
+
+    def _positions(self) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, *place) for place in self._worker.positions().items()]
+
+    def _choose_fetch_size(self) -> None:
+        trial, self._trial = self._trial, Trial(time.monotonic())
+        if self._assigned is not None:
+            return
+        places = self._positions()
+        ends = [self._client.get_watermark_offsets(place, cached=True)[1] for place in places]
+        lag = sum(max(end - place.offset, 0) for place, end in zip(places, ends, strict=True))
+        # The commit keeps what the trial has got past, whatever the large fetches bring.
+        if trial.needs_large_fetches(lag) and self._worker.commit(self._client):
+            self._client.assign([])
+            self._reader = self._large = self._large or Consumer(self._config)
+            self._reader.assign(places)
 
     def _note_errors(self, messages: list[Message]) -> None:
         for message in messages:
@@ -114,4 +144,7 @@ class Fetching:
     def _on_lost(self, client: Consumer, partitions: list[TopicPartition]) -> None:
         self._rebalanced, self._assigned, self._hole = True, None, False
         self._unreadable.clear()
+        if self._reader is not self._client:
+            self._reader.unassign()
+            self._reader = self._client
         self._worker.revoke()

@@ -102,7 +102,8 @@ class Worker:
         self.health.joined = False
         self.metrics.cells, self.metrics.lags = {}, {}
 
-    def between_batches(self, consumer: Consumer) -> None:
+    def between_batches(self, consumer: Consumer, reader: Consumer) -> None:
+        """`consumer` is the group's member, and `reader` is the client that fetches."""
         self.health.note_turn()
         now = time.monotonic()
         if now - self._last_tick < _TICK_SECONDS:
@@ -115,7 +116,8 @@ class Worker:
         seconds = min(now - self._last_tick, 2 * _TICK_SECONDS)  # a pause is no silence
         self._last_tick = now
         # No replay would repeat what the wall clock decides, so that is committed at once.
-        if self._tick(consumer, seconds) or now - self._last_commit >= self.settings.commit_seconds:
+        closed = self._tick(consumer, reader, seconds)
+        if closed or now - self._last_commit >= self.settings.commit_seconds:
             if self._model.reload():
                 self._scoring.change_engine(self._model.new_engine())
             if now - self._last_renewal >= _RENEW_SECONDS:
@@ -213,13 +215,13 @@ class Worker:
         only_changes = self.settings.publish == "changes"
         return Scoring(self._model.new_engine(), self._outputs, self.metrics, only_changes)
 
-    def _tick(self, consumer: Consumer, seconds: float) -> bool:
+    def _tick(self, consumer: Consumer, reader: Consumer, seconds: float) -> bool:
         """Expires silent cells and refreshes the gauges. True if that closed an incident."""
         lags, audits, closed = {}, [], False
         places = [TopicPartition(self.kafka.topic, number) for number in self._scoring.partitions]
-        for place in consumer.position(places):
+        for place in reader.position(places):
             partition = self._scoring.partitions[place.partition]
-            end = consumer.get_watermark_offsets(place, cached=True)[1]
+            end = reader.get_watermark_offsets(place, cached=True)[1]
             # The client's position also passes the markers that end transactions.
             position = max(place.offset, partition.next_offset)
             lags[place.partition] = max(end - position, 0)
