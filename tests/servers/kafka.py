@@ -60,7 +60,7 @@ class Kafka(Server):
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.storage_arguments = storage_arguments
-        controller = f"127.0.0.1:{free_port()}"
+        self.controller = controller = f"127.0.0.1:{free_port()}"
         listeners = f"CLIENT://{self.address},INTERNAL://127.0.0.1:{free_port()}"
         self.properties = {
             "process.roles": "broker,controller",
