@@ -26,7 +26,7 @@ CLEAN_ON_DAY_2 = ["con_lost", "only_ping", "ping_and_speedtest"]
 
 
 def openings(bundle, source):
-    engine = Engine(bundle.manifest, bundle.scorer)
+    engine = Engine(bundle)
     events = (event for records in source.batches() for event in engine.process(records).incidents)
     return [event for event in events if event.event == "open"]
 

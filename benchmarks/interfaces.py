@@ -113,14 +113,14 @@ def scraping(cells: int) -> None:
     bundle = ranwatch.load_bundle(demo_bundle())
     metrics = Metrics("ranwatch", worst_ues=5)
     metrics.show_model(bundle.manifest, refused=False)
-    engine, meter = Engine(bundle.manifest, bundle.scorer), metrics.new_meter()
+    engine, meter = Engine(bundle), metrics.new_meter()
     for records in Simulation(SimulationSettings(seconds=1, cells=cells)).batches():
         meter.add(engine, records, engine.process(records))
     metrics.cells = meter.gauges(engine, dict.fromkeys(engine.tracker.cells.by_name, 0.0))
     port, probes = free_port(), SimpleNamespace(is_healthy=bool, is_ready=bool)
     request = Request(f"http://127.0.0.1:{port}/metrics", headers=AS_PROMETHEUS)
     batches = iter(list(Simulation(SimulationSettings(seconds=30, cells=25)).batches(200)))
-    process = Engine(bundle.manifest, bundle.scorer).process
+    process = Engine(bundle).process
 
     def scrape() -> bytes:
         return urlopen(request).read()

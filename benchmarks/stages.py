@@ -32,7 +32,7 @@ def microseconds(payloads: list[bytes], size: int) -> dict[str, float]:
         return run
 
     bundle = load_bundle(demo_bundle())
-    engine = Engine(bundle.manifest, bundle.scorer)
+    engine = Engine(bundle)
     engine.tracker.push = timed("series, clocks and windows", engine.tracker.push)
     bundle.scorer.score = timed("the ONNX graph", bundle.scorer.score)
     engine.incidents.update = timed("incidents", engine.incidents.update)

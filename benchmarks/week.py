@@ -72,7 +72,7 @@ def trained(simulation, folder):
 
 
 def openings(bundle, simulation):
-    engine = Engine(bundle.manifest, bundle.scorer)
+    engine = Engine(bundle)
     events = (e for records in simulation.batches() for e in engine.process(records).incidents)
     return [event for event in events if event.event == "open"]
 

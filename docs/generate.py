@@ -139,7 +139,7 @@ def _busy_metrics() -> Metrics:
     metrics = Metrics("ranwatch", worst_ues=1)
     metrics.show_model(bundle.manifest, refused=False)
     metrics.dead_letters.labels("late")
-    engine, meter = Engine(bundle.manifest, bundle.scorer), metrics.new_meter()
+    engine, meter = Engine(bundle), metrics.new_meter()
     for records in Simulation(SimulationSettings(seconds=12, cells=1)).batches():
         outcome = engine.process(records)
         meter.add(engine, records, outcome)

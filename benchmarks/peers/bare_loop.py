@@ -18,7 +18,7 @@ from ranwatch.settings import KafkaSettings
 def main() -> None:
     arguments = read_arguments()
     bundle = load_bundle(arguments.model)
-    engine, decoder = Engine(bundle.manifest, bundle.scorer), Decoder(bundle.manifest.kpis)
+    engine, decoder = Engine(bundle), Decoder(bundle.manifest.kpis)
     sender = Sender(KafkaSettings(broker=arguments.broker))
     group = {"group.id": arguments.group, "auto.offset.reset": "earliest"}
     consumer = Consumer(CONSUMER | group | {"bootstrap.servers": arguments.broker})

@@ -1,7 +1,7 @@
 """ranwatch from Python: the worker's engine, with no Kafka."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,8 @@ from ranwatch.capture import Capture, capture_of_frame, open_capture
 from ranwatch.codecs.refusals import refusals_of, refused
 from ranwatch.codecs.results import encoder, results
 from ranwatch.codecs.wire import Decoder, Refusal
-from ranwatch.engine.pipeline import LARGEST_BATCH, NO_CLUSTER, Engine
-from ranwatch.engine.scorer import Scores
+from ranwatch.engine.pipeline import LARGEST_BATCH, Engine
+from ranwatch.engine.scorer import NO_CLUSTER, Scores
 from ranwatch.errors import CaptureError
 from ranwatch.events import Incident, Result
 from ranwatch.settings import CaptureSettings
@@ -79,22 +79,24 @@ class Scored:
 def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0) -> Scored:
     """Scores a capture, or anything that `read_capture` takes."""
     capture = source if isinstance(source, Capture) else read_capture(source, bundle=bundle)
-    if capture.kpis != bundle.manifest.kpis:
+    if not set(capture.kpis) >= set(bundle.manifest.kpis):
         raise CaptureError(
             f"{capture.title}: its KPIs are not the model's. Pass bundle= to read_capture."
         )
+    inputs = list(map(capture.kpis.index, bundle.manifest.kpis))  # a setting is none
     height = capture.frame_rows
     places = np.arange(capture.records) if height is None else capture.positions()
     size = capture.records if height is None else height
     columns = {field.name: np.full(size, np.nan) for field in fields(Scores)}
     columns["cluster"] = np.full(size, NO_CLUSTER)
+    columns["unusual"] = np.zeros(size, bool)
     columns["refused"] = np.array(["no_kpis_or_time"], object).repeat(size)
     identity: dict[str, list[Any]] = {"ts": [], "cell": [], "ue": []}
-    engine = Engine(bundle.manifest, bundle.scorer, line)
+    engine = Engine(bundle, line)
     incidents = []
     for records in capture.batches():
         rows, places = np.split(places, [len(records)])
-        outcome = engine.process(records)
+        outcome = engine.process(replace(records, values=records.values[:, inputs]))
         incidents += outcome.incidents
         scored = rows[outcome.tracked.accepted]
         for field in fields(Scores):
@@ -109,7 +111,7 @@ def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0)
     columns["anomaly"] = columns["score"] >= 1
     if height is None:
         columns = {name: np.concatenate(parts) for name, parts in identity.items()} | columns
-    return Scored(columns, incidents + engine.drop_cells())
+    return Scored(columns, incidents + engine.finish())
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Detector:
     def __init__(
         self, bundle: Bundle, *, line: float = 1.0, cell_lines: Mapping[str, float] | None = None
     ) -> None:
-        self._engine = Engine(bundle.manifest, bundle.scorer, line, cell_lines)
+        self._engine = Engine(bundle, line, cell_lines)
         self._decoder = Decoder(bundle.manifest.kpis, bundle.manifest.columns)
 
     def feed(self, messages: Iterable[Mapping[str, Any] | bytes | str]) -> Update:
@@ -149,7 +151,7 @@ class Detector:
 
     def close(self, cells: Iterable[str] | None = None) -> list[Incident]:
         """Forgets cells that have stopped reporting, or all, and closes their incidents."""
-        return self._engine.drop_cells(cells)
+        return self._engine.drop_cells(cells).incidents
 
 
 def _payload(message: Mapping[str, Any] | bytes | str) -> bytes:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Ue = Annotated[str | None, Meta(description="Null for a whole cell.")]
+Severity = Literal["minor", "major", "critical"]
 ModelId = Annotated[str, Meta(description="The id of the bundle.")]
 
 
@@ -21,8 +22,11 @@ class Result(Struct, gc=False):
     energy: Annotated[float | None, Meta(description="Negative log-likelihood in the mixture.")]
     reconstruction_error: float | None
     ae_error: Annotated[float, Meta(description="The autoencoder's error on this record alone.")]
-    score: Annotated[float, Meta(description="All detectors combined. Finite, and never capped.")]
+    score: Annotated[float, Meta(description="How much worse than expected. Finite, never capped.")]
     anomaly: Annotated[bool, Meta(description="score >= 1")]
+    unusual: Annotated[
+        bool, Meta(description="The energy or `ae_error` is past its threshold. It pages nobody.")
+    ] = False
 
 
 class Blame(Struct, frozen=True):
@@ -41,7 +45,7 @@ class Blame(Struct, frozen=True):
 
 
 class Incident(Struct, frozen=True, kw_only=True):
-    """The opening or the closing of a run of anomalies."""
+    """The opening or the closing of a degradation."""
 
     id: Annotated[str, Meta(description="The same in both events, and in any repeat of them.")]
     event: Literal["open", "close"]
@@ -50,8 +54,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     cell: str
     ue: Ue
     severity: Annotated[
-        Literal["minor", "major", "critical"],
-        Meta(description="Critical for a cell; major for a UE whose score has reached 3."),
+        Severity, Meta(description="Follows the depth, the duration and the UEs affected.")
     ]
     score: Annotated[float, Meta(description="The highest so far.")]
     ues: Annotated[int, Meta(description="The most UEs that have suffered at once.")]

@@ -24,6 +24,11 @@ _RANGES = {
     "lambda_covariance": (0, 1000),
 }
 
+KpiKinds = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=KIND", help="A KPI's kind, in place of what its name says. May repeat."),
+]
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings:
@@ -31,8 +36,9 @@ class TrainingSettings:
 
     window: Annotated[int, Option(help="Records in a window.")] = 28
     false_alarms: Annotated[
-        float, Option(help="The share of normal records that may pass the line; 0.001 is 0.1%.")
+        float, Option(help="The most that may be anomalous of the normal records; 0.001 is 0.1%.")
     ] = 0.001
+    kpi_kind: KpiKinds = None
     seed: Annotated[int, Option(help="The same seed and capture give the same model.")] = 0
     keep_all: Annotated[
         bool, Option(help="The capture has no faults: leave out no stretch that looks like one.")

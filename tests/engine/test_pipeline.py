@@ -90,7 +90,7 @@ def test_every_incident_that_opens_closes_once(stream):
 def simulated():
     bundle = load_bundle(demo_bundle())
     (stream,) = Simulation(SimulationSettings(seconds=15, cells=1, ues=4, seed=3)).batches(10**6)
-    return lambda: Engine(bundle.manifest, bundle.scorer), stream
+    return lambda: Engine(bundle), stream
 
 
 @settings(max_examples=10)

@@ -54,7 +54,7 @@ def simulated(seconds=15, size=16_384, **settings):
 def report(folder, batches, title="capture"):
     """Writes report.html, and returns the opening events."""
     bundle = load_bundle(DEMO)
-    engine, page = Engine(bundle.manifest, bundle.scorer), Report(bundle, title)
+    engine, page = Engine(bundle), Report(bundle, title)
     opened = []
     for records in batches:
         outcome = engine.process(records)
@@ -135,7 +135,7 @@ def test_of_very_many_incidents_the_gravest_are_shown_and_all_counted(tmp_path, 
 @pytest.mark.parametrize("size", [300, 16_384])
 def test_a_chart_holds_its_own_ues_values_from_before_the_incident_to_its_close(size):
     bundle = load_bundle(DEMO)
-    engine, followed = Engine(bundle.manifest, bundle.scorer), cases.Cases(bundle)
+    engine, followed = Engine(bundle), cases.Cases(bundle)
     values = {}
     for records in simulated(20, size):
         followed.add(records, engine.process(records))

@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from ranwatch_training.models.signals import LONGEST_STILL, movement
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
@@ -11,7 +12,6 @@ from ranwatch_training.models.autoencoder import Autoencoder
 from ranwatch_training.models.dagmm import Decoder, error_features
 from ranwatch_training.models.encoders import EchoState
 from ranwatch_training.models.mixture import Mixture
-from ranwatch_training.models.signals import LONGEST_STILL, movement
 
 
 @pytest.fixture(autouse=True)

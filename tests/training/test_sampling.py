@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from ranwatch_training.fitting.line import passed_by
 
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training import sampling
-from ranwatch_training.fitting.line import passed_by
 from ranwatch_training.pipeline import prepare
 from tests.training.captures import capture, noise
 

@@ -37,7 +37,7 @@ def restored(engine, payload):
 
 
 def test_a_checkpoint_of_format_version_1_resumes_its_windows_and_incidents(bundle):
-    engine, undisturbed = (Engine(bundle.manifest, bundle.scorer) for _ in range(2))
+    engine, undisturbed = (Engine(bundle) for _ in range(2))
     partition = restored(engine, VERSION_1.read_bytes())
     assert (partition.next_offset, partition.keys) == (400, {"c": b"c"})
     assert sorted(str(incident.ue) for incident in engine.incidents.open()) == ["None", "a", "b"]
@@ -69,7 +69,7 @@ def test_any_damage_is_either_harmless_to_decode_or_a_fresh_start(bundle, data):
     payload = bytearray(VERSION_1.read_bytes())
     for place in data.draw(st.lists(st.integers(0, 1800), min_size=1, max_size=3)):
         payload[place] = data.draw(st.integers(0, 255))
-    engine = Engine(bundle.manifest, bundle.scorer)
+    engine = Engine(bundle)
     try:
         restored(engine, bytes(payload))
     except Unusable:

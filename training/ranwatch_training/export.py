@@ -2,33 +2,28 @@
 
 import io
 import warnings
-from dataclasses import fields
 
 import onnx
 import torch
 from torch import Tensor, nn
 
-from ranwatch.engine.scorer import Scores
 from ranwatch_training.layout import batch_last
 from ranwatch_training.models.detector import Detector
-from ranwatch_training.models.explainer import Explainer
 from ranwatch_training.sampling import Sample
 
 
 @torch.no_grad()
-def export(detector: Detector, explainer: Explainer, example: Sample) -> dict[str, bytes]:
+def export(detector: Detector, example: Sample) -> dict[str, bytes]:
     """The graphs by file name. `example` gives the shapes."""
     dagmm = detector.dagmm
-    window, filled, missing = example[torch.zeros(2, dtype=torch.long)].inputs
-    inputs = {"window": window, "filled": filled, "missing": missing}
+    window = example.window[torch.zeros(2, dtype=torch.long)]
     record, z = window[:, -1], dagmm.embed(window, dagmm.encoder.fixed(window))
     graphs = {
         "encoder": _graph(dagmm.encoder, {"window": window}, ["code"]),
         "decoder": _graph(dagmm.decoder, {"code": dagmm.encoder(window)}, ["rebuilt"]),
         "estimator": _graph(dagmm.estimator, {"z": z}, ["membership"]),
         "autoencoder": _graph(detector.autoencoder, {"record": record}, ["latent", "rebuilt"]),
-        "scorer": batch_last(_graph(detector, inputs, [field.name for field in fields(Scores)])),
-        "explainer": _graph(explainer, inputs, ["blame", "observed", "expected", "stuck"]),
+        "scorer": batch_last(_graph(detector, {"window": window}, detector.outputs)),
     }
     if detector.classifier:
         latent, rebuilt = detector.autoencoder(record)

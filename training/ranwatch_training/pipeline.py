@@ -4,22 +4,33 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from hashlib import sha256
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from ranwatch.bundle.manifest import Manifest, Thresholds
-from ranwatch.bundle.store import check_replaceable, write_bundle
+from ranwatch.bundle.contents import Bundle
+from ranwatch.bundle.manifest import Manifest
+from ranwatch.bundle.store import BASELINES, check_replaceable, write_bundle
 from ranwatch.engine.scaling import Scaler
+from ranwatch.engine.scorer import Scorer
+from ranwatch.engine.signals import table
 from ranwatch.errors import TrainingError
+from ranwatch.kpis.classification import given_kinds
+from ranwatch.kpis.derivation import derive
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.export import export
+from ranwatch_training.fitting.baselines import fit_baselines
 from ranwatch_training.fitting.descent import apply
-from ranwatch_training.fitting.detector import fit_detector, fit_explainer
+from ranwatch_training.fitting.detector import fit_detector
+from ranwatch_training.fitting.measurements import with_limits
 from ranwatch_training.fitting.scaling import fit_scaling, usual_range, wild_beyond
-from ranwatch_training.fitting.screening import screen
+from ranwatch_training.fitting.screening import find_faults
+from ranwatch_training.fitting.thresholds import calibrate
+from ranwatch_training.inputs import Inputs
 from ranwatch_training.models.detector import Detector
 from ranwatch_training.regimes import describe
 from ranwatch_training.sampling import Among, Framing, Samples, Source, draw, draw_rows, everywhere
@@ -32,9 +43,11 @@ _FEWEST_WINDOWS = 30
 
 @dataclass(frozen=True)
 class Prepared:
+    inputs: Inputs
+    among: Among
     framing: Framing
     samples: Samples
-    usual_range: list[tuple[float, float]]
+    rows: np.ndarray  # (n, D) normal records in the user's units
 
 
 @contextmanager
@@ -56,41 +69,51 @@ def train(source: Source, out: Path, settings: TrainingSettings) -> Manifest:
     check_replaceable(out)
     with seeded(settings.seed):
         prepared = prepare(source, settings)
-        detector, thresholds = fit_detector(prepared.samples, settings)
-        log.info("Exporting to ONNX")
-        fit = prepared.samples.fit
-        manifest = _manifest(source, settings, prepared, detector, thresholds)
-        return write_bundle(out, manifest, export(detector, fit_explainer(detector, fit), fit))
+        bundle, graphs = build(prepared, fit_detector(prepared.samples, settings), settings)
+    files = graphs | {BASELINES: msgspec.msgpack.encode(bundle.baselines)}
+    return write_bundle(out, bundle.manifest, files)
+
+
+def build(
+    prepared: Prepared, detector: Detector, settings: TrainingSettings
+) -> tuple[Bundle, dict[str, bytes]]:
+    """Exports the models, and fits the baselines. Returns the graphs too, by file name."""
+    log.info("Exporting to ONNX")
+    graphs = export(detector, prepared.samples.fit)
+    scorer = Scorer(graphs["scorer.onnx"])
+    manifest = _manifest(
+        prepared, detector, settings, sha256(graphs["scorer.onnx"]).hexdigest()[:8]
+    )
+    log.info("Fitting each cell's baselines")
+    baselines, scoring = fit_baselines(prepared.inputs, prepared.among, manifest, scorer)
+    return Bundle(msgspec.structs.replace(manifest, scoring=scoring), scorer, baselines), graphs
 
 
 def prepare(source: Source, settings: TrainingSettings, among: Among = everywhere) -> Prepared:
-    """A pass over the capture for the scaling, and one for the windows; two if it has faults."""
+    """Passes over the capture for the KPIs' kinds, the scaling, its faults and the windows."""
     place = source.sources[0] + (" and the rest" if len(source.sources) > 1 else "")
     log.info("Reading %s records of %d KPIs", f"{source.records:,}", len(source.kpis))
-    rows = draw_rows(source, among, settings.seed)
+    inputs = Inputs(source, given_kinds(settings.kpi_kind or [], source.kpis))
+    rows = draw_rows(inputs, among, settings.seed)
     if len(rows) < _FEWEST_RECORDS:
         raise TrainingError(
             f"{place}: {len(rows)} normal records are too few to train on. "
-            f"Give at least {_FEWEST_RECORDS}, and some thousands for a line that holds."
+            f"Give at least {_FEWEST_RECORDS}, and some thousands for a threshold that holds."
         )
-
-    def sample(normal: np.ndarray) -> tuple[Framing, Samples]:
-        scaling = fit_scaling(normal)
-        framing = Framing(settings.window, settings.gap_periods * source.period_ms, scaling)
-        return framing, draw(source, framing, wild_beyond(rows, scaling), among, settings.seed)
-
-    framing, samples = sample(normal := rows)
-    if not settings.keep_all and (sound := screen(samples).fit) is not samples.fit:
-        # The faults bent the scaling too, so it is chosen again without them.
-        normal = Scaler(framing.scaling).unscale(sound.window[:, -1].numpy())
-        del samples, sound
-        framing, drawn = sample(normal)
-        samples = screen(drawn)
-        log.warning(
-            "%.1f%% of the windows look like faults, and are left out. If the capture has none, "
-            "give --keep-all.",
-            100 * (1 - len(samples.fit) / len(drawn.fit)),
-        )
+    if not settings.keep_all:
+        signals = table(derive(inputs.entries, rows, source.columns.units, ""), inputs.kpis)
+        inputs.suspect = find_faults(inputs, signals[signals["kpi"] >= 0], settings.window)
+    if inputs.suspect:
+        drawn, rows = len(rows), draw_rows(inputs, among, settings.seed)
+        if len(rows) < drawn:
+            log.warning(
+                "%.2g%% of the records look like faults, and are left out. If the capture has "
+                "none, give --keep-all.",
+                100 * (1 - len(rows) / drawn),
+            )
+    scaling = fit_scaling(rows)
+    framing = Framing(settings.window, settings.gap_periods * source.period_ms, scaling)
+    samples = draw(inputs, framing, wild_beyond(rows, scaling), among, settings.seed)
     fit = samples.fit
     if (full := int(fit.full.sum())) < _FEWEST_WINDOWS or not len(samples.held_out):
         raise TrainingError(
@@ -103,30 +126,45 @@ def prepare(source: Source, settings: TrainingSettings, among: Among = everywher
             f"{place}: no KPI ever changes, so there is nothing to learn. "
             "Give a capture with traffic in it, or other columns with --kpis."
         )
-    return Prepared(framing, samples, usual_range(normal))
+    return Prepared(inputs, among, framing, samples, rows)
 
 
 def _manifest(
-    source: Source,
-    settings: TrainingSettings,
-    prepared: Prepared,
-    detector: Detector,
-    thresholds: Thresholds,
+    prepared: Prepared, detector: Detector, settings: TrainingSettings, models: str
 ) -> Manifest:
+    source, scaler = prepared.inputs, Scaler(prepared.framing.scaling)
     framing, samples, dagmm = prepared.framing, prepared.samples, detector.dagmm
     windows, mixture = samples.fit.window[samples.fit.full], dagmm.mixture
     cluster = apply(lambda window: dagmm(window)[0].argmax(1), windows)
+    thresholds, scoring = calibrate(detector, samples, settings.false_alarms)
+    signals = derive(source.entries, prepared.rows, source.columns.units, models)
+    full = samples.fit[samples.fit.full]
+    # The models count as one signal where the KPIs' kinds are known, and for more where not.
+    unknown = np.mean(
+        [entry.kind == "unknown" and entry.pages for entry in source.entries.values()]
+    )
     return Manifest(
         kpis=source.kpis,
+        kinds=source.kinds,
+        counters=source.counters,
+        signals=with_limits(
+            signals,
+            list(source.entries.values()),
+            full,
+            prepared.rows,
+            scaler,
+            settings.false_alarms,
+        ),
+        scoring=msgspec.structs.replace(
+            scoring, models_weight=max(1 / len(source.kpis), float(unknown))
+        ),
         columns=source.columns,
         period_ms=source.period_ms,
         gap_ms=framing.gap_ms,
         window=framing.window,
         scaling=framing.scaling,
-        usual_range=prepared.usual_range,
-        regimes=describe(
-            windows, cluster, mixture.components, source.kpis, Scaler(framing.scaling)
-        ),
+        usual_range=usual_range(prepared.rows),
+        regimes=describe(windows, cluster, mixture.components, source.kpis, scaler),
         mixture={
             name: getattr(mixture, name).tolist() for name in ("weights", "means", "covariances")
         },

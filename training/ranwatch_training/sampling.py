@@ -21,6 +21,8 @@ _MOST_FIT = 40_000  # windows
 _MOST_LABELLED = 20_000  # of each class
 _BLOCKS = 40  # stretches of the capture; every fourth is held out
 
+SUSPECT = -1  # the label of a record that has none, and looks like a fault
+
 Among = Callable[[np.ndarray], np.ndarray]  # positions in a capture → whether each may be drawn
 
 
@@ -46,7 +48,7 @@ class Source(Protocol):
 class Sample:
     """n windows of W records of D KPIs, in the capture's order."""
 
-    window: Tensor  # (n, W, D) scaled; these three are the graphs' inputs
+    window: Tensor  # (n, W, D) scaled
     filled: Tensor  # (n,)
     missing: Tensor  # (n, D)
     label: Tensor  # (n,) of the newest record: 1, 0 or NaN
@@ -57,10 +59,6 @@ class Sample:
 
     def __getitem__(self, rows: slice | Tensor | np.ndarray) -> "Sample":
         return Sample(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    @property
-    def inputs(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.window, self.filled, self.missing
 
     @property
     def full(self) -> Tensor:
@@ -132,6 +130,10 @@ class Samples:
     anomalous_share: float  # of the labelled records, before they were sampled
 
 
+def is_normal(label: np.ndarray) -> np.ndarray:
+    return np.isnan(label) | (label == 0)
+
+
 def everywhere(position: np.ndarray) -> np.ndarray:
     return np.ones(len(position), bool)
 
@@ -145,7 +147,9 @@ def draw(source: Source, framing: Framing, wild: np.ndarray, among: Among, seed:
     for frames, label, position in framing.frames(source):
         held = position * _BLOCKS // source.records % 4 == 2
         glitches = np.append(0, (np.abs(frames.tape) > wild).any(1).cumsum())
-        normal = (glitches[frames.start + frames.length] == glitches[frames.start]) & (label != 1)
+        normal = (glitches[frames.start + frames.length] == glitches[frames.start]) & is_normal(
+            label
+        )
         groups = [normal & ~held, normal & held, label == 0, label == 1]
         for reservoir, group in zip(reservoirs, groups, strict=True):
             reservoir.offer(frames, label, position, group & among(position))
@@ -169,7 +173,7 @@ def draw_rows(source: Source, among: Among, seed: int) -> np.ndarray:
     parts = []
     for batch, label, position in placed(source):
         drawn = (random.random(len(batch)) < share) & among(position)
-        parts.append(batch.values[drawn & ~batch.heartbeat & (label != 1)])
+        parts.append(batch.values[drawn & ~batch.heartbeat & is_normal(label)])
     rows = np.concatenate(parts)
     return np.where(np.abs(rows) <= np.finfo(np.float32).max, rows, np.nan)
 

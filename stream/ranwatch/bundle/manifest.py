@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 
 from ranwatch.engine.scaling import Scaling
+from ranwatch.kpis.signals import Kind, Signal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Columns(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,10 +40,26 @@ class Thresholds(msgspec.Struct, frozen=True, kw_only=True):
     ae_error: float
 
 
+class Scoring(msgspec.Struct, frozen=True, kw_only=True):
+    """How the evidence becomes a score."""
+
+    threshold: float = 5.0  # in tail widths
+    usual_rarity: float = 1.0  # what 1% of the training records pass
+    signals_weight: float = 1.0  # in the rarity, like the next
+    models_weight: float = 0.0
+    least_energy: float = 0.0
+    usual_distances: tuple[float, float, float, float] = (1, 1, 1, 1)  # see engine.models
+    graph_decides: bool = False  # format 1: the graph has a `score`, which is the result's
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     id: str = ""  # `write_bundle` sets this and the checksums
-    kpis: list[str]
+    kpis: list[str]  # the inputs: all but the settings
+    kinds: dict[str, Kind]
+    counters: list[str] = []  # the KPIs that are cumulative
+    signals: list[Signal]  # one for each KPI, then those of two, of the UEs and of the models
+    scoring: Scoring
     columns: Columns
     period_ms: float
     gap_ms: float  # a longer step forward starts a window afresh

@@ -28,7 +28,7 @@ class LiveModel:
         return f"{self.bundle.manifest.id} {self._rules}"
 
     def new_engine(self) -> Engine:
-        return Engine(self.bundle.manifest, self.bundle.scorer, *self._lines)
+        return Engine(self.bundle, *self._lines)
 
     def reload(self) -> bool:
         """True when another bundle is now in use. One that does not fit is refused, once."""

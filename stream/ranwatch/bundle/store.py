@@ -3,7 +3,6 @@
 import hashlib
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -11,20 +10,18 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.atomic import replace_folder
+from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.manifest import FORMAT_VERSION, Manifest
+from ranwatch.bundle.migrations import from_format_1
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.scorer import Scorer
+from ranwatch.engine.stored import Baselines, nothing_pooled
 from ranwatch.errors import BundleError
 from ranwatch.records import Records
 
 MANIFEST = "manifest.json"
+BASELINES = "baselines.msgpack"
 _GRAPHS = ("scorer", "explainer", "encoder", "decoder", "estimator", "autoencoder", "classifier")
-
-
-@dataclass(frozen=True)
-class Bundle:
-    manifest: Manifest
-    scorer: Scorer
 
 
 def write_bundle(folder: Path, manifest: Manifest, graphs: Mapping[str, bytes]) -> Manifest:
@@ -60,13 +57,14 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     try:
         fields = msgspec.json.decode(_read(folder, MANIFEST), type=dict)
-        if fields.get("format_version") != FORMAT_VERSION:
+        if fields.get("format_version") not in (1, FORMAT_VERSION):
             raise BundleError(
                 f"{path} has format version {fields.get('format_version')!r}, and this ranwatch "
-                f"reads version {FORMAT_VERSION}. Upgrade ranwatch."
+                f"reads versions 1 to {FORMAT_VERSION}. Upgrade ranwatch."
             )
-        manifest = msgspec.convert(fields, Manifest)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        is_old = fields["format_version"] == 1
+        manifest = msgspec.convert(from_format_1(fields) if is_old else fields, Manifest)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise BundleError(f"{path} is damaged: {error}. Copy or train the bundle again.") from error
     if _identify(fields) != manifest.id:
         raise BundleError(f"{path} was changed after training. Copy or train the bundle again.")
@@ -84,7 +82,13 @@ def load_bundle(folder: str | Path) -> Bundle:
                 f"{folder / name} does not match its checksum. Copy or train the bundle again."
             )
     try:
-        bundle = Bundle(manifest, Scorer(graphs["scorer.onnx"], graphs["explainer.onnx"]))
+        if manifest.scoring.graph_decides:
+            scorer = Scorer(graphs["scorer.onnx"], graphs["explainer.onnx"])
+            baselines = Baselines(nothing_pooled(len(manifest.signals)).tobytes(), {})
+        else:
+            scorer = Scorer(graphs["scorer.onnx"])
+            baselines = msgspec.msgpack.decode(graphs[BASELINES], type=Baselines)
+        bundle = Bundle(manifest, scorer, baselines)
         _try_out(bundle)
     except Exception as error:  # ONNX Runtime's errors have no narrower base
         raise BundleError(f"{folder} cannot score: {error}\nTrain the bundle again.") from error
@@ -105,10 +109,14 @@ def _try_out(bundle: Bundle) -> None:
     odd = np.outer([np.nan, 3e38, -3e38], np.ones_like(low))
     values = np.vstack([np.linspace(low, high, manifest.window), odd])
     count = len(values)
-    records = Records(np.arange(count), [""] * count, [""] * count, values, np.zeros(count, bool))
-    outcome = Engine(manifest, bundle.scorer).process(records)
-    explained = bundle.scorer.explain(outcome.tracked.frames, np.arange(count))
-    if outcome.scores.score.shape != (count,) or np.shape(explained) != (4, *values.shape):
+    cells = [next(iter(bundle.baselines.cells), "")] * count
+    records = Records(np.arange(count), cells, [""] * count, values, np.zeros(count, bool))
+    outcome = Engine(bundle).process(records)
+    is_sound = outcome.scores.ae_error.shape == (count,)
+    if manifest.scoring.graph_decides:
+        explained = bundle.scorer.explain(outcome.tracked.frames, np.arange(count))
+        is_sound &= np.shape(explained) == (4, *values.shape)
+    if not is_sound:
         raise ValueError("its graphs give arrays of the wrong shape")
 
 

@@ -37,7 +37,7 @@ def score(
 
     _check_outputs([path for path in (out, incidents, report) if path], captures)
     bundle = load_bundle(model)
-    engine = Engine(bundle.manifest, bundle.scorer, lines.line, lines.by_cell())
+    engine = Engine(bundle, lines.line, lines.by_cell())
     capture = open_capture(captures, columns, manifest=bundle.manifest)
     scored = anomalies = events = 0
     refusals: Counter[tuple[str, str]] = Counter()
@@ -63,7 +63,7 @@ def score(
             for rows, cause, detail in refused(outcome.tracked.status):
                 refusals[cause, detail] += len(rows)
         # The capture's end is a silence, as it would be to the worker.
-        incident_file.write(encoder.encode_lines(closing := engine.drop_cells()))
+        incident_file.write(encoder.encode_lines(closing := engine.finish()))
         result_file.flush()  # a full disk is found before any of the outputs is replaced
         incident_file.flush()
         if report:

@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 
 from ranwatch.codecs.typed import kpi_struct
-from ranwatch.engine.pipeline import NO_CLUSTER, Outcome
+from ranwatch.engine.pipeline import Outcome
+from ranwatch.engine.scorer import NO_CLUSTER
 from ranwatch.events import Result
 from ranwatch.records import Records
 
@@ -34,6 +35,7 @@ def results(records: Records, outcome: Outcome, model: str) -> Iterator[Result]:
         map({NO_CLUSTER: None}.get, clusters, clusters) if NO_CLUSTER in clusters else clusters,
         *(np.rint(millionths) / _MILLION).tolist(),
         (scores.score >= 1).tolist(),
+        scores.unusual.tolist(),
     )
 
 

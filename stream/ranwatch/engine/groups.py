@@ -39,3 +39,13 @@ def grown(array: np.ndarray, rows: int) -> np.ndarray:
     larger = np.zeros((rows + rows // 8 + 16, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def grow(array: np.ndarray, rows: int) -> None:
+    """The same in place, since a copy would double the peak of memory. No view may be kept."""
+    array.resize((rows, *array.shape[1:]), refcheck=False)
+
+
+def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`array[rows]`, quickly: numpy would copy a structured array one field at a time."""
+    return array.view((np.void, array.itemsize))[rows].view(array.dtype)

@@ -1,244 +1,226 @@
-"""Turns runs of anomalies into incidents, for UEs and for whole cells.
-
-Every decision is made at one record, from that record and those before it, so the events do not
-depend on where the batches were cut. Only series with a recent anomaly cost any Python.
-"""
+"""Makes the published events of the rule's transitions, and keeps the incidents that are open."""
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ranwatch.engine import groups
-from ranwatch.engine.tracker import Tracked, Tracker
-from ranwatch.events import Blame, Incident
+from ranwatch.bundle.manifest import Manifest
+from ranwatch.engine import layouts
+from ranwatch.engine.detection import Detection
+from ranwatch.engine.state import Scope, State, packed, unpacked
+from ranwatch.engine.tracker import Tracker
+from ranwatch.events import Blame, Incident, Severity
 
-# Evidence is a cumulative sum: each record adds its score, up to a cap, less an allowance.
-SCORE_CAP = 3.0
-ALLOWANCE = 1.0
-OPENING_EVIDENCE = 9.0
-OPENING_MS = 200  # an incident is at least this old when it opens
-CALM_MS = 3_000  # and closes after this long, and this many records, without an anomaly
-CALM_RECORDS = 10
-MAJOR_SCORE = 3.0
-CELL_SHARE = 0.5  # of active UEs suffering at once: the cell's incident opens
-CELL_CLOSING_SHARE = 0.25  # of the most that did: with no more than these left, it closes
+REPORTS = "reports"  # what an outage blames
+_DEEP_FOR_CELL, _DEEP_FOR_UE = 2.0, 3.0  # scores
+_LONG_MS, _LONG_PERIODS = 900_000, 6  # an incident that lasts for both is one step more severe
 
 Reason = Literal["recovered", "silent"]
 Event = tuple[int, Incident]  # with the partition that it came of
+Explain = Callable[[int], list[Blame]]
 
 
-class Run(Struct):
-    """One series' anomalies, from the first until they fade or their incident closes."""
+class Open(Struct):
+    """The open incidents of one partition."""
 
-    ue: str | None
-    since: int
-    ts: int = 0  # of its newest record
-    seen: int = 0  # the cell's elapsed time at that record
-    evidence: float = 0.0
-    peak: float = 0.0
-    age_ms: int = 0
-    calm_ms: int = 0
-    calm_records: int = 0
-    incident: Incident | None = None
-
-
-Snapshot = dict[str, tuple[list[Run], Incident | None]]  # by cell: its runs, and its own incident
-
-
-@dataclass(slots=True)
-class _Cell:
-    partition: int
-    name: str
-    runs: dict[str | None, Run]  # the longest silent first
-    incident: Incident | None = None
-    open_runs: int = 0
+    of_ues: list[Incident] = []
+    of_cells: list[Incident] = []
+    outages: list[Incident] = []
 
 
 class Incidents:
-    def __init__(self, tracker: Tracker, model: str) -> None:
+    def __init__(self, manifest: Manifest, tracker: Tracker, detection: Detection) -> None:
+        self._manifest = manifest
         self._tracker = tracker
-        self._model = model
-        self._cells: dict[int, _Cell] = {}  # by slot, those with a run
-        self._watched = np.zeros(0, bool)  # by series slot: it may have a run
-        self._events: list[Event] = []
+        self._memory = detection.memory
+        self._names = [
+            signal.name if signal.form in ("in_use", "ues") else signal.kpi or ""
+            for signal in manifest.signals
+        ]
+        self._of_ues: dict[int, Incident] = {}  # by series slot
+        self._of_cells: dict[int, Incident] = {}  # by cell slot, like the next
+        self._outages: dict[int, Incident] = {}
+        timeout_ms = max(self._memory.settings["timeout_ms"][0], 3 * manifest.period_ms)
+        self._silence_ms = int(min(tracker.silence_ms, timeout_ms))
+        self._long_ms = max(_LONG_MS, _LONG_PERIODS * manifest.period_ms)
 
-    def update(
-        self,
-        tracked: Tracked,
-        ts: np.ndarray,
-        score: np.ndarray,
-        explain: Callable[[int], list[Blame]],
-    ) -> list[Event]:
-        """`ts` and `score` are those of the accepted records, and `explain` takes a position."""
-        slot = tracked.slot[tracked.accepted]
-        self._watched = groups.grown(self._watched, len(self._tracker.series.names))
-        self._watched[slot[score >= 1]] = True
-        picked = np.flatnonzero(self._watched[slot])
-        rows = tracked.accepted[picked]
-        names = self._tracker.series.names
-        for index, place, elapsed, series, time, value, step_ms in zip(
-            picked.tolist(),
-            *(column[rows].tolist() for column in (tracked.cell, tracked.elapsed)),
-            *(column[picked].tolist() for column in (slot, ts, score, tracked.step_ms)),
-            strict=True,
-        ):
-            partition, name, ue = names[series]
-            cell = self._cells.get(place)
-            if value < 1 and (cell is None or ue not in cell.runs):
+    def update(self, transitions: np.ndarray, explain: Explain | None = None) -> list[Event]:
+        """`explain` takes a record's position, and replaces the loop's own blame."""
+        events = []
+        for transition in transitions.tolist():
+            what, row, place, slot, ts, since, rewinds, peak, ues, *blamed = transition
+            partition, cell = self._tracker.cells.names[place]
+            if what == layouts.ADOPTED:
+                incident = self._of_ues[slot]
+                parent = incident.parent or self._of_cells[place].id
+                self._of_ues[slot] = replace(incident, parent=parent)
                 continue
-            cell = cell or self._cells.setdefault(place, _Cell(partition, name, {}))
-            self._close_silent(cell, elapsed)
-            run = cell.runs.pop(ue, None)
-            if run is None:
-                if value < 1:
-                    continue
-                run, step_ms = Run(ue, time), 0
-            cell.runs[ue] = run
-            run.ts, run.seen = time, elapsed
-            if self._step(cell, run, value, step_ms):
-                active = partial(self._tracker.active_ues, tracked, tracked.accepted[index])
-                self._open(cell, run, explain(index), active)
-
-        for series in set(slot[picked].tolist()):
-            cell = self._cells.get(self._tracker.state["cell"][series])
-            self._watched[series] = cell is not None and names[series][2] in cell.runs
-        now = self._tracker.clocks.state["elapsed"]
-        for place in filter(self._cells.__contains__, tracked.heard.tolist()):
-            self._close_silent(self._cells[place], now[place])
-            if not self._cells[place].runs:
-                del self._cells[place]
-        return self._take_events()
-
-    def _step(self, cell: _Cell, run: Run, score: float, step_ms: int) -> bool:
-        """Adds one record to a run. True when its incident is due to open."""
-        if score > run.peak:
-            run.peak = round(score, 3)
-        if run.incident is None:
-            run.age_ms += step_ms
-            run.evidence += min(score, SCORE_CAP) - ALLOWANCE
-            if run.evidence <= 0:
-                del cell.runs[run.ue]
-            return score >= 1 and run.evidence >= OPENING_EVIDENCE and run.age_ms >= OPENING_MS
-        if score >= 1:
-            run.calm_ms = run.calm_records = 0
-        else:
-            run.calm_ms += step_ms
-            run.calm_records += 1
-            if run.calm_ms >= CALM_MS and run.calm_records >= CALM_RECORDS:
-                self._close(cell, run, run.ts, "recovered")
-        return False
-
-    def _open(
-        self, cell: _Cell, run: Run, kpis: list[Blame], active_ues: Callable[[], int]
-    ) -> None:
-        incident = Incident(
-            id=_identify(cell.name, run.ue, run.since),
-            event="open",
-            ts=run.ts,
-            since=run.since,
-            cell=cell.name,
-            ue=run.ue,
-            severity=_severity(run),
-            score=run.peak,
-            ues=1,
-            kpis=kpis,
-            model=self._model,
-        )
-        cell.open_runs += 1
-        if cell.incident is None:
-            # UEs that are well on the way count too, so that the first incident has its parent.
-            suffering = [
-                other
-                for other in cell.runs.values()
-                if other.ue is not None
-                and other.evidence >= OPENING_EVIDENCE / 4
-                and run.seen - other.seen <= self._tracker.active_ms
-            ]
-            if run.ue is None or _is_large_share(len(suffering), active_ues()):
-                cell.incident = replace(
-                    incident,
-                    id=_identify(cell.name, None, incident.id),
-                    since=min(other.since for other in [run, *suffering]),
-                    ue=None,
+            if what in (layouts.OPENED, layouts.CELL_OPENED, layouts.OUTAGE):
+                if what == layouts.OUTAGE:
+                    kpis, peak = [Blame(REPORTS, None, max(ues, 1))], 1.0
+                else:
+                    kpis = explain(row) if explain and slot >= 0 else self._blame(*blamed)
+                ue = self._tracker.series.names[slot][2] if what == layouts.OPENED else None
+                # An outage's id comes from its cell's last record, and so is the same in a file.
+                key = (cell, ue, since, *[ts] * (what == layouts.CELL_OPENED))
+                incident = Incident(
+                    id=_identify(*key, *[f"rewind {rewinds}"] * (rewinds > 0)),
+                    event="open",
+                    ts=max(ts, since),
+                    since=since,
+                    cell=cell,
+                    ue=ue,
                     severity="critical",
-                    ues=len(suffering),
+                    score=round(peak, 3),
+                    ues=1 if ue is not None else ues,
+                    kpis=kpis,
+                    model=self._manifest.id,
                 )
-                self._events.append((cell.partition, cell.incident))
-        else:
-            ues = cell.open_runs - (run.ue is None or _is_open(cell.runs.get(None)))
-            cell.incident = replace(cell.incident, ues=max(cell.incident.ues, ues))
-        run.incident = replace(incident, parent=cell.incident and cell.incident.id)
-        if run.ue is not None:  # the cell's own series speaks through the cell's incident
-            self._events.append((cell.partition, run.incident))
-
-    def _close(self, cell: _Cell, run: Run, ts: int, reason: Reason) -> None:
-        del cell.runs[run.ue]
-        if run.incident is None:
-            return
-        cell.open_runs -= 1
-        ending = partial(replace, event="close", ts=ts, reason=reason)
-        if run.ue is not None:
-            parent = run.incident.parent or (cell.incident and cell.incident.id)
-            closing = ending(run.incident, score=run.peak, severity=_severity(run), parent=parent)
-            self._events.append((cell.partition, closing))
-        if cell.incident is not None:
-            cell.incident = replace(cell.incident, score=max(cell.incident.score, run.peak))
-            few = cell.open_runs <= CELL_CLOSING_SHARE * cell.incident.ues
-            if few and not _is_open(cell.runs.get(None)):
-                self._events.append((cell.partition, ending(cell.incident)))
-                cell.incident = None
-
-    def _close_silent(self, cell: _Cell, elapsed: float) -> None:
-        silence_ms = self._tracker.silence_ms
-        while cell.runs and elapsed - (run := next(iter(cell.runs.values()))).seen > silence_ms:
-            self._close(cell, run, run.ts + silence_ms, "silent")
-
-    def drop_cells(self, cells: np.ndarray) -> list[Incident]:
-        """Closes the incidents of cells that have fallen wholly silent."""
-        for place in cells.tolist():
-            if cell := self._cells.pop(place, None):
-                self._close_silent(cell, float("inf"))
-        return [incident for _, incident in self._take_events()]
-
-    def open(self, partition: int | None = None) -> list[Incident]:
-        """In one partition, or in all."""
-        cells = [cell for cell in self._cells.values() if partition in (None, cell.partition)]
-        of_ues = [run.incident for cell in cells for run in cell.runs.values() if run.ue]
-        return [incident for incident in [cell.incident for cell in cells] + of_ues if incident]
-
-    def snapshot(self, cells: np.ndarray) -> Snapshot:
-        troubled = filter(None, map(self._cells.get, cells.tolist()))
-        return {cell.name: (list(cell.runs.values()), cell.incident) for cell in troubled}
-
-    def restore(self, snapshot: Snapshot, partition: int) -> None:
-        for name, (runs, incident) in snapshot.items():
-            by_ue = {run.ue: replace(run) for run in runs}
-            cell = _Cell(partition, name, by_ue, incident, sum(map(_is_open, runs)))
-            self._cells[self._tracker.cells.by_name[partition, name]] = cell
-        self._watched = np.ones(len(self._tracker.series.names), bool)
-
-    def _take_events(self) -> list[Event]:
-        events, self._events = self._events, []
+                incident = self._open(what, place, slot, incident)
+            elif what in (layouts.CLOSED, layouts.SILENT):
+                incident = self._close_ue(slot, ts, peak, is_silent=what == layouts.SILENT)
+            elif what == layouts.OUTAGE_ENDED:
+                incident = _closed(self._outages.pop(place), ts, "recovered")
+            else:
+                reason: Reason = "recovered" if what == layouts.CELL_CLOSED else "silent"
+                incident = _closed(self._of_cells.pop(place), ts, reason)
+                incident = self._graded(incident, peak, ues, incident.ts)
+            events.append((partition, incident))
         return events
 
+    def _open(self, what: int, place: int, slot: int, incident: Incident) -> Incident:
+        if what == layouts.OUTAGE:
+            self._outages[place] = incident
+            return incident
+        incident = self._graded(incident, incident.score, incident.ues, incident.ts)
+        if what == layouts.CELL_OPENED:
+            self._of_cells[place] = incident
+            return incident
+        parent = self._of_cells.get(place)
+        self._of_ues[slot] = replace(incident, parent=parent and parent.id)
+        return self._of_ues[slot]
 
-def _is_open(run: Run | None) -> bool:
-    return run is not None and run.incident is not None
+    def _close_ue(self, slot: int, ts: int, peak: float, is_silent: bool) -> Incident:
+        incident = self._of_ues.pop(slot)
+        incident = self._graded(incident, peak, 1, ts)
+        if is_silent:
+            return _closed(incident, ts + self._silence_ms, "silent")
+        return _closed(incident, ts, "recovered")
+
+    def _graded(self, incident: Incident, peak: float, ues: int, now: int) -> Incident:
+        """With the severity that follows from its depth, its duration and whom it affects."""
+        score, ues = max(incident.score, round(peak, 3)), max(incident.ues, ues)
+        is_long = now - incident.since >= self._long_ms
+        if incident.ue is not None:
+            step = min((score >= _DEEP_FOR_UE) + is_long, 1)
+        elif ues == 1:  # a cell with one UE
+            step = (score >= _DEEP_FOR_CELL) + (score >= _DEEP_FOR_UE) + is_long
+        else:
+            step = 1 + (score >= _DEEP_FOR_CELL) + is_long
+        severities: list[Severity] = ["minor", "major", "critical"]
+        return replace(incident, score=score, ues=ues, severity=severities[min(step, 2)])
+
+    def _blame(self, *columns: np.ndarray) -> list[Blame]:
+        return [
+            Blame(
+                self._names[signal],
+                tidy(observed) if np.isfinite(observed) else None,
+                tidy(expected),
+                bool(stuck and np.isfinite(observed)),
+            )
+            for signal, observed, expected, stuck in zip(*columns, strict=True)
+            if signal >= 0
+        ]
+
+    def close_silent(self, cells: np.ndarray | None = None) -> list[Event]:
+        """Closes the incidents of the UEs that have fallen silent, or of all UEs in these cells."""
+        if not self._of_ues:
+            return []
+        tracker, runs = self._tracker, self._memory.runs
+        slots = np.fromiter(self._of_ues, np.int64, len(self._of_ues))
+        if cells is None:
+            slots = slots[tracker.idle_ms(slots) > tracker.silence_ms]
+        else:
+            slots = slots[np.isin(tracker.state["cell"][slots], cells)]
+        runs["is_open"][slots], runs["evidence"][slots] = False, 0
+        last = zip(
+            slots.tolist(),
+            *(runs[name][slots].tolist() for name in ("last_ts", "peak")),
+            strict=True,
+        )
+        return [
+            (tracker.series.names[slot][0], self._close_ue(slot, ts, peak, is_silent=True))
+            for slot, ts, peak in last
+        ]
+
+    def close_outages(self, cells: np.ndarray) -> list[Incident]:
+        """For cells that are given up."""
+        outages = filter(None, (self._outages.pop(place, None) for place in cells.tolist()))
+        return [_closed(outage, outage.ts, "silent") for outage in outages]
+
+    def open(self, partition: int | None = None) -> list[Incident]:
+        """In one partition, or in all. A cell's has the severity that it has reached by now."""
+        cells, series, state = (
+            self._tracker.cells.names,
+            self._tracker.series.names,
+            self._memory.cells,
+        )
+        of_cells = {
+            place: self._graded(incident, *state[["peak", "most_ues", "now"]][place].tolist())
+            for place, incident in self._of_cells.items()
+        }
+        return [
+            incident
+            for names, incidents in (
+                (cells, of_cells),
+                (cells, self._outages),
+                (series, self._of_ues),
+            )
+            for slot, incident in incidents.items()
+            if partition in (None, names[slot][0])
+        ]
+
+    def forget(self, scope: Scope) -> None:
+        for incidents, slots in self._within(scope):
+            for slot in slots:
+                del incidents[slot]
+
+    def save(self, scope: Scope) -> State:
+        found = ([incidents[slot] for slot in slots] for incidents, slots in self._within(scope))
+        return {"open": packed(Open(*found))}
+
+    def load(self, scope: Scope, state: State) -> None:
+        stored, partition = unpacked(state["open"], Open), scope.partition
+        cells, series = self._tracker.cells.by_name, self._tracker.series.by_name
+        self._of_ues |= {series[partition, it.cell, it.ue]: it for it in stored.of_ues}
+        self._of_cells |= {cells[partition, it.cell]: it for it in stored.of_cells}
+        self._outages |= {cells[partition, it.cell]: it for it in stored.outages}
+
+    def _within(self, scope: Scope) -> list[tuple[dict[int, Incident], list[int]]]:
+        cells, series = self._tracker.cells.names, self._tracker.series.names
+        return [
+            (incidents, [slot for slot in incidents if names[slot][0] == scope.partition])
+            for names, incidents in (
+                (series, self._of_ues),
+                (cells, self._of_cells),
+                (cells, self._outages),
+            )
+        ]
 
 
-def _is_large_share(suffering: int, active: int) -> bool:
-    """One of one is a large share; one of two is not "together"."""
-    return suffering >= max(CELL_SHARE * active, min(active, 2))
+def tidy(value: float) -> float:
+    """Three significant figures, or as many as tell 99.97% from 100%."""
+    short = float(f"{value:.3g}") if np.isfinite(value) else 0.0
+    return (float(f"{value:.5g}") if short in (1, 100) else short) + 0.0
 
 
-def _severity(run: Run) -> Literal["minor", "major"]:
-    return "major" if run.peak >= MAJOR_SCORE else "minor"
+def _closed(incident: Incident, ts: int, reason: Reason) -> Incident:
+    """A clock that was set back cannot close an incident before it opened."""
+    return replace(incident, event="close", ts=max(ts, incident.ts), reason=reason)
 
 
 def _identify(*parts: object) -> str:

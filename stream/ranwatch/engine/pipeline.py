@@ -1,60 +1,86 @@
-"""The engine: records → windows → scores → incidents, one batch at a time."""
+"""The engine: records → windows → models → baselines → incidents, one batch at a time."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
+import msgspec
 import numpy as np
 
-from ranwatch.bundle.manifest import Manifest
-from ranwatch.engine import groups
-from ranwatch.engine.incidents import Event, Incidents
+from ranwatch.bundle.contents import Bundle
+from ranwatch.engine import models
+from ranwatch.engine.detection import Detected, Detection
+from ranwatch.engine.incidents import Event, Incidents, tidy
+from ranwatch.engine.regimes import Regimes
 from ranwatch.engine.scaling import Scaler
-from ranwatch.engine.scorer import Scorer, Scores
+from ranwatch.engine.scorer import NO_CLUSTER, Scores
 from ranwatch.engine.slots import UNKNOWN
-from ranwatch.engine.tracker import Tracked, Tracker
+from ranwatch.engine.state import Scope, Stage, State, StateError
+from ranwatch.engine.tracker import Cell, Tracked, Tracker
 from ranwatch.engine.windows import Frames
 from ranwatch.errors import RanwatchError
 from ranwatch.events import Blame, Incident
 from ranwatch.records import Records
 
 LARGEST_BATCH = 65_536
-NO_CLUSTER = -1
 _BLAMED_KPIS = 3
+_OF_THE_WINDOW = ("cluster_confidence", "energy", "reconstruction_error")
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
-    """What came of a batch. Row i of `scores` belongs to record `tracked.accepted[i]`."""
+class Summaries:
+    """The intervals of cells' time that have ended."""
 
-    tracked: Tracked
-    scores: Scores  # NO_CLUSTER and NaN while a window fills; `score` is over the operator's line
+    cells: list[Cell]
+    headlines: np.ndarray  # layouts.HEADLINE
+    values: np.ndarray  # (cells, KPIs, 4): the value, the expected one, and its low and high ends
+
+
+@dataclass(frozen=True, slots=True)
+class News:
     events: list[Event]
+    summaries: Summaries
 
     @property
     def incidents(self) -> list[Incident]:
         return [incident for _, incident in self.events]
 
 
+@dataclass(frozen=True, slots=True)
+class Outcome(News):
+    """What came of a batch. Row i of `scores` belongs to record `tracked.accepted[i]`."""
+
+    tracked: Tracked
+    scores: Scores
+    expected: np.ndarray = field(repr=False)  # (results, KPIs), after `Detection.with_expected`
+
+
 class Engine:
     def __init__(
         self,
-        manifest: Manifest,
-        scorer: Scorer,
+        bundle: Bundle,
         line: float = 1.0,
         cell_lines: Mapping[str, float] | None = None,
+        cell_timeout_seconds: float = 60.0,
     ) -> None:
         if not all(0 < value < np.inf for value in (line, *(cell_lines or {}).values())):
-            raise RanwatchError("An anomaly line must be a number above zero.")
-        self.manifest = manifest
-        self.tracker = Tracker(manifest.window, manifest.gap_ms, manifest.scaling)
-        self.incidents = Incidents(self.tracker, manifest.id)
-        self._scorer = scorer
-        self._scaler = Scaler(manifest.scaling)
-        self._line = line
-        self._cell_lines = cell_lines
-        self._cluster = np.zeros(0, np.int64)  # by series slot, for `regime_changes`
+            raise RanwatchError("A line must be a number above zero.")
+        self.manifest = manifest = bundle.manifest
+        self._scorer = bundle.scorer
+        self.tracker = Tracker.of(manifest)
+        self.detection = Detection(
+            manifest, bundle.baselines, self.tracker, (line, cell_lines or {}), cell_timeout_seconds
+        )
+        self.incidents = Incidents(manifest, self.tracker, self.detection)
+        self._regimes = Regimes()
+        self._stages: dict[str, Stage] = {
+            "tracker": self.tracker,
+            "counters": self.tracker.counters,
+            "windows": self.tracker.windows,
+            "regimes": self._regimes,
+            "detection": self.detection,
+            "incidents": self.incidents,
+        }
 
     def process(self, records: Records, partition: list[int] | None = None) -> Outcome:
         """Takes up to LARGEST_BATCH records, whose values are in the order of the bundle's KPIs.
@@ -62,80 +88,117 @@ class Engine:
         `partition` is that of each record, and by default 0. Partitions share nothing but the cost
         of a pass: each gives the results that it would give alone.
         """
-        tracked = self.tracker.push(records, partition)
-        scores = self._scorer.score(tracked.frames)
-        if not np.isfinite(scores.score).all():
-            raise FloatingPointError(f"bundle {self.manifest.id} gave a score that is not finite")
-        filling = tracked.frames.filled < self.manifest.window
-        scores.cluster[filling] = NO_CLUSTER
-        for column in (scores.cluster_confidence, scores.energy, scores.reconstruction_error):
-            column[filling] = np.nan
-        np.divide(scores.score, self._lines(tracked), out=scores.score)
-        explain = partial(self._explain, tracked.frames)
-        ts = records.ts[tracked.accepted]
-        return Outcome(tracked, scores, self.incidents.update(tracked, ts, scores.score, explain))
+        manifest, tracked = self.manifest, self.tracker.push(records, partition)
+        outputs = self._scorer.run(tracked.frames)
+        evidence = models.evidence(outputs, manifest.scoring)
+        at_least = models.least_score(outputs, manifest.scoring)
+        detected = self.detection.process(records, tracked, evidence, at_least)
+        score = detected.scores[:, 0].copy()
+        if not np.isfinite(score + outputs["ae_error"] + at_least).all():
+            raise FloatingPointError(f"bundle {manifest.id} gave a score that is not finite")
+        filling = tracked.frames.filled < manifest.window
+        outputs["cluster"][filling] = NO_CLUSTER
+        for name in _OF_THE_WINDOW:
+            outputs[name][filling] = np.nan
+        scores = Scores(
+            **{name: outputs[name] for name in ("cluster", *_OF_THE_WINDOW, "ae_error")},
+            score=score,
+            unusual=models.unusual(outputs, manifest.thresholds),
+        )
+        explain = partial(self._explain, tracked.frames) if manifest.scoring.graph_decides else None
+        events = (
+            self.incidents.update(detected.transitions, explain) + self.incidents.close_silent()
+        )
+        return Outcome(events, self._summaries(detected), tracked, scores, detected.expected)
 
-    def _lines(self, tracked: Tracked) -> float | np.ndarray:
-        if not self._cell_lines:
-            return self._line
-        lines = [self._cell_lines.get(name, self._line) for _, name in self.tracker.cells.names]
-        return np.array(lines, np.float32)[tracked.cell[tracked.accepted]]
+    def _summaries(self, detected: Detected) -> Summaries:
+        cells = list(map(self.tracker.cells.names.__getitem__, detected.headlines["cell"].tolist()))
+        return Summaries(cells, detected.headlines, detected.summaries)
 
     def _explain(self, frames: Frames, row: int) -> list[Blame]:
-        blame, observed, expected, stuck = self._scorer.explain(frames, np.array([row]))
-        observed, expected = self._scaler.unscale(observed[0]), self._scaler.unscale(expected[0])
+        """A graph that gives the score also says what is to blame for it."""
+        blame, *scaled, stuck = (part[0] for part in self._scorer.explain(frames, np.array([row])))
+        values = Scaler(self.manifest.scaling).unscale(np.array(scaled))
+        low, high = np.array(self.manifest.usual_range).T
+        values[np.abs(values) < 1e-6 * np.maximum(high - low, np.abs(high))] = 0  # rounding
+        missing = frames.missing[row] > 0
         return [
             Blame(
                 self.manifest.kpis[kpi],
-                None if frames.missing[row, kpi] else self._tidy(kpi, observed[kpi]),
-                self._tidy(kpi, expected[kpi]),
-                bool(stuck[0, kpi] and not frames.missing[row, kpi]),
+                None if missing[kpi] else tidy(values[0, kpi]),
+                tidy(values[1, kpi]),
+                bool(stuck[kpi] and not missing[kpi]),
             )
-            for kpi in np.argsort(-blame[0], kind="stable")[:_BLAMED_KPIS]
+            for kpi in np.argsort(-blame, kind="stable")[:_BLAMED_KPIS]
         ]
-
-    def _tidy(self, kpi: int, value: float) -> float:
-        """Three significant figures, and none of the dust that unscaling leaves around zero."""
-        low, high = self.manifest.usual_range[kpi]
-        return 0.0 if abs(value) < 1e-6 * max(high - low, abs(high)) else float(f"{value:.3g}")
 
     def regime_changes(self, outcome: Outcome) -> np.ndarray:
         """Marks the results whose cluster is not their series' last. Call it for every batch."""
         slot = outcome.tracked.slot[outcome.tracked.accepted]
-        order = groups.order_by(slot)
-        slot, cluster = slot[order], outcome.scores.cluster[order]
-        first = groups.firsts(slot)
-        self._cluster = groups.grown(self._cluster, len(self.tracker.series.names))
-        before = groups.previous(cluster, first, self._cluster[slot[first]])
-        last = groups.lasts(first)
-        self._cluster[slot[last]] = cluster[last]
-        changed = np.empty(len(slot), bool)
-        changed[order] = (cluster != before) & (cluster != NO_CLUSTER)
-        return changed
+        return self._regimes.changes(slot, outcome.scores.cluster)
 
-    def drop_cells(self, names: Iterable[str] | None = None, partition: int = 0) -> list[Incident]:
-        """Forgets cells that have fallen wholly silent, or all, and closes their incidents."""
+    def fall_silent(self, cells: np.ndarray, silent_ms: np.ndarray | float) -> News:
+        """For cell slots that have sent nothing for longer than `Detection.silence_limits`.
+
+        Closes their incidents, and opens an outage where one is due. The events are those that the
+        cell's next record would cause. It may be called again as the silence goes on.
+        """
+        detected = self.detection.fall_silent(cells, silent_ms)
+        events = self.incidents.close_silent(cells) + self.incidents.update(detected.transitions)
+        self.tracker.drop_series(
+            cells[np.broadcast_to(silent_ms > self.tracker.silence_ms, len(cells))]
+        )
+        return News(events, self._summaries(detected))
+
+    def drop_cells(self, names: Iterable[str] | None = None, partition: int = 0) -> News:
+        """Gives up on cells, or on all, and closes their incidents. Their baselines are kept."""
         cells = self.tracker.cells_in(partition)
         if names is not None:
             named = {self.tracker.cells.by_name.get((partition, name), UNKNOWN) for name in names}
             cells = np.intersect1d(cells, np.array(list(named), np.int64))
+        news = self.fall_silent(cells, 0)
+        news.events.extend((partition, it) for it in self.incidents.close_outages(cells))
+        self.detection.drop_cells(partition, cells)
         self.tracker.drop_cells(cells)
-        return self.incidents.drop_cells(cells)
+        return news
 
-    def snapshot(self, partition: int = 0) -> dict[str, Any]:
+    def finish(self) -> list[Incident]:
+        """Ends a capture. A cell that stopped long before the others has had an outage."""
+        cells = self.tracker.cells_in(0)
+        now = self.detection.memory.cells["now"][cells]
+        silent_ms = now.max(initial=0) - now
+        dead = silent_ms > self.detection.silence_limits(cells)
+        return (
+            self.fall_silent(cells[dead], silent_ms[dead]).incidents + self.drop_cells().incidents
+        )
+
+    def snapshot(self, partition: int = 0) -> State:
         """A partition's state, in a form that suits any bundle with the same KPIs and window."""
         self.tracker.sweep()
-        cells = self.tracker.cells_in(partition)
-        slots = self.tracker.series_in(cells)
-        self._cluster = groups.grown(self._cluster, len(self.tracker.series.names))
-        return self.tracker.snapshot(cells, slots) | {
-            "cluster": self._cluster[slots],
-            "incidents": self.incidents.snapshot(cells),
+        scope = self._scope(partition)
+        return {
+            f"{name}.{key}": array
+            for name, stage in self._stages.items()
+            for key, array in stage.save(scope).items()
         }
 
-    def restore(self, snapshot: dict[str, Any], partition: int = 0) -> None:
-        """Takes up a snapshot, as a partition that this engine has not met."""
-        slots = self.tracker.restore(snapshot, partition)
-        self.incidents.restore(snapshot["incidents"], partition)
-        self._cluster = groups.grown(self._cluster, len(self.tracker.series.names))
-        self._cluster[slots] = snapshot["cluster"]
+    def restore(self, snapshot: State, partition: int = 0) -> None:
+        """Loads a snapshot as a partition that is new here. After a StateError, it is still new."""
+        parts: dict[str, State] = {name: {} for name in self._stages}
+        try:
+            for key, array in snapshot.items():
+                name, _, part = key.partition(".")
+                parts[name][part] = array
+            scope = self.tracker.enrol_saved(parts["tracker"], partition)
+            for name, stage in self._stages.items():
+                stage.load(scope, parts[name])
+        except (LookupError, ValueError, TypeError, msgspec.MsgspecError) as error:
+            scope = self._scope(partition)
+            self.incidents.forget(scope)
+            self.detection.forget(scope)
+            self.tracker.drop_cells(scope.cells)
+            raise StateError(f"the saved state does not fit the engine: {error!r}") from error
+
+    def _scope(self, partition: int) -> Scope:
+        cells = self.tracker.cells_in(partition)
+        return Scope(partition, cells, self.tracker.series_in(cells))

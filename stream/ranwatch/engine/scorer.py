@@ -1,12 +1,13 @@
 """Runs a bundle's ONNX graphs on batches of windows."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import onnxruntime
 
 from ranwatch.engine.windows import Frames
 
+NO_CLUSTER = -1
 # A call costs as much as 70 windows, so chunks are as large as stays in the processor's cache. They
 # also bound ONNX Runtime's memory, which grows with the largest batch that it has seen.
 _CHUNK_BYTES = 2**21
@@ -15,17 +16,15 @@ _CHUNK_WINDOWS = 1040  # just over a power of two, whose rows would compete for 
 
 @dataclass(frozen=True, slots=True)
 class Scores:
-    """The outputs of `scorer.onnx`, each (n,). The first four need a full window."""
+    """Results, each (n,). The first four are NO_CLUSTER or NaN while a window fills."""
 
-    cluster: np.ndarray  # int64; the rest are float32
+    cluster: np.ndarray  # int64; the next five are float32
     cluster_confidence: np.ndarray
     energy: np.ndarray
     reconstruction_error: np.ndarray
     ae_error: np.ndarray
-    score: np.ndarray  # finite, not negative, and 1 at the anomaly line
-
-
-_SCORES = [field.name for field in fields(Scores)]
+    score: np.ndarray  # finite, not negative, and 1 at the threshold
+    unusual: np.ndarray  # bool
 
 
 class Graph:
@@ -43,28 +42,34 @@ class Graph:
         options.log_severity_level = 4  # a failure raises; it need not be printed as well
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
+        self.outputs = [node.name for node in self._session.get_outputs()]
 
     def run(self, outputs: list[str], inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
         return self._session.run(outputs, {name: inputs[name] for name in self._inputs})
 
 
 class Scorer:
-    def __init__(self, scorer: bytes, explainer: bytes) -> None:
+    def __init__(self, scorer: bytes, explainer: bytes | None = None) -> None:
+        """Only a bundle of format 1 has an explainer."""
         self._scorer = Graph(scorer)
-        self._explainer = Graph(explainer)
+        self._explainer = Graph(explainer) if explainer else None
 
-    def score(self, frames: Frames) -> Scores:
+    def run(self, frames: Frames) -> dict[str, np.ndarray]:
+        """The outputs of `scorer.onnx` by name, each (n,)."""
+        names = self._scorer.outputs
         if not len(frames):
-            return Scores(np.zeros(0, np.int64), *np.zeros((len(_SCORES) - 1, 0), np.float32))
+            return {
+                name: np.zeros(0, np.int64 if name == "cluster" else np.float32) for name in names
+            }
         size = min(_CHUNK_BYTES // (frames.length * frames.tape[0].nbytes), _CHUNK_WINDOWS)
         chunks = [
-            self._scorer.run(_SCORES, frames.inputs(slice(start, start + size)))
+            self._scorer.run(names, frames.inputs(slice(start, start + size)))
             for start in range(0, len(frames), size)
         ]
-        if len(chunks) == 1:
-            return Scores(*chunks[0])
-        return Scores(*map(np.concatenate, zip(*chunks, strict=True)))
+        columns = chunks[0] if len(chunks) == 1 else map(np.concatenate, zip(*chunks, strict=True))
+        return dict(zip(names, columns, strict=True))
 
     def explain(self, frames: Frames, rows: np.ndarray) -> list[np.ndarray]:
         """Each (rows, KPIs): blame, observed and expected values (scaled), and if it is stuck."""
+        assert self._explainer
         return self._explainer.run(["blame", "observed", "expected", "stuck"], frames.inputs(rows))

@@ -3,15 +3,17 @@
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
 from ranwatch import limits
+from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine import groups
 from ranwatch.engine.clocks import Clocks
+from ranwatch.engine.counters import Counters
 from ranwatch.engine.scaling import Scaler, Scaling
 from ranwatch.engine.slots import UNKNOWN, Slots
+from ranwatch.engine.state import Scope, State, packed, put, unpacked
 from ranwatch.engine.windows import Frames, Windows
 from ranwatch.records import Records
 
@@ -45,17 +47,17 @@ class Tracked:
     status: np.ndarray  # (n,) RecordStatus
     cell: np.ndarray  # (n,) cell slots; UNKNOWN past a limit
     slot: np.ndarray  # (n,) series slots; UNKNOWN for a heartbeat and past a limit
-    elapsed: np.ndarray  # (n,) the cell's elapsed milliseconds
     heard: np.ndarray  # the cell slots in the batch
-    touched: np.ndarray  # and the series slots
-    seen_before: np.ndarray  # for each of those, the `elapsed` of its last record before the batch
     accepted: np.ndarray  # (m,) positions in the batch, ascending
-    step_ms: np.ndarray  # (m,) time since the series' last record; 0 at a fresh start
+    restarts: np.ndarray  # (m,) the series is new, or had fallen silent
+    values: np.ndarray  # (m, KPIs) with each counter's increase in place of its total
     frames: Frames  # (m,)
 
 
 class Tracker:
-    def __init__(self, window: int, gap_ms: float, scaling: Scaling) -> None:
+    def __init__(
+        self, window: int, gap_ms: float, scaling: Scaling, counters: Counters | None = None
+    ) -> None:
         self._window = window
         self._gap_ms = gap_ms
         self.silence_ms = int(max(_SHORTEST_SILENCE_MS, 3 * gap_ms))
@@ -64,11 +66,18 @@ class Tracker:
         self.series: Slots[Series] = Slots()
         self.clocks = Clocks(self.silence_ms)
         self.state = np.zeros(0, _STATE)
-        self._windows = Windows(window, len(scaling.median), Scaler(scaling))
+        self.is_own = np.zeros(0, bool)  # by series slot: it is the cell's own, with no UE
+        self.counters = counters or Counters([], 1)
+        self.windows = Windows(window, len(scaling.median), Scaler(scaling))
         self._partition = np.zeros(0, np.int64)  # by cell slot; UNKNOWN where it is free
         self._series_in: Counter[int] = Counter()  # by partition
         self._cells_in: Counter[int] = Counter()
         self._since_sweep = 0
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Tracker":
+        counters = Counters(list(map(manifest.kpis.index, manifest.counters)), manifest.period_ms)
+        return cls(manifest.window, manifest.gap_ms, manifest.scaling, counters)
 
     def push(self, records: Records, partition: list[int] | None = None) -> Tracked:
         """`partition` is that of each record, and by default 0."""
@@ -87,11 +96,14 @@ class Tracker:
         rows = rows[groups.order_by(slot[rows])]
         first = groups.firsts(slot[rows])
         touched = slot[rows[first]]
-        seen_before = self.state["seen"][touched]
-        status[rows], step_ms = self._admit(touched, first, records.ts[rows], elapsed[rows])
+        status[rows], step_ms, restarts = self._admit(
+            touched, first, records.ts[rows], elapsed[rows]
+        )
         admitted = status[rows] == RecordStatus.ACCEPTED.value
-        rows, step_ms = rows[admitted], step_ms[admitted]
-        frames = self._windows.push(slot[rows], step_ms == 0, records.values[rows])
+        rows, step_ms, restarts = rows[admitted], step_ms[admitted], restarts[admitted]
+        values = records.values[rows].astype(np.float64, copy=False)
+        self.counters.convert(slot[rows], restarts, records.ts[rows], values)
+        frames = self.windows.push(slot[rows], step_ms == 0, values)
 
         back = groups.order_by(rows)
         frames = Frames(
@@ -101,8 +113,7 @@ class Tracker:
             frames.filled[back],
             frames.missing[back],
         )
-        before = heard, touched, seen_before
-        return Tracked(status, cell, slot, elapsed, *before, rows[back], step_ms[back], frames)
+        return Tracked(status, cell, slot, heard, rows[back], restarts[back], values[back], frames)
 
     def _place(
         self, records: Records, partition: list[int], status: np.ndarray
@@ -155,13 +166,16 @@ class Tracker:
         slot = self.series.add((partition, cell_name, ue))
         self.state = groups.grown(self.state, slot + 1)
         self.state[slot] = (cell, 0, _LONG_AGO, 0)
+        self.is_own = groups.grown(self.is_own, slot + 1)
+        self.is_own[slot] = ue is None
         self._series_in[partition] += 1
         return slot
 
     def _admit(
         self, slots: np.ndarray, first: np.ndarray, ts: np.ndarray, elapsed: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The status and `Tracked.step_ms` of records that are grouped by their `slots`."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For records that are grouped by their `slots`: the status, the time since the last (0 at
+        a fresh start of the window), and `Tracked.restarts`."""
         last = groups.lasts(first)
         state = self.state[slots]
         was_silent = elapsed - groups.previous(elapsed, first, state["seen"]) > self.silence_ms
@@ -181,7 +195,7 @@ class Tracker:
 
         state["last_ts"], state["seen"], state["late"] = last_ts, elapsed[last], late
         self.state[slots] = state
-        return status, step_ms
+        return status, step_ms, was_silent
 
     def _sift(
         self, ts: np.ndarray, was_silent: np.ndarray, state: np.void
@@ -200,7 +214,7 @@ class Tracker:
                 late += 1
         return statuses, steps, last_ts, late
 
-    def _idle_ms(self, slots: np.ndarray) -> np.ndarray:
+    def idle_ms(self, slots: np.ndarray) -> np.ndarray:
         """How long each series has been silent, by its cell's event time."""
         state = self.state[slots]
         return self.clocks.state["elapsed"][state["cell"]] - state["seen"]
@@ -208,21 +222,7 @@ class Tracker:
     def active_series(self) -> np.ndarray:
         """The slots of the series that have reported lately."""
         slots = np.arange(len(self.series.names))  # a free slot has long been idle
-        return slots[self._idle_ms(slots) <= self.active_ms]
-
-    def active_ues(self, tracked: Tracked, row: int) -> int:
-        """How many UEs of a record's cell had reported lately when that record arrived."""
-        cell, since = tracked.cell[row], tracked.elapsed[row] - self.active_ms
-        state = self.state[: len(self.series.names)]
-        seen = state["seen"].copy()
-        seen[tracked.touched] = tracked.seen_before
-        so_far = slice(row + 1)
-        in_batch = (tracked.cell[so_far] == cell) & (tracked.elapsed[so_far] >= since)
-        slots = np.union1d(
-            np.flatnonzero((state["cell"] == cell) & (seen >= since)),
-            tracked.slot[so_far][in_batch],
-        )
-        return sum(self.series.names[slot][2] is not None for slot in slots[slots != UNKNOWN])
+        return slots[self.idle_ms(slots) <= self.active_ms]
 
     def cells_in(self, partition: int) -> np.ndarray:
         """The slots of a partition's live cells."""
@@ -240,11 +240,15 @@ class Tracker:
         if not self._since_sweep:  # a commit asks once for each partition
             return
         live = np.flatnonzero(self.state["seen"][: len(self.series.names)] != _LONG_AGO)
-        self._drop_series(live[self._idle_ms(live) > self.silence_ms])
+        self._drop_series(live[self.idle_ms(live) > self.silence_ms])
         self._since_sweep = 0
 
+    def drop_series(self, cells: np.ndarray) -> None:
+        if len(cells):
+            self._drop_series(self.series_in(cells))
+
     def drop_cells(self, cells: np.ndarray) -> None:
-        self._drop_series(self.series_in(cells))
+        self.drop_series(cells)
         self._cells_in.subtract(self._partition[cells].tolist())
         self._partition[cells] = UNKNOWN
         self.cells.release(cells.tolist())
@@ -254,22 +258,29 @@ class Tracker:
         self.state["seen"][slots] = _LONG_AGO
         self.series.release(slots.tolist())
 
-    def snapshot(self, cells: np.ndarray, slots: np.ndarray) -> dict[str, Any]:
-        """Names and arrays, with a row for each of these cells or series."""
+    def save(self, scope: Scope) -> State:
+        cells = [self.cells.names[cell][1] for cell in scope.cells.tolist()]
+        series = [self.series.names[slot][1:] for slot in scope.series.tolist()]
         return {
-            "cells": [self.cells.names[cell][1] for cell in cells.tolist()],
-            "clocks": self.clocks.state[cells],
-            "series": [self.series.names[slot][1:] for slot in slots.tolist()],
-            "state": self.state[slots],
-            **self._windows.snapshot(slots),
+            "names": packed((cells, series)),
+            "clocks": self.clocks.state[scope.cells],
+            "series": self.state[scope.series],
         }
 
-    def restore(self, snapshot: dict[str, Any], partition: int) -> np.ndarray:
-        """Takes up a snapshot as a partition that is new here. Returns its series' slots."""
-        cells = {name: self._add_cell((partition, name), 0) for name in snapshot["cells"]}
-        self.clocks.state[list(cells.values())] = snapshot["clocks"]
-        slots = np.array([self._add_series(cells[c], ue) for c, ue in snapshot["series"]], np.int64)
-        for field in ("last_ts", "seen", "late"):
-            self.state[field][slots] = snapshot["state"][field]
-        self._windows.restore(slots, snapshot)
-        return slots
+    def enrol_saved(self, state: State, partition: int) -> Scope:
+        """Gives slots to the cells and series of a partition that is new here."""
+        names, series = unpacked(state["names"], tuple[list[str], list[tuple[str, str | None]]])
+        if len(set(names)) < len(names) or len(set(series)) < len(series):
+            raise ValueError("a name is repeated")
+        if not {cell for cell, _ in series} <= set(names):
+            raise ValueError("a series has no cell")
+        cells = {name: self._add_cell((partition, name), 0) for name in names}
+        slots = np.array([self._add_series(cells[cell], ue) for cell, ue in series], np.int64)
+        self.state["seen"][slots] = 0
+        return Scope(partition, np.array(list(cells.values()), np.int64), slots)
+
+    def load(self, scope: Scope, state: State) -> None:
+        put(self.clocks.state, scope.cells, state["clocks"])
+        cells = self.state["cell"][scope.series]
+        put(self.state, scope.series, state["series"])
+        self.state["cell"][scope.series] = cells

@@ -6,6 +6,7 @@ import numpy as np
 
 from ranwatch.engine import groups
 from ranwatch.engine.scaling import Scaler
+from ranwatch.engine.state import Scope, State, put
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -113,7 +114,8 @@ class Windows:
         missing[:, kpi] = lacked
         return missing
 
-    def snapshot(self, slots: np.ndarray) -> dict[str, np.ndarray]:
+    def save(self, scope: Scope) -> State:
+        slots = scope.series
         self._reserve(int(slots.max(initial=-1)) + 1)
         return {
             "count": self._count[slots],
@@ -121,17 +123,17 @@ class Windows:
             "raw": self._raw[slots],
         }
 
-    def restore(self, slots: np.ndarray, state: dict[str, np.ndarray]) -> None:
-        """Takes up a snapshot, whichever model it was made under."""
+    def load(self, scope: Scope, state: State) -> None:
+        """The state may have been saved under another model."""
+        slots = scope.series
         self._reserve(int(slots.max(initial=-1)) + 1)
-        self._count[slots], self._missing[slots] = state["count"], state["missing"]
-        self._raw[slots] = state["raw"]
+        for name, array in (("count", self._count), ("missing", self._missing), ("raw", self._raw)):
+            put(array, slots, state[name])
         for step in range(self._length - 1):
             place = np.maximum(state["count"] - self._length + 1 + step, 0) % self._length
             self._scaled[slots, step] = self._scaler.scale(self._raw[slots, place])
 
     def _reserve(self, slots: int) -> None:
         if slots > len(self._count):
-            # In place, since a copy would double the peak of memory. No view of these is kept.
             for array in (self._count, self._missing, self._raw, self._scaled):
-                array.resize((slots + slots // 32 + 16, *array.shape[1:]), refcheck=False)
+                groups.grow(array, slots + slots // 32 + 16)

@@ -17,7 +17,7 @@ from ranwatch_training.evaluation.tables import Table
 from ranwatch_training.fitting.dagmm import DagmmTrainer
 from ranwatch_training.fitting.descent import apply
 from ranwatch_training.fitting.detector import fit_detector
-from ranwatch_training.fitting.line import passed_by
+from ranwatch_training.fitting.thresholds import passed_by
 from ranwatch_training.models.encoders import EchoState
 from ranwatch_training.pipeline import Prepared
 from ranwatch_training.sampling import Sample

@@ -1,29 +1,19 @@
-"""Fits each part of the detector and of the explainer."""
+"""Fits each part of the detector."""
 
 import logging
 
-import torch
-
-from ranwatch.bundle.manifest import Thresholds
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.fitting.autoencoder import fit_autoencoder, fit_classifier
 from ranwatch_training.fitting.dagmm import DagmmTrainer
-from ranwatch_training.fitting.descent import apply
-from ranwatch_training.fitting.line import calibrate
-from ranwatch_training.fitting.vitals import fit_vitals
 from ranwatch_training.models.autoencoder import Autoencoder, Classifier
 from ranwatch_training.models.detector import Detector
 from ranwatch_training.models.encoders import EchoState
-from ranwatch_training.models.explainer import Explainer
-from ranwatch_training.models.signals import Gaussian, Liveliness, movement, recent
 from ranwatch_training.sampling import Sample, Samples
 
 log = logging.getLogger("ranwatch.training")
 
-_STATES = 256
 
-
-def fit_detector(samples: Samples, settings: TrainingSettings) -> tuple[Detector, Thresholds]:
+def fit_detector(samples: Samples, settings: TrainingSettings) -> Detector:
     fit = samples.fit
     full, records = fit[fit.full], fit.window[:, -1].contiguous()
     kpis = records.shape[1]
@@ -31,26 +21,8 @@ def fit_detector(samples: Samples, settings: TrainingSettings) -> tuple[Detector
     dagmm = DagmmTrainer(EchoState(kpis, settings), full.window, settings).ours()
     log.info("Fitting the autoencoder to %s records", f"{len(records):,}")
     autoencoder = fit_autoencoder(Autoencoder.deep(kpis), records, settings.epochs)
-    moved = apply(lambda *inputs: torch.stack(movement(*inputs), 1), full.window, full.filled)
-    changes, still = moved.unbind(1)
-    detector = Detector(
-        dagmm,
-        autoencoder,
-        Gaussian(records),
-        Gaussian(recent(fit.window)),
-        Liveliness(changes, settings.window - 1),
-        fit_vitals(full.window[:, -1], still, full.missing, settings.window, settings.false_alarms),
-        _classifier(autoencoder, samples, settings.epochs),
-    ).eval()
-    log.info("Setting the line on %s held-out windows", f"{len(samples.held_out):,}")
-    return detector, calibrate(detector, samples, settings.false_alarms)
-
-
-def fit_explainer(detector: Detector, fit: Sample) -> Explainer:
-    states = recent(fit.window)
-    ordinary = detector.records(states).quantile(0.99).item()
-    drawn = states[torch.randperm(len(states))[:_STATES]]
-    return Explainer(detector.records, detector.vitals, drawn, ordinary)
+    classifier = _classifier(autoencoder, samples, settings.epochs)
+    return Detector(dagmm, autoencoder, records, classifier).eval()
 
 
 def _classifier(autoencoder: Autoencoder, samples: Samples, epochs: int) -> Classifier | None:

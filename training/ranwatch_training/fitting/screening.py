@@ -1,58 +1,175 @@
-"""Leaves out of training the faults that nobody labelled, where they can be told from traffic."""
+"""Finds the faults in a training capture that nobody labelled, so that they hide no later one.
 
-from dataclasses import replace
+A fault is an episode that is rare, that lasts, and that is far worse than all the rest of its own
+cell's time. What comes back again and again is part of how the cell behaves, and stays in.
+"""
 
-import torch
-from torch import Tensor
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from ranwatch_training.fitting.descent import apply
-from ranwatch_training.models.signals import RECENT, Gaussian, movement, recent
-from ranwatch_training.sampling import Samples
+import numpy as np
 
-_ENOUGH = 2000  # windows, to tell a fault from a tail
-_FAR = 4  # times the median distance, from a Gaussian of the nearest nine tenths
-_FEWEST, _MOST = 0.005, 0.2  # of the windows: fewer are a tail, and more a way of life
+from ranwatch.engine import groups, layouts
+from ranwatch.engine.baselines import MATERIAL
+from ranwatch.engine.compiled import entry_point
+from ranwatch.engine.layouts import DAY, HOUR, SECOND
+from ranwatch.engine.signals import IN_USE, material_step, measure
+from ranwatch.records import Records, Series
+from ranwatch_training.sampling import Source, placed
 
-
-def screen(samples: Samples) -> Samples:
-    """Faults in training would use up the false-alarm budget, and lift the line over their like.
-
-    Distance alone cannot find them: where UEs mostly idle, their waking is as rare and as far.
-    But waking sets more KPIs moving, and a fault does not. So far windows are left out only where
-    the usual window is a lively one, and they are no livelier.
-    """
-    parts = samples.fit, samples.held_out
-    if sum(map(len, parts)) < _ENOUGH:
-        return samples
-    newest = torch.cat([apply(recent, part.window) for part in parts])
-    moving = torch.cat([apply(_moving, part.window, part.filled) for part in parts])
-    kept = torch.ones(len(newest), dtype=torch.bool)
-    for _ in range(5):
-        distance = Gaussian(newest[kept])(newest)
-        kept = distance <= distance.quantile(0.9)
-    far = distance > _FAR * distance.median().clamp(min=1)
-    usual = moving[kept].median()
-    if far.float().mean() < _FEWEST or usual < moving.max() / 2 or moving[far].median() > usual:
-        return samples
-
-    # Without the blatant faults, the subtle ones stand out from a tail that is now the true one.
-    kept = ~far
-    for _ in range(4):
-        gaussian = Gaussian(newest[kept])
-        distance = gaussian(newest)
-        middle, upper = distance[kept].quantile(torch.tensor([0.5, 0.9]))
-        fence = middle * (upper / middle) ** 3.5
-        kept = (distance <= fence) & ~far
-    oldest = torch.cat([part.window[:, :RECENT].mean(1) for part in parts])
-    records = torch.cat([part.window[:, -1] for part in parts])
-    # So go the windows in which a fault has just ended, or has only just begun.
-    kept &= (gaussian(oldest) <= fence) & (Gaussian(records[kept])(records) <= fence)
-    fit, held_out = kept.split([len(part) for part in parts])
-    if min(fit.float().mean(), 2 * held_out.float().mean()) < 1 - _MOST:
-        return samples
-    return replace(samples, fit=samples.fit[fit], held_out=samples.held_out[held_out])
+_MOST_VALUES = 2**20  # in each statistic; beyond this the bins are made twice as long
+_FEWEST_BINS = 20  # of a cell, to tell an episode from the rest
+_MOST_SHARE = 0.1  # of a cell's time
+_MOST_EPISODES = 3  # for one signal of one cell, and one more for each week
+_APART = 5  # bins between two episodes
+_PAST_RECORDS = 2048
+_BIN_BITS = 40
+# The sums of a bin: measurements, their levels, their rises over their series' past, their values.
+_COUNT, _LEVEL, _RISE, _VALUE = range(4)
 
 
-def _moving(window: Tensor, filled: Tensor) -> Tensor:
-    """How many KPIs change within each window."""
-    return (movement(window, filled)[0] > 0).sum(1)
+@dataclass(frozen=True)
+class Faults:
+    cells: dict[str, int]
+    bin_ms: int
+    keys: np.ndarray  # of the bins that hold a fault
+
+    def __call__(self, records: Records) -> np.ndarray:
+        cell = np.fromiter(map(self.cells.__getitem__, records.cell), np.int64, len(records))
+        return np.isin(cell << _BIN_BITS | records.ts // self.bin_ms, self.keys)
+
+
+def find_faults(source: Source, signals: np.ndarray, window: int) -> Faults | None:
+    """`signals` is (F,) SIGNAL, of those that are made of KPIs."""
+    bins = _Bins(signals, max(SECOND, round(source.period_ms)))
+    for records, label, _ in placed(source):
+        bins.add(records, label)
+    bins.merge()
+    is_slow = source.period_ms >= 600 * SECOND  # one record can open an incident
+    faulty = []
+    for rows in np.split(
+        np.arange(len(bins.keys)), groups.firsts(bins.keys >> _BIN_BITS).nonzero()[0]
+    ):
+        if len(rows) >= _FEWEST_BINS:
+            keys = bins.keys[rows]
+            most = _MOST_EPISODES + len(rows) * bins.ms // (7 * DAY)
+            for deviations, floor in bins.deviations(rows):
+                episodes = _episodes(keys[_outliers(deviations, floor)])
+                if len(episodes) <= most:
+                    faulty += [episode for episode in episodes if is_slow or len(episode) > 1]
+    if not faulty:
+        return None
+    # A quick fault begins in the bin before, and stays in the windows after.
+    after = 0 if is_slow else math.ceil(window * source.period_ms / bins.ms)
+    spans = [np.arange(episode[0] - (not is_slow), episode[-1] + after + 1) for episode in faulty]
+    return Faults(bins.cells, bins.ms, np.unique(np.concatenate(spans)))
+
+
+def _outliers(deviations: np.ndarray, floor: float) -> np.ndarray:
+    """Marks as many of the worst as would be anomalies against the tail of the rest."""
+    ranked = np.sort(np.maximum(deviations[~np.isnan(deviations)], 0))[::-1]
+    most = int(_MOST_SHARE * len(ranked))
+    left = np.arange(len(ranked), 0, -1)
+    tails = ((ranked[::-1] ** 4).cumsum()[::-1] / left) ** 0.25  # of each value and those below it
+    beyond = np.flatnonzero(ranked[:most] > MATERIAL * np.maximum(tails[1 : most + 1], floor))
+    return deviations >= (ranked[beyond[-1]] if len(beyond) else np.inf)
+
+
+def _episodes(keys: np.ndarray) -> list[np.ndarray]:
+    return np.split(keys, np.flatnonzero(np.diff(keys) > _APART) + 1) if len(keys) else []
+
+
+class _Bins:
+    """Statistics of each signal, by cell and by stretch of time."""
+
+    def __init__(self, signals: np.ndarray, ms: int) -> None:
+        self._signals, self.ms = signals, ms
+        self.cells: dict[str, int] = {}
+        self._series: dict[Series, int] = {}
+        self._past = np.zeros((0, 2, len(signals)))  # by series: records, and their mean level
+        self._parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+
+    def add(self, records: Records, label: np.ndarray) -> None:
+        cell = np.array([self.cells.setdefault(name, len(self.cells)) for name in records.cell])
+        names = zip(records.cell, records.ue, strict=True)
+        series = np.array([self._series.setdefault(name, len(self._series)) for name in names])
+        self._past = groups.grown(self._past, len(self._series))
+        rows = np.flatnonzero(~records.heartbeat & (label != 1))
+        sums = np.zeros((len(rows), 4, len(self._signals)))
+        _measure_all(self._signals, records.values[rows], series[rows], self._past, sums)
+        worst = np.where(sums[:, _COUNT] > 0, sums[:, _LEVEL], np.nan)
+        self._parts.append(
+            _merged(cell[rows] << _BIN_BITS | records.ts[rows] // self.ms, sums, worst)
+        )
+        most = max(_MOST_VALUES // len(self._signals), 2 * _FEWEST_BINS * len(self.cells))
+        if sum(len(part[0]) for part in self._parts) > 2 * most:
+            self.merge()
+            while len(self.keys) > most and self.ms < DAY:
+                cell, time = np.divmod(self.keys, 1 << _BIN_BITS)
+                self._parts, self.ms = (
+                    [(cell << _BIN_BITS | time // 2, *self._parts[0][1:])],
+                    2 * self.ms,
+                )
+                self.merge()
+
+    def merge(self) -> None:
+        self._parts = [_merged(*map(np.concatenate, zip(*self._parts, strict=True)))]
+        self.keys, self._sums, self._worst = self._parts[0]
+
+    def deviations(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+        """For one cell's bins: each statistic less its median, and the floor of its tail."""
+        hour = self.keys[rows] % (1 << _BIN_BITS) * self.ms % DAY // HOUR
+        has_days = len(rows) * self.ms >= 3 * DAY
+        for index, signal in enumerate(self._signals):
+            count, level, rise, total = self._sums[rows, :, index].T
+            if (
+                not signal["pages"]
+                or signal["form"] == IN_USE
+                or np.count_nonzero(count) < _FEWEST_BINS
+            ):
+                continue
+            count = np.where(count > 0, count, np.nan)
+            statistics = [level / count, rise / count, self._worst[rows, index]]
+            if signal["is_load"]:
+                statistics = [np.where(count > 0, -(np.abs(total) ** 0.25), np.nan)]
+            floor = _step(self._signals, index, float(np.nanmedian(statistics[0]))) / MATERIAL
+            for statistic in statistics:
+                usual = np.full(len(rows), np.nanmedian(statistic))
+                for same in np.unique(hour[count > 0]) if has_days else ():
+                    usual[hour == same] = np.nanmedian(statistic[hour == same])
+                yield np.abs(statistic - usual) if signal["two_sided"] else statistic - usual, floor
+
+
+def _merged(
+    keys: np.ndarray, sums: np.ndarray, worst: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    order = np.argsort(keys, kind="stable")
+    heads = groups.firsts(keys[order]).nonzero()[0]
+    return (
+        keys[order][heads],
+        np.add.reduceat(sums[order], heads),
+        np.fmax.reduceat(worst[order], heads),
+    )
+
+
+def _measure_rows(
+    signals: np.ndarray, values: np.ndarray, series: np.ndarray, past: np.ndarray, sums: np.ndarray
+) -> None:
+    for row in range(len(values)):
+        own = past[series[row]]
+        for index in range(len(signals)):
+            level = measure(signals[index], values[row])
+            if not math.isnan(level):
+                own[0, index] = min(own[0, index] + 1, _PAST_RECORDS)
+                own[1, index] += (level - own[1, index]) / own[0, index]
+                sums[row, _COUNT, index], sums[row, _LEVEL, index] = 1, level
+                sums[row, _RISE, index] = level - own[1, index]
+                sums[row, _VALUE, index] = values[row, signals[index].kpi]
+
+
+def _material_step(signals: np.ndarray, index: int, level: float) -> float:
+    return material_step(signals[index], level, signals[index].relative)
+
+
+_measure_all, _step = entry_point(_measure_rows, layouts), entry_point(_material_step, layouts)

@@ -5,8 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ranwatch_training.models.encoders import Encoder, perceptron
-from ranwatch_training.models.mixture import Mixture
-from ranwatch_training.models.signals import squared_length
+from ranwatch_training.models.mixture import Mixture, squared_length
 
 ERROR_FEATURES = 3
 

@@ -50,9 +50,9 @@ class Mixture(nn.Module):
         """The energy, (n,). There is no epsilon in the logarithm, so the worst cases never tie."""
         return -self.log_densities(z).logsumexp(1)
 
-    def distance(self, energy: Tensor) -> Tensor:
-        """An energy as standard deviations from the densest point: linear in the deviation."""
-        return (2 * (energy + self.log_peaks.logsumexp(0).item())).clamp(min=0).sqrt()
-
     def penalty(self) -> Tensor:
         return (1 / self.covariances.diagonal(dim1=1, dim2=2)).sum().float()
+
+
+def squared_length(rows: Tensor) -> Tensor:
+    return (rows * rows).sum(1)  # ONNX Runtime's own norms take twice as long

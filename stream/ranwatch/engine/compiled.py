@@ -1,0 +1,42 @@
+"""Compiles the engine's loops over records with numba, and keeps the result for the next start."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core.types import unliteral
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The loops allocate nothing. `_nrt` is numba's private switch for counting references to arrays,
+# which would cost more than the arithmetic.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_modules: dict[ModuleType | None, None] = {}
+
+
+def compiled(function: Function) -> Function:
+    """For a function that only other compiled functions call."""
+    _modules[inspect.getmodule(function)] = None
+    dispatcher: Any = njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    # numba would compile the function again for each constant that it is called with.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, named: resolve(list(map(unliteral, types)), named)
+    return cast(Function, dispatcher)
+
+
+def entry_point(function: Function, *also: ModuleType) -> Function:
+    """For a function that Python calls.
+
+    numba's cache notices changes to this function's file only. So the cached name includes a
+    digest of each file that has a compiled function, and of the modules `also`.
+    """
+    modules = inspect.getmodule(function), *_modules, *also
+    sources = sorted({inspect.getsource(module) for module in modules if module})
+    function.__qualname__ += "_" + hashlib.sha256("".join(sources).encode()).hexdigest()[:12]
+    try:
+        return cast(Function, njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder can be written to, so each start compiles again
+        return cast(Function, njit(**_OPTIONS)(function))

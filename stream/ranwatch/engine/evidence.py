@@ -1,0 +1,278 @@
+"""Scores one record, or one summary, against its baseline and against the series' own past.
+
+*Evidence* is a deviation in units of its threshold. It counts only where the change is both rare
+for that signal and large enough to matter, and the strongest signal decides. *Rarity* adds up
+every signal's deviations, however small. It orders the records below the threshold.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ranwatch.engine import baselines
+from ranwatch.engine.compiled import compiled
+from ranwatch.engine.layouts import (
+    CELL,
+    FITTING_TAILS,
+    PAST,
+    SECOND,
+    SERVING,
+    SPANS,
+    SUMMARY,
+    UE,
+    Memory,
+)
+from ranwatch.engine.signals import IN_USE, MODELS, UES, measure
+
+_RATES = (1 / 8, 1 / 32)  # of the two averages
+_HOLDING = 0.6  # of the threshold: an average above this keeps an incident open
+_SHORTEST_PAST = 8  # records
+_PAST_RECORDS, _PAST_MS = 256, 30 * SECOND  # the memory of a series' own past is the longer
+_BETTER = 0.4  # of the threshold: the most by which a better value is learned
+_SURGE_RECORDS = 8
+_LARGEST_COUNT = 60_000
+_MOST_RARITY = 0.85  # what rarity alone can make of a score
+
+
+@compiled
+def read(memory: Memory, run: Any, values: np.ndarray, models: float) -> None:
+    """Puts the record's levels into the readings."""
+    run.surge = max(run.surge, 1) - 1
+    for index in range(len(memory.signals)):
+        signal, level = memory.signals[index], math.nan
+        if signal.kpi >= 0:
+            level = measure(signal, values)
+            if values[signal.kpi] > signal.surge:
+                run.surge = _SURGE_RECORDS
+        elif signal.form == MODELS:
+            level = models
+        memory.readings[index].level = level
+
+
+@compiled
+def compare(memory: Memory, place: int, group: int, index: int, track: Any) -> None:
+    """Works out a reading's two deviations."""
+    reading, expected = memory.readings[index], memory.expectations[place, group, index]
+    if not (expected.is_known or math.isnan(reading.level)):
+        baseline = memory.baselines[place, group, index]
+        if math.isnan(baseline.centre):
+            baseline.centre = reading.level
+        baselines.expect_signal(memory, place, group, index)
+    reading.deviation[CELL] = reading.level - expected.level
+    reading.deviation[PAST] = math.nan
+    if track.past_records >= _SHORTEST_PAST:
+        reading.deviation[PAST] = reading.level - expected.offset - track.past
+
+
+@compiled
+def weigh(
+    memory: Memory, place: int, group: int, tracks: np.ndarray, surge: bool, of_mean: float
+) -> tuple[int, bool, float]:
+    """Gives each reading its evidence. A summary of few UEs has a precision `of_mean` below 1.
+
+    Returns the leading signal, whether an open incident goes on, and the rarity.
+    """
+    cell, settings = memory.cells[place], memory.settings[0]
+    per_threshold = 1 / (settings.threshold * cell.line)
+    patience = 3 if cell.period_ms >= SECOND or group == SUMMARY else 8
+    leading, holds, of_signals, of_models = 0, False, 0.0, 0.0
+    for index in range(len(memory.signals)):
+        signal, reading, track = memory.signals[index], memory.readings[index], tracks[index]
+        expected = memory.expectations[place, group, index]
+        reading.evidence = reading.rarity = 0.0
+        reading.expected, reading.is_stuck = expected.level, False
+        # One UE's load is its own choice, and a cell's own series has no UEs to count.
+        is_cells_load = signal.pages and group != UE and (group == SUMMARY or signal.form != IN_USE)
+        if not expected.is_known or (signal.is_load and not is_cells_load):
+            continue
+        factor = per_threshold
+        if surge and signal.by_load:
+            factor *= 0.0 if signal.is_unknown else 0.5
+        against_cell, product = 0.0, 1.0
+        precision = 1.0 if signal.form == UES else of_mean
+        for comparison in range(2):
+            now, lasting, rarity = _follow(
+                track, comparison, reading.deviation[comparison], expected, signal, precision
+            )
+            product *= rarity if comparison == CELL else math.sqrt(rarity)
+            average = _larger_average(track, comparison)
+            is_raised = lasting * factor >= _HOLDING or (
+                not signal.is_sporadic
+                and (abs(average) if signal.two_sided else average)
+                * expected.per_tail[comparison, 0]
+                > 0.5
+            )
+            if not is_raised or reading.deviation[comparison] * average >= average * average / 2:
+                track.disagreeing[comparison] = 0
+            elif not math.isnan(reading.deviation[comparison]):
+                # The record is nearer to the baseline: the fault may be over.
+                lasting = 0.0
+                track.disagreeing[comparison] += 1
+                if track.disagreeing[comparison] >= patience:
+                    track.average[comparison, 0] = track.average[comparison, 1] = 0
+            if signal.is_load and expected.must_be_sudden:
+                lasting = 0.0
+                if comparison == CELL:
+                    against_cell, now = now, 0.0
+                now = min(now, against_cell)
+            elif signal.is_load and comparison == PAST:
+                continue
+            holds |= lasting * factor >= _HOLDING
+            if max(now, lasting) * factor > reading.evidence:
+                reading.evidence = max(now, lasting) * factor
+                if comparison == PAST:
+                    reading.expected = reading.level - reading.deviation[PAST]
+        reading.rarity = math.log(product)
+        if signal.form == MODELS:
+            of_models = reading.rarity
+        else:
+            of_signals += reading.rarity
+        if reading.evidence > memory.readings[leading].evidence:
+            leading = index
+    of_signals /= len(memory.signals) - 2
+    return leading, holds, settings.signals_weight * of_signals + settings.models_weight * of_models
+
+
+@compiled
+def _follow(
+    track: Any, comparison: int, deviation: float, expected: Any, signal: Any, precision: float
+) -> tuple[float, float, float]:
+    """Updates the averages. Returns the record's and the averages' tail widths, and e^rarity."""
+    is_measured = not math.isnan(deviation)
+    for span in range(SPANS - 1):
+        average = track.average[comparison, span]
+        if is_measured:
+            track.average[comparison, span] = average + _RATES[span] * (deviation - average)
+        else:
+            track.average[comparison, span] = average * (1 - _RATES[1])
+    now, lasting, rarity = 0.0, 0.0, 1.0
+    for span in range(0 if is_measured else 1, SPANS):
+        size = ranked = track.average[comparison, span - 1] if span else deviation
+        if comparison == CELL:
+            size, ranked = size + expected.shift[0], ranked + expected.shift[1]
+        if signal.two_sided:
+            size, ranked = abs(size), abs(ranked)
+        rarity *= 1 + (max(ranked, 0.0) * precision * expected.per_tail[comparison, span]) ** 2
+        if size > 0 and is_measured:
+            size /= max(expected.tail[comparison, span] / precision, expected.floor[comparison])
+            if span:
+                lasting = max(lasting, size)
+            else:
+                now = size
+    return now, lasting, min(rarity, 1e100)
+
+
+@compiled
+def _larger_average(track: Any, comparison: int) -> float:
+    short, long = track.average[comparison, 0], track.average[comparison, 1]
+    return short if abs(short) > abs(long) else long
+
+
+@compiled
+def check_measurements(
+    memory: Memory, place: int, group: int, tracks: np.ndarray, values: np.ndarray, leading: int
+) -> int:
+    """Adds the evidence that a KPI is stuck or missing. Returns the leading signal."""
+    for index in range(len(values)):
+        signal, reading, track = memory.signals[index], memory.readings[index], tracks[index]
+        value, evidence = np.float32(values[index]), 0.0
+        if math.isfinite(value):
+            track.unchanged = min(track.unchanged + 1, _LARGEST_COUNT) * (value == track.value)
+            track.value, track.missing = value, 0
+            # A value far better than usual may be the best that can be reported.
+            tail = memory.expectations[place, group, index].tail[CELL, 0]
+            is_best = not signal.two_sided and reading.deviation[CELL] < -3 * tail
+            if not (math.isnan(reading.level) or is_best or _is_at_rest(signal, values[index])):
+                # Squared, since short pauses are common and long ones soon become very rare.
+                evidence = (track.unchanged / signal.stuck_after) ** 2
+        elif memory.expectations[place, group, index].is_known:
+            track.missing = min(track.missing + 1, _LARGEST_COUNT)
+            evidence = track.missing / signal.missing_after
+        # No duration makes a lost measurement as severe as a failed cell.
+        evidence = min(evidence, 2.5) / memory.cells[place].line
+        reading.is_stuck = evidence >= 0.8
+        if evidence > reading.evidence:
+            reading.evidence = evidence
+            if evidence > memory.readings[leading].evidence:
+                leading = index
+    return leading
+
+
+@compiled
+def _is_at_rest(signal: Any, value: float) -> bool:
+    return min(abs(value - signal.rests[0]), abs(value - signal.rests[1])) <= 1e-6 * abs(value)
+
+
+@compiled
+def combine(evidence: float, rarity: float, usual_rarity: float) -> float:
+    """The score. Rarity stays below 1 by itself, but can tip evidence that is nearly enough."""
+    ranking = _MOST_RARITY * rarity / (rarity + usual_rarity)
+    if evidence < 1:  # far below the threshold, rarity alone orders the records
+        evidence **= 3
+    return math.sqrt(math.sqrt(min(evidence, 1e30) ** 4 + ranking**4))
+
+
+@compiled
+def learn(memory: Memory, place: int, group: int, tracks: np.ndarray, of_mean: float) -> None:
+    """Adds the readings to the block that waits to be learned."""
+    cell, settings = memory.cells[place], memory.settings[0]
+    widen = 1.0
+    if settings.mode == FITTING_TAILS and baselines.has_profile(cell, group):
+        # The profile was fitted to these very records, so later ones will lie farther from it.
+        widen += 1 / max(cell.slot_weight[group, cell.block_slot[0]], 1.0)
+    for index in range(len(memory.signals)):
+        reading, expected = memory.readings[index], memory.expectations[place, group, index]
+        if math.isnan(reading.level):
+            continue
+        pending, two_sided = memory.pending[place, group, index, 0], memory.signals[index].two_sided
+        # One wild value must not move an established baseline far.
+        bounds = settings.mode == SERVING and memory.baselines[place, group, index].established
+        level, precision = reading.level, 1.0 if memory.signals[index].form == UES else of_mean
+        for comparison in range(2):
+            deviation = reading.deviation[comparison]
+            if math.isnan(deviation):
+                continue
+            pending.count[comparison] += 1
+            for span in range(SPANS):
+                size = tracks[index].average[comparison, span - 1] if span else deviation
+                size += expected.shift[0] * memory.signals[index].is_load
+                size = (abs(size) if two_sided else max(size, 0.0)) * precision * widen
+                if bounds:
+                    floor = 1 / expected.per_tail[comparison, span]
+                    if math.isfinite(expected.floor[comparison]):
+                        floor = expected.floor[comparison]
+                    most = settings.threshold * max(expected.tail[comparison, span], floor)
+                    size = min(size, most)
+                    if span == 0 and comparison == CELL:
+                        most /= precision
+                        # A busy or lucky hour must not become what is expected of the next day.
+                        best = -most if two_sided else -_BETTER * most
+                        level += min(max(deviation, best), most) - deviation
+                pending.powers[comparison, span] += size**4
+        pending.total += level
+
+
+@compiled
+def remember(memory: Memory, place: int, group: int, tracks: np.ndarray, period_ms: float) -> None:
+    """Adds the readings to the series' own past."""
+    most = min(max(_PAST_RECORDS, _PAST_MS / period_ms), _LARGEST_COUNT)
+    for index in range(len(memory.signals)):
+        level, track = memory.readings[index].level, tracks[index]
+        if not math.isnan(level):
+            track.past_records = min(track.past_records + 1, most)
+            level -= memory.expectations[place, group, index].offset
+            track.past += (level - track.past) / track.past_records
+
+
+@compiled
+def forget(tracks: np.ndarray, everything: bool) -> None:
+    """Clears a series' averages, or all that is known of it."""
+    for index in range(len(tracks)):
+        track = tracks[index]
+        for comparison in range(2):
+            track.average[comparison, 0] = track.average[comparison, 1] = 0
+            track.disagreeing[comparison] = 0
+        if everything:
+            track.past, track.past_records = 0.0, 0
+            track.value, track.unchanged, track.missing = math.nan, 0, 0

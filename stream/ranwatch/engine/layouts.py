@@ -1,0 +1,226 @@
+"""The arrays that the detection loop works on. Their layouts are part of the stored formats.
+
+A *level* is a signal's root, with its sign set so that higher is worse. A *deviation* is a level
+less the expected one. Each signal is compared in two ways, with the cell's baseline and with the
+series' own past, and over three spans: one record, and averages of about 8 and 32.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+UE, OWN, SUMMARY = GROUPS = range(3)  # a cell has a baseline for each: its UEs' records, and so on
+CELL, PAST = range(2)  # the two comparisons
+SPANS = 3
+HOURS = 24
+SLOTS = 2 * HOURS  # of the profile: the hours of a working day, then those of a weekend
+BLAMED = 3
+NEVER = -(2**62)
+SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
+
+SERVING, FITTING_LEVELS, FITTING_TAILS, FROZEN = range(4)  # the last three are for training
+
+
+def _layout(**fields: str) -> np.dtype:
+    return np.dtype(list(fields.items()))
+
+
+SETTINGS = _layout(
+    mode="<i8",
+    period_ms="<f8",
+    timeout_ms="<f8",
+    threshold="<f8",  # in tail widths
+    usual_rarity="<f8",
+    models_weight="<f8",
+    signals_weight="<f8",
+    graph_decides="?",  # a bundle of format 1
+)
+
+SIGNAL = _layout(
+    kpi="<i8",  # columns of the values; -1 for none
+    other="<i8",
+    traffic="<i8",
+    form="<i8",
+    zero="<i8",
+    root="<i8",
+    sign="<f8",
+    constant="<f8",
+    material="<f8",
+    relative="<f8",
+    none="<f8",
+    surge="<f8",
+    stuck_after="<f8",
+    missing_after="<f8",
+    rests="(2,)<f8",
+    two_sided="?",
+    pages="?",
+    is_load="?",
+    is_unknown="?",
+    is_cause="?",  # it explains other KPIs' falls
+    is_sporadic="?",  # a fault shows in some records only
+    by_position="?",  # it depends on where a UE is
+    by_load="?",  # it may be worse under a heavy load
+)
+
+# By cell, group and signal: what has been learned. A tail is the fourth root of the mean fourth
+# power of the deviations for the worse.
+BASELINE = _layout(
+    blocks="<f4",  # that the level has been learned from
+    centre="<f8",
+    tail_blocks="(2,)<f4",
+    tail="(2,3)<f4",
+    established="?",  # its learning period is over
+    is_unlike_others="?",  # while it learns, other cells' levels say nothing about it
+    anchor="<f8",  # the centre and the tails from which a decline is limited; NaN for none yet
+    anchor_tail="(2,3)<f4",
+    profile=f"({SLOTS},)<f4",  # the mean level in each slot; NaN if not seen
+)
+# By group and signal: what all the cells of training have in common.
+POOLED = _layout(centre="<f8", worst="<f8", best="<f8", tail="(2,3)<f4")
+# By cell, group, signal and block: sums that wait to be learned, until no incident has followed.
+PENDING = _layout(count="(2,)<f8", total="<f8", powers="(2,3)<f8")
+# By cell, group and signal: what follows from the baseline during one block.
+EXPECTATION = _layout(
+    level="<f8",
+    offset="<f8",  # the part of it that the profile gives
+    shift="(2,)<f8",  # added to a deviation in a learning cell: to judge it, and to rank it
+    tail="(2,3)<f8",
+    floor="(2,)<f8",
+    per_tail="(2,3)<f8",  # for ranking, with a far lower floor
+    must_be_sudden="?",
+    is_known="?",
+)
+
+# By series and signal.
+TRACK = _layout(
+    average="(2,2)<f4",  # of the deviations, by comparison and span
+    disagreeing="(2,)<u1",  # records in a row that were nearer to the baseline than to the average
+    past="<f8",
+    past_records="<u2",
+    value="<f4",
+    unchanged="<u2",
+    missing="<u2",
+)
+# By series: a run of anomalies, from the first until they fade or their incident closes.
+RUN = _layout(
+    last_ts="<i8",
+    since="<i8",
+    evidence="<f4",
+    peak="<f4",
+    calm_ms="<i8",
+    closed="<i8",  # when its last incident did
+    recurrences="<u1",  # incidents in a row that opened soon after the one before
+    leading="<i2",  # the signal of its last anomaly
+    surge="<u1",  # records for which its load counts as unusually heavy
+    is_open="?",
+    has_parent="?",
+    silences="<i8",  # of its cell, when it last reported
+    counted_in="<i8",  # the start of the last interval in which it reported
+    suffered_in="<i8",
+    strayed_at="<i8",
+)
+
+STATE = _layout(
+    line="<f8",
+    period_ms="<f8",
+    odd_steps="<i8",  # steps in a row that were far from that period
+    now="<i8",
+    utc_offset="<i8",
+    stray_ts="<i8",
+    steady="<i8",  # intervals since the last leap in time
+    rewinds="<i8",
+    learned_until="<i8",
+    ues_seen="<f8",
+    slot_weight=f"(3,{SLOTS})<f4",
+    # The interval that is being summarised.
+    interval="<i8",
+    reports="<i8",
+    ues="(2,)<i8",  # in this interval and the last, as are the next two
+    suffering="(2,)<i8",
+    suffering_since="(2,)<i8",
+    has_own="?",
+    own_score="<f8",
+    is_spoiled="?",
+    summary_score="<f8",
+    # The block that is being gathered, and the one before it.
+    block="(2,)<i8",
+    block_slot="(2,)<i8",
+    block_ues="(2,)<f8",
+    # Silences.
+    is_silent="?",
+    in_outage="?",
+    speaks_when_empty="?",
+    silences="<i8",
+    usual_silences="<f8",  # a count that fades
+    usual_silence_ms="<f8",
+    # The cell's incident.
+    is_open="?",
+    opened="<i8",
+    own_suffered="<i8",
+    calm_ms="<i8",
+    peak="<f8",
+    most_ues="<i8",
+)
+# By cell and signal: the sums of the interval that is being summarised.
+SUMS = _layout(
+    count="<f8",
+    level="<f8",
+    clipped="(2,)<f8",  # deviations, by comparison
+    with_past="<f8",
+    values="<f8",
+    own_value="<f8",
+)
+
+# By signal, for the record that is being judged.
+READING = _layout(
+    level="<f8",
+    deviation="(2,)<f8",
+    evidence="<f8",  # 1 at the threshold
+    rarity="<f8",
+    expected="<f8",  # a level
+    is_stuck="?",
+)
+
+OPENED, CLOSED, SILENT, ADOPTED, CELL_OPENED, CELL_CLOSED, CELL_SILENT = range(7)
+OUTAGE, OUTAGE_ENDED = range(7, 9)
+TRANSITION = _layout(
+    what="<i8",
+    row="<i8",
+    cell="<i8",
+    slot="<i8",  # -1 for the cell's summary
+    ts="<i8",
+    since="<i8",
+    rewinds="<i8",
+    peak="<f8",
+    ues="<i8",
+    signal=f"({BLAMED},)<i8",  # -1 for none
+    observed=f"({BLAMED},)<f8",
+    expected=f"({BLAMED},)<f8",
+    stuck=f"({BLAMED},)u1",
+)
+HEADLINE = _layout(
+    cell="<i8", ts="<i8", ms="<i8", ues="<i8", expected_ues="<f8", score="<f8", learning="?"
+)
+
+
+class Memory(NamedTuple):
+    """All that the loop reads and writes. F is the number of signals, and K that of KPIs."""
+
+    settings: np.ndarray  # (1,)
+    signals: np.ndarray  # (F,)
+    pooled: np.ndarray  # (3, F)
+    cells: np.ndarray  # (cells,) STATE
+    baselines: np.ndarray  # (cells, 3, F)
+    pending: np.ndarray  # (cells, 3, F, 2)
+    expectations: np.ndarray  # (cells, 3, F)
+    sums: np.ndarray  # (cells, F)
+    cell_runs: np.ndarray  # (cells,) of the summaries, like the next
+    cell_tracks: np.ndarray  # (cells, F)
+    runs: np.ndarray  # (series,)
+    tracks: np.ndarray  # (series, F)
+    readings: np.ndarray  # (F,)
+    totals: np.ndarray  # (K,) a summary's values
+    transitions: np.ndarray
+    headlines: np.ndarray
+    summaries: np.ndarray  # (headlines, K, 4): the value, and the expected one with its range
+    written: np.ndarray  # (2,) how many transitions and headlines

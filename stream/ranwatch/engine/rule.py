@@ -1,0 +1,175 @@
+"""The incident rule: when a run of anomalies opens an incident, and when the incident closes.
+
+The decisions are written as transitions, of which `incidents.py` makes the events.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ranwatch.engine import baselines
+from ranwatch.engine.compiled import compiled
+from ranwatch.engine.layouts import (
+    BLAMED,
+    CELL_CLOSED,
+    CELL_OPENED,
+    CLOSED,
+    HOUR,
+    NEVER,
+    OPENED,
+    SUMMARY,
+    Memory,
+)
+from ranwatch.engine.signals import IN_USE, MODELS, value_of
+
+NOTHING = -1
+_SCORE_CAP = 4.0  # the most that one record adds to a run's evidence
+_OPENING_MS = 200  # a run is at least this long when it opens an incident
+_CALM_MS = 2_700
+_CELL_CALM_MS = 2_000  # with the interval that holds the recovery, this is at most 3 s
+_CALM_PERIODS = 2.5  # three records, with room for jitter
+# A fault that comes and goes would page each time. So the third incident in a row with less than
+# this between them needs this long to close.
+_FLAPPING_MS = 30_000
+_CELL_SHARE = 0.5  # of the active UEs suffer together: the cell's incident opens
+_CLOSING_SHARE = 0.25
+_LONE_UE_SCORE = 2.0  # for one UE to speak for a cell that usually has several
+
+
+@compiled
+def needed_evidence(period_ms: float) -> float:
+    """2 for an hourly feed, and 16.5 at 20 ms: a quicker feed has more chances to be unlucky."""
+    return 2 + 1.2 * max(math.log(HOUR / period_ms), 0.0)
+
+
+@compiled
+def advance(
+    run: Any, score: float, holds: bool, ts: int, step_ms: int, period_ms: float, is_summary: bool
+) -> int:
+    """Adds one record to a run. Returns OPENED, CLOSED or NOTHING."""
+    if score >= 1 and not (run.is_open or run.evidence > 0):
+        run.since, run.peak = ts, 0
+    run.peak = max(run.peak, score)
+    if run.is_open:
+        run.calm_ms = 0 if score >= 1 or holds else run.calm_ms + step_ms
+        calm_ms = _FLAPPING_MS if is_flapping(run) else _CELL_CALM_MS if is_summary else _CALM_MS
+        if run.calm_ms < max(calm_ms, _CALM_PERIODS * period_ms):
+            return NOTHING
+        if is_flapping(run):
+            run.recurrences, ts = 0, NEVER
+        run.is_open, run.evidence, run.closed = False, 0, ts
+        return CLOSED
+    if score < 1:
+        run.evidence = max(run.evidence - (0.1 if holds else 1), 0)
+        return NOTHING
+    run.evidence += min(score, _SCORE_CAP)
+    needed = needed_evidence(period_ms)
+    if is_summary:  # a cell has one, and many UEs
+        needed = max(needed / 2, 2.0)
+    if run.evidence < needed or abs(ts - run.since) + period_ms <= _OPENING_MS:
+        return NOTHING
+    run.is_open, run.has_parent, run.calm_ms = True, False, 0
+    run.recurrences = run.recurrences + 1 if 0 < run.since - run.closed <= _FLAPPING_MS else 0
+    return OPENED
+
+
+@compiled
+def is_flapping(run: Any) -> bool:
+    return run.recurrences >= 2
+
+
+@compiled
+def write(memory: Memory, what: int, row: int, place: int, slot: int, ts: int, since: int) -> Any:
+    transition = memory.transitions[memory.written[0]]
+    memory.written[0] += 1
+    transition.what, transition.row, transition.cell, transition.slot = what, row, place, slot
+    transition.ts, transition.since = ts, since
+    transition.rewinds = memory.cells[place].rewinds
+    transition.peak, transition.ues = memory.cells[place].peak, memory.cells[place].most_ues
+    for rank in range(BLAMED):
+        transition.signal[rank] = -1
+    return transition
+
+
+@compiled
+def blame(memory: Memory, transition: Any, values: np.ndarray, ues: int) -> None:
+    """Names the KPIs with the most evidence. A cause, such as coverage, goes before its effects."""
+    for rank in range(BLAMED):
+        best, highest = -1, 0.0
+        for index in range(len(memory.signals)):
+            signal, reading = memory.signals[index], memory.readings[index]
+            is_named = False
+            for earlier in range(rank):
+                is_named |= memory.signals[transition.signal[earlier]].kpi == signal.kpi
+            is_unjudged = signal.is_load and reading.evidence == 0  # as one UE's load is
+            if is_named or is_unjudged or signal.form == MODELS:
+                continue
+            weight = reading.evidence + 1e-3 * reading.rarity + 1e-9 * math.isfinite(reading.level)
+            if reading.is_stuck or (signal.is_cause and reading.evidence >= 0.6):
+                weight += 1e3
+            if weight > highest or best < 0:
+                best, highest = index, weight
+        if rank and highest < 0.3:
+            return
+        best = max(best, 0)
+        signal, reading = memory.signals[best], memory.readings[best]
+        transition.signal[rank], transition.stuck[rank] = best, reading.is_stuck
+        transition.observed[rank] = values[signal.kpi] if signal.kpi >= 0 else ues
+        if signal.form == IN_USE:
+            transition.observed[rank] = value_of(signal, reading.level, values)
+        transition.expected[rank] = value_of(signal, reading.expected, values)
+
+
+@compiled
+def note_suffering(cell: Any, run: Any) -> None:
+    """Counts a UE whose incident is open or well on the way, once in each interval."""
+    if run.is_open or run.evidence >= needed_evidence(cell.period_ms) / 4:
+        if cell.is_open:
+            cell.peak = max(cell.peak, run.peak)
+        if run.suffered_in != cell.interval:
+            run.suffered_in = cell.interval
+            cell.suffering[0] += 1
+            cell.suffering_since[0] = min(cell.suffering_since[0], run.since)
+            if cell.is_open:
+                cell.most_ues = max(cell.most_ues, cell.suffering[0])
+
+
+@compiled
+def suffer_together(memory: Memory, place: int, run: Any) -> bool:
+    """One of two UEs is not together. One of one is, unless it is slight and the cell has more."""
+    cell = memory.cells[place]
+    active, suffering = max(cell.ues[0], cell.ues[1]), max(cell.suffering[0], cell.suffering[1])
+    if active <= 1:
+        return run.peak >= _LONE_UE_SCORE or not baselines.usual_ues(memory, place) >= 1.5
+    return suffering >= max(_CELL_SHARE * active, 2)
+
+
+@compiled
+def open_cell(
+    memory: Memory, row: int, place: int, slot: int, ts: int, run: Any, values: np.ndarray
+) -> None:
+    """Opens the cell's incident, for the run of the series `slot`, or of its summaries."""
+    cell = memory.cells[place]
+    cell.is_open, cell.opened, cell.peak, cell.calm_ms = True, ts, run.peak, 0
+    cell.most_ues = max(cell.suffering[0], cell.suffering[1]) if slot >= 0 else cell.ues[0]
+    since = min(run.since, cell.suffering_since[0], cell.suffering_since[1], ts)
+    blame(memory, write(memory, CELL_OPENED, row, place, slot, ts, since), values, cell.ues[0])
+    baselines.discard(memory, place)
+
+
+@compiled
+def count_calm(cell: Any, interval_ms: int) -> None:
+    """At the end of an interval: adds it to the time for which few UEs have suffered."""
+    few = cell.suffering[0] <= _CLOSING_SHARE * cell.ues[0]
+    cell.calm_ms = cell.calm_ms + interval_ms if few else 0
+
+
+@compiled
+def close_cell_if_calm(memory: Memory, row: int, place: int, ts: int) -> None:
+    cell = memory.cells[place]
+    has_ues = memory.expectations[place, SUMMARY, len(memory.signals) - 2].is_known
+    calm = not has_ues or cell.calm_ms >= max(_CELL_CALM_MS, _CALM_PERIODS * cell.period_ms)
+    if cell.is_open and calm and cell.own_suffered == NEVER and not memory.cell_runs[place].is_open:
+        cell.is_open = False
+        write(memory, CELL_CLOSED, row, place, -1, ts, ts)

@@ -1,0 +1,206 @@
+"""Summarises each cell over an interval, and judges the summaries as one more series.
+
+That series shows what no single UE does: a fall that many share, a cell that carries nothing, and
+one that has lost its UEs.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ranwatch.engine import baselines, evidence, rule
+from ranwatch.engine.baselines import MANY_UES
+from ranwatch.engine.compiled import compiled
+from ranwatch.engine.layouts import (
+    CELL,
+    CLOSED,
+    FROZEN,
+    NEVER,
+    OWN,
+    PAST,
+    SERVING,
+    SUMMARY,
+    UE,
+    Memory,
+)
+from ranwatch.engine.signals import IN_USE, UES, level_of, value_of
+
+_CLIP = 3.0  # tails: the most by which one UE counts, so that it cannot speak for the cell
+_FEWEST_UES = 3  # for a mean or a total to be evidence
+_NOBODY = -NEVER
+
+
+@compiled
+def add(memory: Memory, place: int, values: np.ndarray) -> None:
+    """Adds the readings of a UE's record to the interval."""
+    clips = memory.settings[0].mode in (SERVING, FROZEN)
+    for index in range(len(memory.signals)):
+        sums, reading = memory.sums[place, index], memory.readings[index]
+        if math.isnan(reading.level):
+            continue
+        expected = memory.expectations[place, UE, index]
+        if index < len(values):
+            sums.values += values[index]
+        sums.count += 1
+        sums.level += reading.level
+        for comparison in range(2):
+            deviation = reading.deviation[comparison]
+            if not math.isnan(deviation):
+                if clips:
+                    most = _CLIP * max(expected.tail[comparison, 0], expected.floor[comparison])
+                    deviation = min(max(deviation, -most), most)
+                sums.clipped[comparison] += deviation + (
+                    expected.level if comparison == CELL else 0
+                )
+                sums.with_past += comparison == PAST
+
+
+@compiled
+def add_own(memory: Memory, place: int, values: np.ndarray, score: float) -> None:
+    cell = memory.cells[place]
+    cell.own_score = max(cell.own_score, score) if cell.has_own else score
+    cell.has_own = True
+    for index in range(len(values)):
+        if not math.isnan(memory.readings[index].level):
+            memory.sums[place, index].own_value = values[index]
+
+
+@compiled
+def begin_interval(memory: Memory, place: int, ts: int) -> None:
+    cell = memory.cells[place]
+    cell.interval = ts - ts % baselines.interval_ms(cell)
+    cell.reports, cell.has_own, cell.is_spoiled = 0, False, False
+    for index in range(len(memory.signals)):
+        sums = memory.sums[place, index]
+        sums.count = sums.level = sums.with_past = sums.values = 0
+        sums.clipped[CELL] = sums.clipped[PAST] = 0
+        sums.own_value = math.nan
+
+
+@compiled
+def end_interval(memory: Memory, row: int, place: int, is_whole: bool) -> None:
+    """Judges and publishes the interval. One that a silence has cut short is only published."""
+    cell = memory.cells[place]
+    if not cell.reports:
+        return
+    length = baselines.interval_ms(cell)
+    ts = cell.interval + length
+    has_ues = (
+        cell.ues[0] > 0 or memory.expectations[place, SUMMARY, len(memory.signals) - 2].is_known
+    )
+    precision = math.sqrt(min(max(cell.ues[0], 1), MANY_UES) / MANY_UES)
+    _total(memory, place)
+    if has_ues and is_whole:
+        _judge(memory, row, place, precision)
+    _publish(memory, place, precision)
+    rule.count_calm(cell, length)
+    if cell.own_suffered != NEVER and ts - cell.own_suffered > max(
+        10 * length, 30 * cell.period_ms
+    ):
+        cell.own_suffered = NEVER  # the cell's own series has stopped, and its UEs go on
+    if is_whole:
+        rule.close_cell_if_calm(memory, row, place, ts if has_ues else cell.now)
+    cell.ues[1], cell.suffering[1] = cell.ues[0], cell.suffering[0]
+    cell.suffering_since[1] = cell.suffering_since[0]
+    cell.ues[0], cell.suffering[0], cell.suffering_since[0] = 0, 0, _NOBODY
+    cell.steady += 1
+    cell.reports = 0
+
+
+@compiled
+def _total(memory: Memory, place: int) -> None:
+    """Each KPI's value for the cell: the total of a load, and otherwise the typical value."""
+    ues = memory.cells[place].ues[0]
+    for related in (False, True):  # a share needs its attempts' total first
+        for index in range(len(memory.totals)):
+            signal, sums = memory.signals[index], memory.sums[place, index]
+            if (signal.other >= 0) != related:
+                continue
+            if sums.count == 0:
+                memory.totals[index] = math.nan
+            elif signal.is_load:
+                memory.totals[index] = sums.values / sums.count * ues
+            else:
+                memory.totals[index] = value_of(signal, sums.level / sums.count, memory.totals)
+
+
+@compiled
+def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
+    cell, run, tracks = memory.cells[place], memory.cell_runs[place], memory.cell_tracks[place]
+    settings, length = memory.settings[0], baselines.interval_ms(cell)
+    for index in range(len(memory.signals)):
+        signal, sums = memory.signals[index], memory.sums[place, index]
+        reading = memory.readings[index]
+        reading.level = math.nan
+        if signal.form == UES:
+            reading.level = level_of(signal, cell.ues[0])
+        elif sums.count > 0 and signal.form == IN_USE:
+            reading.level = sums.level / sums.count
+        elif sums.count > 0 and signal.is_load:
+            reading.level = level_of(signal, memory.totals[index])
+        elif sums.count > 0:
+            reading.level = sums.clipped[CELL] / sums.count
+        evidence.compare(memory, place, SUMMARY, index, tracks[index])
+        if not signal.is_load:  # each UE is compared with its own past
+            enough = 2 * sums.with_past > sums.count
+            reading.deviation[PAST] = sums.clipped[PAST] / sums.with_past if enough else math.nan
+        if cell.ues[0] < _FEWEST_UES and signal.form != UES:
+            reading.deviation[CELL] = reading.deviation[PAST] = math.nan
+    leading, holds, _ = evidence.weigh(memory, place, SUMMARY, tracks, False, precision)
+    score = cell.summary_score = memory.readings[leading].evidence
+    if settings.mode == SERVING:
+        what = rule.advance(run, score, holds, cell.interval, length, length, True)
+        if what == CLOSED:
+            evidence.forget(tracks, False)
+        if run.is_open and not cell.is_open:
+            rule.open_cell(memory, row, place, -1, cell.interval + length, run, memory.totals)
+        if run.is_open:
+            cell.peak = max(cell.peak, run.peak)
+    if not (cell.is_open or cell.is_spoiled):
+        evidence.learn(memory, place, SUMMARY, tracks, precision)
+        if run.evidence == 0:
+            evidence.remember(memory, place, SUMMARY, tracks, length)
+
+
+@compiled
+def _publish(memory: Memory, place: int, precision: float) -> None:
+    cell, number = memory.cells[place], memory.written[1]
+    memory.written[1] += 1
+    headline, summary = memory.headlines[number], memory.summaries[number]
+    headline.cell, headline.ts, headline.ms = place, cell.interval, baselines.interval_ms(cell)
+    headline.ues = cell.ues[0]
+    of_ues = memory.expectations[place, SUMMARY, len(memory.signals) - 2]
+    headline.expected_ues = of_ues.level**2 if of_ues.is_known else math.nan
+    headline.score = max(cell.summary_score, cell.own_score if cell.has_own else 0.0)
+    for index in range(len(memory.totals)):
+        if math.isnan(memory.totals[index]):
+            memory.totals[index] = memory.sums[place, index].own_value
+    established = known = 0
+    for index in range(len(memory.totals)):
+        of_cell = memory.expectations[place, OWN, index].is_known
+        group = OWN if of_cell and memory.sums[place, index].count == 0 else SUMMARY
+        expected = memory.expectations[place, group, index]
+        summary[index, 0] = memory.totals[index]
+        summary[index, 1] = summary[index, 2] = summary[index, 3] = math.nan
+        if expected.is_known:
+            known += 1
+            established += memory.baselines[place, group, index].established
+            _write_range(
+                memory, summary[index], index, expected, 1.0 if group == OWN else precision
+            )
+    headline.learning = 2 * established < max(known, 1)
+
+
+@compiled
+def _write_range(
+    memory: Memory, summary: np.ndarray, index: int, expected: Any, precision: float
+) -> None:
+    signal = memory.signals[index]
+    floor = expected.floor[CELL] if math.isfinite(expected.floor[CELL]) else 0.0
+    width = memory.settings[0].threshold * max(expected.tail[CELL, 0] / precision, floor)
+    summary[1] = value_of(signal, expected.level, memory.totals)
+    if math.isfinite(width):
+        one = value_of(signal, expected.level - width, memory.totals)
+        other = value_of(signal, expected.level + width, memory.totals)
+        summary[2], summary[3] = min(one, other), max(one, other)

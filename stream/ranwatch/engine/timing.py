@@ -1,0 +1,150 @@
+"""Follows each cell's event time: its period, its intervals and blocks, and its silences."""
+
+import math
+from typing import Any
+
+from ranwatch.engine import baselines, evidence, rule, summaries
+from ranwatch.engine.compiled import compiled
+from ranwatch.engine.layouts import (
+    CELL_SILENT,
+    DAY,
+    NEVER,
+    OUTAGE,
+    OUTAGE_ENDED,
+    SECOND,
+    SERVING,
+    Memory,
+)
+
+_LONGEST_LEAP = 30 * DAY  # that one record of a cell with one series is believed for
+_OFTEN_SILENT = 3.0  # silences, counted with a memory of:
+_SILENCE_MEMORY_MS = 7 * DAY
+_REPLAY_MS = 30 * DAY  # a clock that is farther behind than this was wrong before, and is right now
+
+
+@compiled
+def silence_limit(memory: Memory, cell: Any) -> float:
+    """A cell that has sent nothing for longer has fallen silent."""
+    return max(memory.settings[0].timeout_ms, 3 * cell.period_ms)
+
+
+@compiled
+def series_limit(cell: Any) -> float:
+    """A series that has sent nothing for longer starts with no past."""
+    return max(10 * SECOND, 30 * cell.period_ms)
+
+
+@compiled
+def follow_period(cell: Any, step_ms: int) -> None:
+    """A cell takes up another period than the model's when all its series keep to it."""
+    if cell.period_ms / 2.5 < step_ms < cell.period_ms * 2.5:
+        cell.odd_steps = 0
+        return
+    cell.odd_steps += 1
+    if cell.odd_steps >= 4 * max(cell.ues[1], 1):
+        cell.period_ms, cell.odd_steps = step_ms, 0
+
+
+@compiled
+def advance(memory: Memory, row: int, place: int, slot: int, ts: int, utc_offset: int) -> bool:
+    """Moves the cell's time to a record's. False if the record's time is a stray one."""
+    cell = memory.cells[place]
+    limit, ahead = silence_limit(memory, cell), ts - cell.now
+    if cell.now == NEVER or not -max(series_limit(cell), limit) <= ahead <= limit:
+        if cell.now != NEVER and not _is_believed(memory, cell, slot, ts, limit):
+            return False
+        _leap(memory, row, place, ts, utc_offset)
+    elif cell.is_silent:  # by the wall clock alone
+        _resume(memory, row, place, ts, utc_offset)
+    cell.stray_ts, cell.now = NEVER, max(cell.now, ts)
+    if ts >= cell.interval + baselines.interval_ms(cell):
+        summaries.end_interval(memory, row, place, True)
+        summaries.begin_interval(memory, place, ts)
+        if ts >= cell.block[0] + baselines.block_ms(cell):
+            cell.utc_offset = utc_offset
+            baselines.begin_block(memory, place, ts)
+    cell.reports += 1
+    if cell.learned_until - _REPLAY_MS < cell.now < cell.learned_until:
+        cell.is_spoiled = True  # this time has been learned before
+    else:
+        cell.learned_until = cell.now
+    return True
+
+
+@compiled
+def _is_believed(memory: Memory, cell: Any, slot: int, ts: int, limit: float) -> bool:
+    """A leap in time needs a second record in a row, from another series if the cell has one."""
+    is_alone = max(cell.ues[0], cell.ues[1]) <= 1
+    if is_alone and 0 < ts - cell.now < _LONGEST_LEAP:
+        return True
+    if cell.stray_ts == NEVER or abs(ts - cell.stray_ts) > max(limit, series_limit(cell)):
+        cell.stray_ts = ts
+        if slot >= 0:
+            memory.runs[slot].strayed_at = ts
+        return False
+    is_another = slot < 0 or memory.runs[slot].strayed_at != cell.stray_ts
+    return is_alone or is_another or ts - cell.stray_ts >= series_limit(cell)
+
+
+@compiled
+def _leap(memory: Memory, row: int, place: int, ts: int, utc_offset: int) -> None:
+    cell = memory.cells[place]
+    if cell.now != NEVER:
+        is_forward = ts > cell.now
+        if abs(ts - cell.stray_ts) <= silence_limit(memory, cell):
+            ts = min(ts, cell.stray_ts)
+        fall_silent(memory, row, place, ts - cell.now if is_forward else 0)
+        if is_forward:
+            gap = ts - cell.now
+            cell.usual_silences += 1
+            cell.usual_silence_ms += (gap - cell.usual_silence_ms) / cell.usual_silences
+        else:
+            cell.rewinds += 1
+    cell.now, cell.steady = ts, 0
+    _resume(memory, row, place, ts, utc_offset)
+
+
+@compiled
+def _resume(memory: Memory, row: int, place: int, ts: int, utc_offset: int) -> None:
+    cell = memory.cells[place]
+    if cell.in_outage:
+        rule.write(memory, OUTAGE_ENDED, row, place, -1, ts, ts)
+    cell.is_silent = cell.in_outage = False
+    cell.utc_offset, cell.ues[1] = utc_offset, 0
+    summaries.begin_interval(memory, place, ts)
+    baselines.begin_block(memory, place, ts)
+
+
+@compiled
+def fall_silent(memory: Memory, row: int, place: int, silent_ms: float) -> None:
+    """Ends what was going on in a silent cell, and opens an outage if this silence is one."""
+    cell = memory.cells[place]
+    limit = silence_limit(memory, cell)
+    was_silent = cell.is_silent
+    if not was_silent:
+        ues = max(cell.ues[0], cell.ues[1])
+        summaries.end_interval(memory, row, place, False)
+        if cell.is_open:
+            rule.write(memory, CELL_SILENT, row, place, -1, cell.now + int(limit), cell.now)
+        cell.is_silent, cell.is_open, cell.own_suffered = True, False, NEVER
+        cell.ues[1], cell.suffering[1], cell.suffering_since[1] = ues, 0, -NEVER
+        cell.summary_score = 0
+        cell.silences += 1
+        memory.cell_runs[place].is_open, memory.cell_runs[place].evidence = False, 0
+        evidence.forget(memory.cell_tracks[place], True)
+        cell.usual_silences *= math.exp(
+            -cell.steady * baselines.interval_ms(cell) / _SILENCE_MEMORY_MS
+        )
+    if cell.usual_silences >= _OFTEN_SILENT - 0.5:
+        limit = max(limit, 2 * cell.usual_silence_ms)
+    # When its last UE leaves, a cell that reports only UEs has nothing to say.
+    should_speak = cell.speaks_when_empty or cell.ues[1] > 1
+    is_outage = silent_ms > limit and should_speak and cell.steady >= 2
+    if is_outage and not cell.in_outage and memory.settings[0].mode == SERVING:
+        cell.in_outage = True
+        since = cell.now + round(cell.period_ms)
+        transition = rule.write(memory, OUTAGE, row, place, -1, cell.now + int(limit), since)
+        transition.ues, transition.expected[0] = cell.ues[1], cell.period_ms
+        baselines.discard(memory, place)
+    if not was_silent:
+        baselines.learn_all(memory, place)

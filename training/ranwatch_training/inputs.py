@@ -1,0 +1,56 @@
+"""A capture as the models see it: without its settings, and with counters turned into rates."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ranwatch.engine.counters import Counters
+from ranwatch.engine.scaling import Scaling
+from ranwatch.engine.tracker import Tracker
+from ranwatch.errors import TrainingError
+from ranwatch.kpis.classification import Classifier
+from ranwatch.kpis.signals import Kind
+from ranwatch.records import Records
+from ranwatch_training.sampling import SUSPECT, Source, placed
+
+
+class Inputs:
+    """Reads like the capture itself."""
+
+    def __init__(self, whole: Source, given: Mapping[str, Kind]) -> None:
+        self._whole, self.records, self.series = whole, whole.records, whole.series
+        self.columns, self.period_ms, self.sources = whole.columns, whole.period_ms, whole.sources
+        classifier = Classifier(whole.kpis, given)
+        for batch, _, _ in placed(whole):
+            classifier.add(batch)
+        found = classifier.result()
+        self.kinds = {name: entry.kind for name, (entry, _) in found.items()}
+        self.entries = {name: it.entry for name, it in found.items() if it.entry.kind != "setting"}
+        self.kpis = list(self.entries)
+        self.counters = [name for name in self.kpis if found[name].counter]
+        self.suspect: Callable[[Records], np.ndarray] | None = None  # marks unlabelled faults
+        if not self.kpis:
+            raise TrainingError(
+                f"{whole.sources[0]}: each KPI is a setting or never changes, so there is nothing "
+                "to learn. Give a capture with traffic in it, or other columns with --kpis."
+            )
+
+    def batches(self, size: int = 16_384) -> Iterator[Records]:
+        columns = list(map(self._whole.kpis.index, self.kpis))
+        counters = Counters(list(map(self.kpis.index, self.counters)), self.period_ms)
+        ones = [1.0] * len(columns)
+        scaling = Scaling(median=ones, width=ones, offset=ones, spread=ones)
+        tracker = Tracker(2, 10 * self.period_ms, scaling, counters)
+        for batch in self._whole.batches(size):
+            batch = replace(batch, values=batch.values[:, columns])
+            if self.counters:
+                tracked = tracker.push(batch)
+                batch.values[:] = np.nan
+                batch.values[tracked.accepted] = tracked.values
+            if self.suspect:
+                label = np.full(len(batch), np.nan) if batch.label is None else batch.label
+                # What the user has labelled is never doubted.
+                label = np.where(np.isnan(label) & self.suspect(batch), SUSPECT, label)
+                batch = replace(batch, label=label)
+            yield batch
