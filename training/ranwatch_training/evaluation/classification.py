@@ -34,10 +34,10 @@ class Labelled:
     @classmethod
     def of(cls, source: Source) -> "Labelled":
         """A uniform draw of the capture's labelled records."""
-        share = _MOST / max(sum(np.isfinite(label).sum() for _, label, _ in placed(source)), 1)
+        share = _MOST / max(sum((label >= 0).sum() for _, label, _ in placed(source)), 1)
         random, parts = np.random.default_rng(0), []
         for batch, label, _ in placed(source):
-            rows = np.flatnonzero(np.isfinite(label) & (random.random(len(label)) < share))
+            rows = np.flatnonzero((label >= 0) & (random.random(len(label)) < share))
             names = np.array([batch.ue[row] or batch.cell[row] for row in rows], str)
             parts.append((batch.values[rows], label[rows] == 1, names))
         return cls(*map(np.concatenate, zip(*parts, strict=True)))

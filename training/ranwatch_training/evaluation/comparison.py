@@ -16,7 +16,7 @@ from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.evaluation import classification, clustering, detection
 from ranwatch_training.evaluation.tables import Table
 from ranwatch_training.pipeline import prepare, seeded
-from ranwatch_training.sampling import Sample, Source, draw_any
+from ranwatch_training.sampling import Source, draw_any
 
 log = logging.getLogger("ranwatch.training")
 
@@ -31,20 +31,20 @@ def evaluate(source: Source, settings: TrainingSettings, report: Path | None) ->
         _check_writable(report)
     with seeded(settings.seed):
         prepared = prepare(source, settings, trains)
-        windows = draw_any(source, prepared.framing).thinned(60_000)
-        test, note = _test(windows, trains(windows.position.numpy()))
-        scored = detection.score_all(prepared, test, settings)
+        scored, note = detection.score_all(prepared, settings)
         qualities = {name: one.quality(settings.false_alarms) for name, one in scored.items()}
         note += f" The budget is {100 * settings.false_alarms:g}% of the normal records."
         tables = [detection.table(qualities, note)]
 
         log.info("Training the ESN-DAGMM's baselines")
+        windows = draw_any(prepared.inputs, prepared.framing).thinned(60_000)
         parts = _a_tenth_and_the_rest(windows.window[windows.full])
         tables.append(
             clustering.table(clustering.compare(*parts, settings, [settings.seed]), *parts)
         )
 
-        labelled = classification.Labelled.of(source) if len(prepared.samples.labelled) else None
+        has_labels = len(prepared.samples.labelled) > 0
+        labelled = classification.Labelled.of(prepared.inputs) if has_labels else None
         splits = labelled.splits(settings.seed) if labelled else {}
         for split, folds in splits.items():
             assert labelled
@@ -72,27 +72,6 @@ def _check_writable(report: Path) -> None:
     if report.suffix.lower() not in (".html", ".htm"):
         raise TrainingError(f"{report}: --report writes a web page. End its name in .html.")
     report.open("a").close()
-
-
-def _test(windows: Sample, trained: np.ndarray) -> tuple[Sample, str]:
-    anomalous = windows.label == 1
-    unseen = torch.from_numpy(~trained)
-    if not anomalous.any():
-        return detection.plant_faults(windows[unseen]), (
-            "No record is labelled as an anomaly, so faults were planted in stretches that no "
-            "detector was fitted to: a KPI or two moved by 2 to 6 spreads. Real faults differ."
-        )
-    # No anomaly is ever fitted, so each may be tested wherever it lies.
-    test = windows[unseen | anomalous]
-    if (test.label == 1).all():
-        raise TrainingError(
-            "The second, fourth, sixth and last eighths of the capture hold no normal record to "
-            "test on. Give a capture with more normal records."
-        )
-    return test, (
-        "Fitted to the normal records of half of the capture; tested on the other half's, and on "
-        "every anomaly. A record with no label counts as normal."
-    )
 
 
 def _a_tenth_and_the_rest(windows: Tensor) -> tuple[Tensor, Tensor]:
