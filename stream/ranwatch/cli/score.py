@@ -49,7 +49,7 @@ def score(
             from ranwatch.report import Report
 
             report_file = files.enter_context(replacing_file(report))
-            page = Report(bundle, capture.title)
+            page = Report(engine, capture.title)
         for records in capture.batches():
             outcome = engine.process(records)
             result_file.write(encoder.encode_lines(results(records, outcome, bundle.manifest.id)))

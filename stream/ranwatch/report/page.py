@@ -6,8 +6,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ranwatch.bundle.store import Bundle
-from ranwatch.engine.pipeline import Outcome
+from ranwatch.engine.pipeline import Engine, Outcome
 from ranwatch.events import Incident
 from ranwatch.records import Records
 from ranwatch.report import drawing
@@ -15,16 +14,18 @@ from ranwatch.report.cases import Case, Cases
 from ranwatch.report.timeline import Timeline
 from ranwatch.terminal import printable
 
-_MOST_LANES = 12  # cells with a row of their own in the timeline: those of the gravest incidents
+_MOST_LANES = 12  # cells with a row of their own in the timeline: those of the worst incidents
 _LOWEST_SCORE = 0.1  # on its axis, which is logarithmic
 
 
 class Report:
-    def __init__(self, bundle: Bundle, title: str) -> None:
-        self._manifest = manifest = bundle.manifest
+    def __init__(self, engine: Engine, title: str) -> None:
+        """From now on the engine also gives each record's expected values, for the charts."""
+        engine.detection.with_expected = True
+        self._manifest = manifest = engine.manifest
         self._title = title
         self._timeline = Timeline(manifest.period_ms, len(manifest.regimes))
-        self._cases = Cases(bundle)
+        self._cases = Cases(manifest)
         self._cells: set[str] = set()
         self._span: list[int] = []  # the first and last timestamps
         self._unscored = 0
@@ -40,7 +41,7 @@ class Report:
             self._span = [min(ends), max(ends)]
 
     def close(self, events: list[Incident]) -> None:
-        """Takes the events with which the engine ends what was open at the end of the capture."""
+        """Takes the events of `Engine.finish`, which may open outages too."""
         self._cases.note(events)
 
     def html(self) -> str:
@@ -54,12 +55,12 @@ class Report:
             finalize=lambda it: printable(it) if type(it) is str and not it.isprintable() else it,
         )
         templates.filters |= {"clock": _clock, "lasting": _lasting, "figure": _figure}
-        cases = self._cases.shown()
+        cases = self._cases.shown() if self._span else []
         children: dict[str | None, list[Case]] = {case.incident.id: [] for case in cases}
         top: list[Case] = []
         for case in cases:
             children.get(case.incident.parent, top).append(case)
-        ranked = sorted(top, key=lambda case: case.gravity, reverse=True)
+        ranked = sorted(top, key=lambda case: case.rank, reverse=True)
         return templates.get_template("report.html").render(
             title=self._title,
             manifest=self._manifest,
@@ -71,7 +72,7 @@ class Report:
             shown=len(cases),
             cases=top,
             children=children,
-            gravest=ranked[:2],
+            unfolded=ranked[:2],
             charts=drawing.charts,
             plot=self._plot() if self._span else None,
             lanes=self._lanes(ranked),
@@ -107,7 +108,7 @@ class Report:
         lanes: dict[str | None, list] = {cell: [] for cell in sorted(cells[:_MOST_LANES])}
         for case in cases:
             incident = case.incident
-            end = incident.ts if incident.event == "close" else self._span[1]
+            end = case.lasts_until(self._span[1])
             lane = lanes.setdefault(incident.cell if incident.cell in lanes else None, [])
             lane.append((case, *self._timeline.place([incident.since, end])))
         return lanes
@@ -126,4 +127,6 @@ def _lasting(ms: float) -> str:
 
 
 def _figure(value: float) -> str:
+    if 99 < value < 100:  # a success rate
+        return f"{value:.4g}"
     return f"{value:,.0f}" if 100 <= abs(value) < 1e10 else f"{value:.3g}"
