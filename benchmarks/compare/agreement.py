@@ -55,5 +55,5 @@ def difference(results: list[Result], expected: list[Result]) -> float:
 
 def _split(results: list[Result]) -> tuple[list[tuple], np.ndarray]:
     results = sorted(results, key=lambda result: (result.cell, result.ue, result.ts))
-    labels = [(r.cell, r.ue, r.ts, r.model, r.cluster, r.anomaly) for r in results]
+    labels = [(r.cell, r.ue, r.ts, r.model, r.cluster, r.anomaly, r.unusual) for r in results]
     return labels, np.array([[getattr(r, name) for name in _NUMBERS] for r in results], float)

@@ -1,6 +1,6 @@
-"""Bytewax. Each fetched batch becomes one item, and its windows are the state of one key.
+"""Bytewax. Each fetched batch becomes one item, and windows and baselines are one key's state.
 
-With --state, Bytewax's recovery snapshots those windows and the offsets. Its own Kafka connectors
+With --state, Bytewax's recovery snapshots that state and the offsets. Its own Kafka connectors
 make an object of each message; --by-hand swaps them for connectors that carry whole batches.
 """
 

@@ -1,8 +1,8 @@
 """What every peer does to a record, whichever framework moves it: decode, score and encode.
 
-The peers share ranwatch's model, JSON library and librdkafka settings. They keep no incidents,
-metrics or dead letters, fill no missing values and never drop a series, all of which saves them
-work.
+The peers share ranwatch's model, its compiled detection stage, its JSON library and its librdkafka
+settings. They publish no incidents, cell summaries, metrics or dead letters, fill no missing values
+and never drop a series, all of which saves them work.
 """
 
 import gc
@@ -13,8 +13,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from benchmarks.peers.detection import Baselines
 from ranwatch.bundle.store import load_bundle
 from ranwatch.codecs.typed import matrix
+from ranwatch.engine import models
 from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.windows import Frames
 from ranwatch.events import Result
@@ -23,6 +25,7 @@ from ranwatch.kafka.sender import PRODUCER_CONFIG
 from ranwatch.settings import WorkerSettings
 
 CHECKPOINT_SECONDS = WorkerSettings.commit_seconds
+_NUMBERS = ("cluster_confidence", "energy", "reconstruction_error", "ae_error")
 _CLIENT = {"enable.metrics.push": False, "socket.nagle.disable": True}
 CONSUMER = _CLIENT | CONSUMER_CONFIG
 PRODUCER = _CLIENT | PRODUCER_CONFIG | {"delivery.report.only.error": True}
@@ -51,7 +54,7 @@ def calm_collector() -> None:
 
 class Job:
     def __init__(self, model: Path) -> None:
-        bundle = load_bundle(model)
+        self.bundle = bundle = load_bundle(model)
         self.manifest = bundle.manifest
         self.scale = Scaler(self.manifest.scaling).scale
         self._scorer = bundle.scorer
@@ -60,22 +63,33 @@ class Job:
         fields = [("ts", int), ("cell", str), ("ue", str), ("kpis", kpis)]
         self.decode = msgspec.json.Decoder(msgspec.defstruct("Record", fields, gc=False)).decode
 
-    def scaled(self, records: list) -> np.ndarray:
-        """(records, KPIs) float32."""
+    def values(self, records: list) -> np.ndarray:
+        """(records, KPIs) float64."""
         rows = list(map(msgspec.structs.astuple, [record.kpis for record in records]))
-        return self.scale(matrix(rows, len(self.manifest.kpis)).astype(np.float32))
+        return matrix(rows, len(self.manifest.kpis))
 
     def score(
-        self, records: list, tape: np.ndarray, start: np.ndarray, filled: np.ndarray
+        self,
+        records: list,
+        baselines: Baselines,
+        columns: tuple[np.ndarray, np.ndarray, np.ndarray],
+        windows: tuple[np.ndarray, np.ndarray, np.ndarray],
     ) -> tuple[list[str], list[bytes]]:
-        """The keys and values of the results. Window i is the rows of `tape` from `start[i]`."""
-        window = self.manifest.window
+        """The keys and values of the results.
+
+        `columns` are the records' slots, times and values. `windows` are a tape of scaled rows, the
+        row at which each window starts, and how many records it holds.
+        """
+        manifest, (tape, start, filled) = self.manifest, windows
         missing = np.zeros((len(records), tape.shape[1]), np.float32)
-        scores = self._scorer.score(Frames(tape, start, window, filled.astype(np.float32), missing))
-        columns = (scores.cluster_confidence, scores.energy, scores.reconstruction_error)
-        signals = np.array([*columns, scores.ae_error, scores.score], np.float64).round(6)
-        cluster = scores.cluster.astype(object)
-        filling = filled < window
+        frames = Frames(tape, start, manifest.window, filled.astype(np.float32), missing)
+        outputs = self._scorer.run(frames)
+        evidence = models.evidence(outputs, manifest.scoring)
+        score = baselines.score(*columns, evidence, models.least_score(outputs, manifest.scoring))
+        filling = filled < manifest.window
+        outputs["energy"][filling] = np.nan
+        signals = np.array([*map(outputs.get, _NUMBERS), score], np.float64).round(6)
+        cluster = outputs["cluster"].astype(object)
         cluster[filling], signals[:3, filling] = None, np.nan  # both are encoded as null
         cells = [record.cell for record in records]
         results = map(
@@ -86,6 +100,7 @@ class Job:
             repeat(self.manifest.id),
             cluster.tolist(),
             *signals.tolist(),
-            (scores.score >= 1).tolist(),
+            (score >= 1).tolist(),
+            models.unusual(outputs, manifest.thresholds).tolist(),
         )
         return cells, list(map(self._encode, results))

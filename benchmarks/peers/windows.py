@@ -8,6 +8,7 @@ import struct
 import msgspec
 import numpy as np
 
+from benchmarks.peers.detection import Baselines
 from benchmarks.peers.job import Job
 
 _HEAD = struct.Struct("qq")  # the last timestamp, and how many records the window holds
@@ -15,10 +16,13 @@ _TS_BITS = 43
 
 
 class PackedWindows:
-    """A series' state is one bytes object, which a key-value store takes with no serialising."""
+    """A series' state is one bytes object, which a key-value store takes with no serialising.
+
+    The baselines stay in memory and are not recovered, which saves the peer that work.
+    """
 
     def __init__(self, job: Job) -> None:
-        self._job = job
+        self._job, self._baselines = job, Baselines(job.bundle)
         self._length, self._gap_ms = job.manifest.window, job.manifest.gap_ms
         self._pack = struct.Struct(f"{len(job.manifest.kpis)}f").pack
         self._layout = np.dtype(
@@ -41,24 +45,27 @@ class PackedWindows:
         windows = np.frombuffer(b"".join(states), self._layout)
         rows = self._job.scale(windows["rows"])
         start = np.arange(len(records)) * self._length
-        return self._job.score(records, rows.reshape(-1, rows.shape[2]), start, windows["filled"])
+        columns = self._baselines.find(records), windows["ts"], self._job.values(records)
+        framed = rows.reshape(-1, rows.shape[2]), start, windows["filled"]
+        return self._job.score(records, self._baselines, columns, framed)
 
 
 class ArrayWindows:
     """The state of many series in a few arrays, with no Python for each record. It pickles."""
 
     def __init__(self, job: Job) -> None:
-        self._slots: dict[tuple[str, str], int] = {}
+        self._baselines = Baselines(job.bundle)
         self._last_ts = np.zeros(0, np.int64)
         self._count = np.zeros(0, np.int64)
         self._past = np.zeros((0, job.manifest.window - 1, len(job.manifest.kpis)), np.float32)
 
     def score(self, job: Job, payloads: list[bytes]) -> tuple[list[str], list[bytes]]:
         records = list(map(job.decode, payloads))
-        slot = self._find([(record.cell, record.ue) for record in records])
+        slot = self._find(records)
+        ts = np.array([record.ts for record in records], np.int64)
+        columns = slot, ts, job.values(records)
         order = np.sort(slot << 32 | np.arange(len(slot))) & 0xFFFFFFFF
-        slot = slot[order]
-        ts = np.array([record.ts for record in records], np.int64)[order]
+        slot, ts = slot[order], ts[order]
 
         # The series' newest time before each record. The slot, in the high bits, parts the series.
         newest = np.maximum.accumulate(slot << _TS_BITS | ts)
@@ -68,10 +75,12 @@ class ArrayWindows:
             return self.score(job, [payloads[row] for row in kept]) if kept else ([], [])
 
         fresh = ts - before > job.manifest.gap_ms
-        tape, start, count = self._slide(slot, ts, fresh, job.scaled(records)[order])
+        rows = job.scale(columns[2].astype(np.float32))[order]
+        tape, start, count = self._slide(slot, ts, fresh, rows)
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
-        return job.score(records, tape, start[back], np.minimum(count[back], job.manifest.window))
+        framed = tape, start[back], np.minimum(count[back], job.manifest.window)
+        return job.score(records, self._baselines, columns, framed)
 
     def _slide(self, slot: np.ndarray, ts: np.ndarray, fresh: np.ndarray, rows: np.ndarray):
         """Lays each unbroken run of a series after its past rows, so that windows can overlap."""
@@ -96,16 +105,12 @@ class ArrayWindows:
         self._last_ts[moved], self._count[moved] = ts[last], count[last]
         return tape, start, count
 
-    def _find(self, names: list[tuple[str, str]]) -> np.ndarray:
-        slots = self._slots
-        try:
-            return np.fromiter(map(slots.__getitem__, names), np.int64, len(names))
-        except KeyError:
-            found = [slots.setdefault(name, len(slots)) for name in names]
-        if len(slots) > len(self._count):
+    def _find(self, records: list) -> np.ndarray:
+        found = self._baselines.find(records)
+        if len(self._baselines) > len(self._count):
             self._last_ts, self._count, self._past = (
                 np.concatenate([held, np.zeros((more, *held.shape[1:]), held.dtype)])
-                for more in [len(slots) * 9 // 8 - len(self._count)]
+                for more in [len(self._baselines) * 9 // 8 - len(self._count)]
                 for held in (self._last_ts, self._count, self._past)
             )
-        return np.array(found)
+        return found

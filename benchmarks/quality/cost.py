@@ -31,11 +31,11 @@ def ranwatch(*arguments: object) -> str:
 
 def scorer_microseconds(batch: int) -> float:
     bundle = load_bundle(demo_bundle())
-    tracker = Tracker(bundle.manifest.window, bundle.manifest.gap_ms, bundle.manifest.scaling)
+    tracker = Tracker.of(bundle.manifest)
     records = next(Simulation(SimulationSettings()).batches())
     tracker.push(records[:1024])
     frames = tracker.push(records[1024 : 1024 + batch]).frames
-    runs = repeat(lambda: bundle.scorer.score(frames), timer=time.thread_time, repeat=400, number=5)
+    runs = repeat(lambda: bundle.scorer.run(frames), timer=time.thread_time, repeat=400, number=5)
     return 1e6 * np.min(runs) / 5
 
 

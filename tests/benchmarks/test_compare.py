@@ -1,3 +1,5 @@
+import pickle
+
 import msgspec
 import pytest
 
@@ -43,6 +45,15 @@ def test_the_peers_array_windows_give_those_results_at_any_batch_size(reference,
     batches = (payloads[start : start + size] for start in range(0, len(payloads), size))
     results = [decode(result) for batch in batches for result in windows.score(job, batch)[1]]
     assert len(results) < len(payloads)  # the repeats were skipped
+    assert difference(results, reference.results) <= TOLERANCE
+
+
+def test_the_peers_state_goes_on_from_a_snapshot(reference, payloads):
+    job = Job(reference.backlog.model)
+    windows, results = ArrayWindows(job), []
+    for part in (payloads[:2], payloads[2:900], payloads[900:]):
+        results += map(decode, windows.score(job, part)[1])
+        windows = pickle.loads(pickle.dumps(windows, pickle.HIGHEST_PROTOCOL))
     assert difference(results, reference.results) <= TOLERANCE
 
 
