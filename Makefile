@@ -31,10 +31,9 @@ bench: .venv/.all .venv-bench/.peers ## Measure the worker beside its peers
 chaos: .venv/.all ## Break workers and the broker 100 times, and compare the output
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-reproduce: .venv/.all ## Measure detection on the public captures, fetching them if need be
+reproduce: .venv/.all ## Measure detection, fetching the public captures if need be; ARGS="--only tasks" runs a part
 	test -d "$(CAPTURES)/tractor" || $(BIN)/ranwatch fetch all --out "$(CAPTURES)"
 	$(BIN)/python -m benchmarks.quality "$(CAPTURES)" $(ARGS)
-	$(BIN)/python -m benchmarks.incidents "$(CAPTURES)"
 
 demo-bundle: .venv/.all ## Train onnx_models/demo again
 	$(BIN)/python -m benchmarks.quality.demo_bundle

@@ -142,6 +142,19 @@ def table(counts):
     return "\n".join(lines)
 
 
+def run(period, seeds, train_days=1, days=7, model=None):
+    """The counts of one network for each seed."""
+    counts = Counts()
+    for seed in seeds:
+        with tempfile.TemporaryDirectory() as scratch:
+            bundle = trained(training_days(period, seed, train_days), model or Path(scratch))
+        week = following_week(period, seed, days)
+        if bundle.manifest.period_ms != week.period_ms:
+            raise RanwatchError(f"--model needs --period {spoken(bundle.manifest.period_ms)}")
+        count(week, openings(bundle, week), counts)
+    return counts
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--period", default=PERIOD, help="the time between reports")
@@ -152,16 +165,7 @@ def main():
     options = parser.parse_args()
     if options.model and len(options.seed) > 1:
         parser.error("each seed is another network, with its own model: give --model one seed")
-    counts = Counts()
-    for seed in options.seed:
-        with tempfile.TemporaryDirectory() as scratch:
-            days = training_days(options.period, seed, options.train_days)
-            bundle = trained(days, options.model or Path(scratch))
-        week = following_week(options.period, seed, options.days)
-        if bundle.manifest.period_ms != week.period_ms:
-            parser.error(f"--model needs --period {spoken(bundle.manifest.period_ms)}")
-        count(week, openings(bundle, week), counts)
-    print(table(counts))
+    print(table(run(options.period, options.seed, options.train_days, options.days, options.model)))
 
 
 if __name__ == "__main__":

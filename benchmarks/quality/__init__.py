@@ -1,1 +1,1 @@
-"""Every figure of docs/detection.md, and the demo bundle."""
+"""Every figure of docs/detection.md and docs/incidents.md, and the demo bundle."""

@@ -1,35 +1,39 @@
-"""Writes docs/detection.md and its pictures: `python -m benchmarks.quality CAPTURES_DIR`."""
+"""Measures detection, and writes docs/detection.md and docs/incidents.md with their pictures."""
 
 import argparse
 import logging
+import time
+from functools import partial
 from pathlib import Path
 
-import jinja2
-
-from benchmarks.quality.experiments import EXPERIMENTS, Findings
+from benchmarks.quality import experiments, tasks
+from benchmarks.quality.pages import DOCS, write_pages
 from ranwatch_training.pipeline import seeded
 
-DOCS = Path(__file__).parents[2] / "docs"
+log = logging.getLogger("quality")
 
 
-def write_page(findings: Findings) -> None:
-    for name in [name for name in findings if name.endswith(".png")]:
-        (DOCS / "img" / name).write_bytes(findings[name])
-    source = Path(__file__).with_name("detection.md.jinja").read_text("utf-8")
-    template = jinja2.Template(
-        source, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
-    )
-    (DOCS / "detection.md").write_text(template.render(findings), "utf-8")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("captures", type=Path, help="the folder that `ranwatch fetch all` filled")
+    parts = ", ".join(experiments.PARTS)
+    parser.add_argument("--only", metavar="A,B", help=f"write only these parts again: {parts}")
+    parser.add_argument("--skip", metavar="A,B", help="leave out these detection tasks")
+    options = parser.parse_args()
+    only = options.only.split(",") if options.only else list(experiments.PARTS)
+    skip = options.skip.split(",") if options.skip else []
+    for given, known in ((only, experiments.PARTS), (skip, tasks.DETECTION)):
+        if unknown := set(given) - set(known):
+            parser.error(f"{', '.join(sorted(unknown))}: choose from {', '.join(known)}")
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    log.setLevel(logging.INFO)
+    runs = experiments.PARTS | {"tasks": partial(experiments.public_tasks, skip=skip)}
+    for part in only:
+        start = time.process_time()
+        with seeded(0):
+            write_pages(DOCS, part, runs[part](options.captures))
+        log.info("Wrote the part %s, after %.0f s of CPU time", part, time.process_time() - start)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("captures", type=Path, help="the folder that `ranwatch fetch all` filled")
-    root = parser.parse_args().captures
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("quality").setLevel(logging.INFO)
-    found: Findings = {}
-    for experiment in EXPERIMENTS:
-        with seeded(0):
-            found |= experiment(root)
-    write_page(found)
+    main()
