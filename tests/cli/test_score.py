@@ -9,11 +9,12 @@ from tests.commands import RANWATCH, ranwatch
 
 MODEL = ("--model", demo_bundle())
 FIELDS = (
-    "ts cell ue model cluster cluster_confidence energy reconstruction_error ae_error score anomaly"
+    "ts cell ue model cluster cluster_confidence energy reconstruction_error ae_error score anomaly "
+    "unusual"
 )
 
 
-def test_each_row_gets_one_result_and_the_line_is_at_one(scored):
+def test_each_row_gets_one_result_and_the_threshold_is_at_one(scored):
     assert len(scored.results) == len(scored.capture.read_text().splitlines()) - 1
     assert list(scored.results[0]) == FIELDS.split()
     assert scored.results[0]["energy"] is None

@@ -1,8 +1,10 @@
-"""Small captures to train on, and their scores through the engine's own windows."""
+"""Small captures to train on, and their scores through the engine."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from ranwatch.engine.tracker import Tracker
+from ranwatch.engine.pipeline import Engine
 from ranwatch.records import Records
 from ranwatch.simulator import Simulation, SimulationSettings
 from ranwatch_training.evaluation.sources import InMemory
@@ -24,14 +26,14 @@ def noise(rows, kpis=4, seed=0):
     return np.random.default_rng(seed).normal(10, 2, (rows, kpis))
 
 
-def frames(bundle, source):
-    manifest = bundle.manifest
-    tracker = Tracker(manifest.window, manifest.gap_ms, manifest.scaling)
-    return [tracker.push(records).frames for records in source.batches()]
+def outcomes(bundle, source):
+    engine = Engine(bundle)
+    inputs = list(map(source.kpis.index, bundle.manifest.kpis))  # a setting is none
+    return [engine.process(replace(it, values=it.values[:, inputs])) for it in source.batches()]
 
 
 def output(bundle, source, name="score"):
-    return np.concatenate([getattr(bundle.scorer.score(f), name) for f in frames(bundle, source)])
+    return np.concatenate([getattr(outcome.scores, name) for outcome in outcomes(bundle, source)])
 
 
 def truth(source, name):

@@ -5,7 +5,7 @@ import pytest
 from ranwatch.bundle.store import load_bundle
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training import train
-from ranwatch_training.fitting.detector import fit_detector, fit_explainer
+from ranwatch_training.fitting.detector import fit_detector
 from ranwatch_training.pipeline import prepare, seeded
 from tests.training.captures import simulation
 
@@ -24,6 +24,5 @@ def fitted():
     settings = TrainingSettings(epochs=1, leak=0.4, reservoir=12)
     with seeded(0):
         samples = prepare(simulation(seconds=15), settings).samples
-        detector = fit_detector(samples, settings)[0]
-        explainer = fit_explainer(detector, samples.fit)
-    return SimpleNamespace(detector=detector, explainer=explainer, sample=samples.labelled)
+        detector = fit_detector(samples, settings)
+    return SimpleNamespace(detector=detector, sample=samples.labelled)

@@ -4,14 +4,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from benchmarks.quality import tasks
-from ranwatch.bundle.store import load_bundle
+from benchmarks.quality import forests, measures, tasks
+from ranwatch.bundle.store import BASELINES, load_bundle
 from ranwatch.cli import build
 from ranwatch.errors import TrainingError
-from ranwatch.training_settings import TrainingSettings
-from ranwatch_training.evaluation import detection
-from ranwatch_training.pipeline import prepare, seeded
-from ranwatch_training.sampling import draw_any
 from tests.training.captures import noise
 
 
@@ -30,7 +26,7 @@ def figure(text, name):
 def csv(tmp_path):
     row, values = np.arange(600), noise(600, 3)
     label = row % 150 > 135
-    values[label, 0] += 15
+    values[label, 0] -= 15
     path = tmp_path / "<b>capture.csv"
     table = np.column_stack([1_767_225_600_000 + 20 * (row // 2), row % 2, label, values])
     formats = ["%d"] * 3 + ["%.2f"] * 3
@@ -42,8 +38,8 @@ def test_train_writes_the_bundle_that_it_describes(csv, tmp_path):
     text = ranwatch("train", csv, "--out", tmp_path / "m", "--epochs", 1, "--window", 10)
     manifest = load_bundle(tmp_path / "m").manifest
     assert (manifest.kpis, manifest.window, manifest.gap_ms) == (["sinr", "cqi", "prbs"], 10, 200)
-    parts = {"encoder", "decoder", "estimator", "autoencoder", "scorer", "explainer"}
-    assert set(manifest.checksums) == {f"{part}.onnx" for part in parts}
+    parts = {"encoder", "decoder", "estimator", "autoencoder", "scorer"}
+    assert set(manifest.checksums) == {BASELINES, *(f"{part}.onnx" for part in parts)}
     assert manifest.id in text
     assert manifest.regimes[0].description in text
 
@@ -75,9 +71,7 @@ def test_a_report_never_overwrites_a_capture(csv):
 
 @pytest.mark.parametrize("task", ["daisy1", "daisy2", "oran"])
 def test_the_score_is_ahead_of_isolation_forest_on_real_captures(captures, task):
-    (train, test), settings = tasks.DETECTION[task](captures), TrainingSettings()
-    with seeded(0):
-        prepared = prepare(train, settings)
-        scored = detection.score_all(prepared, draw_any(test, prepared.framing), settings)
-    ours, forest = (scored[name].quality(0.001) for name in ("ranwatch", "Isolation Forest"))
-    assert ours.auroc > forest.auroc
+    training, test = tasks.DETECTION[task](captures)
+    ours = measures.scores(measures.trained(training), test)
+    forest = forests.isolation_forest(training, test)
+    assert measures.auroc(test, ours) > measures.auroc(test, forest)

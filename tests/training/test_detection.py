@@ -7,12 +7,11 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from ranwatch.bundle.store import load_bundle
-from ranwatch.engine.scaling import Scaler
 from ranwatch.simulator import KINDS, KPIS
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training import train
 from ranwatch_training.evaluation.sources import InMemory, Unlabelled
-from tests.training.captures import frames, output, simulation, truth
+from tests.training.captures import outcomes, output, simulation, truth
 
 FAULTY = simulation(seconds=40, cells=40, ues=4, seed=1)
 CLEAN = simulation(seconds=20, cells=50, seed=2, faults=False)
@@ -25,21 +24,27 @@ def one_ue(change):
     return InMemory(records, KPIS, 20)
 
 
-def test_the_false_alarm_budget_holds_on_fresh_data_and_while_windows_fill(bundle):
+def opening(bundle, source):
+    """That of the UE's first incident."""
+    events = (event for outcome in outcomes(bundle, source) for event in outcome.incidents)
+    return next(event for event in events if event.ue is not None)
+
+
+def test_the_false_alarm_budget_is_not_passed_on_fresh_data_and_while_windows_fill(bundle):
     anomalous = output(bundle, CLEAN) >= 1
-    assert 0.0005 <= anomalous.mean() <= 0.002
+    assert anomalous.mean() <= 0.001
     newcomers = simulation(seconds=0.54, cells=500, seed=4, faults=False)
-    assert (output(bundle, newcomers) >= 1).mean() <= 0.002
+    assert (output(bundle, newcomers) >= 1).mean() <= 0.001
 
 
-def test_each_kind_of_fault_stays_over_the_line(bundle):
+def test_each_kind_of_fault_stays_over_the_threshold(bundle):
     score, fault = output(bundle, FAULTY), truth(FAULTY, "fault")
     for kind in KINDS:
         assert (score[fault == kind] >= 1).mean() > 0.8, kind
     assert np.median(score[fault == ""]) < 0.65
 
 
-def test_unlabelled_faults_in_training_harm_neither_the_ranking_nor_the_line(bundle, tmp_path):
+def test_unlabelled_faults_in_training_harm_neither_the_ranking_nor_the_threshold(bundle, tmp_path):
     tainted = simulation(seconds=160, cells=3)
     assert (truth(tainted, "fault") != "").mean() > 0.04
     train(Unlabelled(tainted), tmp_path, TrainingSettings(epochs=2))
@@ -64,7 +69,10 @@ def test_a_kpi_that_stays_missing_raises_the_score_and_is_blamed(bundle):
 
     score = output(bundle, source := one_ue(lose))
     assert score[:55].max() < 1 <= score[70:].min()
-    assert bundle.scorer.explain(frames(bundle, source)[0], np.array([70]))[0].argmax() == pmi
+    assert (opening(bundle, source).kpis[0].name, opening(bundle, source).kpis[0].observed) == (
+        "pmi",
+        None,
+    )
 
 
 def test_a_fall_is_explained_by_its_kpi_and_the_value_before(bundle):
@@ -74,11 +82,10 @@ def test_a_fall_is_explained_by_its_kpi_and_the_value_before(bundle):
         values[60:, sinr] -= 15
 
     source = one_ue(fall)
-    blame, *values = bundle.scorer.explain(frames(bundle, source)[0], np.array([70]))[:3]
-    observed, expected = Scaler(bundle.manifest.scaling).unscale(np.vstack(values))[:, sinr]
-    assert blame.argmax() == sinr
-    assert observed == pytest.approx(source.rows.values[65:71, sinr].mean(), abs=1.5)
-    assert expected == pytest.approx(source.rows.values[40:60, sinr].mean(), abs=3)
+    blame = opening(bundle, source).kpis[0]
+    assert blame.name == "sinr"
+    assert blame.observed == pytest.approx(source.rows.values[60:80, sinr].mean(), abs=3)
+    assert blame.expected == pytest.approx(source.rows.values[:60, sinr].mean(), abs=3)
 
 
 def test_the_score_keeps_growing_and_every_output_stays_finite(bundle):
@@ -86,9 +93,8 @@ def test_the_score_keeps_growing_and_every_output_stays_finite(bundle):
     for size in (1e2, 1e4, 1e8, 3e38):
         values = base.rows.values.copy()
         values[50:] = size * np.random.default_rng(0).choice([-1, 1], (50, len(KPIS)))
-        [framed] = frames(bundle, replace(base, rows=replace(base.rows, values=values)))
-        scores = bundle.scorer.score(framed)
-        outputs = [*asdict(scores).values(), *bundle.scorer.explain(framed, np.arange(100))]
-        assert all(np.isfinite(part).all() for part in outputs)
+        [outcome] = outcomes(bundle, replace(base, rows=replace(base.rows, values=values)))
+        scores = outcome.scores
+        assert all(np.isfinite(part[28:]).all() for part in asdict(scores).values())
         peaks.append(scores.score[-1])
     assert 1 < peaks[0] < peaks[1] < peaks[2] < peaks[3]

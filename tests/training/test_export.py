@@ -1,5 +1,3 @@
-from dataclasses import astuple, fields
-
 import numpy as np
 import onnx
 import pytest
@@ -7,29 +5,22 @@ import torch
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
-from ranwatch.engine.scorer import Graph, Scores
+from ranwatch.engine.scorer import Graph
 from ranwatch.engine.windows import Frames
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.export import export
-from ranwatch_training.fitting.detector import fit_detector, fit_explainer
+from ranwatch_training.fitting.detector import fit_detector
 from ranwatch_training.layout import batch_last
 from ranwatch_training.models.dagmm import error_features
 from ranwatch_training.pipeline import prepare, seeded
 from tests.training.captures import simulation
 
-SCORES = [field.name for field in fields(Scores)]
-
 
 @pytest.fixture(scope="module")
 def run(fitted):
-    graphs = export(fitted.detector, fitted.explainer, fitted.sample)
+    graphs = export(fitted.detector, fitted.sample)
     loaded = {name.removesuffix(".onnx"): Graph(graph) for name, graph in graphs.items()}
     return lambda name, **inputs: loaded[name].run(None, inputs)
-
-
-def inputs_of(sample):
-    names = ["window", "filled", "missing"]
-    return {name: getattr(sample, name).numpy() for name in names}
 
 
 def assert_same(found, expected):
@@ -38,11 +29,10 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("batch", [1, 2, 300])
-def test_the_fused_graphs_give_torchs_numbers_at_any_batch_size(fitted, run, batch):
+def test_the_fused_graph_gives_torchs_numbers_at_any_batch_size(fitted, run, batch):
     sample = fitted.sample.thinned(batch)
     with torch.no_grad():
-        assert_same(run("scorer", **inputs_of(sample)), fitted.detector(*sample.inputs))
-        assert_same(run("explainer", **inputs_of(sample)), fitted.explainer(*sample.inputs))
+        assert_same(run("scorer", window=sample.window.numpy()), fitted.detector(sample.window))
 
 
 @pytest.mark.parametrize(
@@ -58,13 +48,15 @@ def test_the_scorer_without_a_classifier_gives_torchs_numbers_in_any_shape(choic
     settings = TrainingSettings(epochs=1, **choices)
     with seeded(0):
         samples = prepare(simulation(seconds=3, faults=False), settings).samples
-        detector = fit_detector(samples, settings)[0]
-        graphs = export(detector, fit_explainer(detector, samples.fit), samples.fit)
+        detector = fit_detector(samples, settings)
+        graphs = export(detector, samples.fit)
     sample = samples.fit[torch.randperm(len(samples.fit), generator=torch.Generator())[:13]]
-    sample.missing[:3, :5] = 20 * torch.arange(15).reshape(3, 5)
     with torch.no_grad():
-        expected = detector(*sample.inputs)
-    assert_same(Graph(graphs["scorer.onnx"]).run(SCORES, inputs_of(sample)), expected)
+        expected = detector(sample.window)
+    assert_same(
+        Graph(graphs["scorer.onnx"]).run(detector.outputs, {"window": sample.window.numpy()}),
+        expected,
+    )
 
 
 def test_a_batch_of_several_chunks_is_scored_as_its_windows_are_alone(bundle):
@@ -72,10 +64,10 @@ def test_a_batch_of_several_chunks_is_scored_as_its_windows_are_alone(bundle):
 
     def score(start):
         filled, missing = np.float32(1 + start % 28), np.float32(tape[start] > 2)
-        return np.array(astuple(bundle.scorer.score(Frames(tape, start, 28, filled, missing))))
+        return np.array([*bundle.scorer.run(Frames(tape, start, 28, filled, missing)).values()])
 
     together = score(np.arange(2500))
-    assert together.shape == (len(SCORES), 2500)
+    assert together.shape == (6, 2500)
     for row in (0, 1039, 1040, 2499):
         assert_same([together[:, [row]]], [score(np.array([row]))])
 
@@ -104,10 +96,13 @@ def test_the_parts_chained_by_hand_give_the_fused_graphs_numbers(fitted, run):
     latent, copy = run("autoencoder", record=record)
     [log_odds] = run("classifier", record=record, latent=latent, rebuilt=copy)
 
-    *signals, score = run("scorer", **inputs_of(sample))
+    *signals, distance, fused_log_odds = run("scorer", window=window)
     errors = [((window - rebuilt) ** 2).mean((1, 2)), ((record - copy) ** 2).mean(1)]
     assert_same(
         signals, [membership.argmax(1), membership.max(1), -logsumexp(densities, 0), *errors]
     )
-    vitals = fitted.detector.read(*sample.inputs).vitals.amax(1).numpy()
-    assert_same([score], [np.maximum(np.logaddexp(0, log_odds) / np.log(2), vitals)])
+    assert_same([fused_log_odds], [log_odds])
+    gaussian = fitted.detector.gaussian
+    centred = record - gaussian.means[0].numpy()
+    squares = (centred @ np.linalg.inv(gaussian.covariances[0].numpy()) * centred).sum(1)
+    assert_same([distance], [np.sqrt(squares)])

@@ -1,9 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from ranwatch_training.models.signals import LONGEST_STILL, movement
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
@@ -98,11 +95,3 @@ def test_folding_batch_normalisation_changes_no_output():
     model.fold()
     assert not list(model.buffers())
     torch.testing.assert_close(model(records), before, atol=1e-4, rtol=1e-4)
-
-
-@given(st.lists(st.integers(1, 70), min_size=1, max_size=12))
-def test_movement_counts_the_changes_and_the_steps_since_the_last(runs):
-    runs = [runs[0] + 1, *runs[1:]]
-    values = torch.arange(len(runs)).repeat_interleave(torch.tensor(runs)).float()
-    changes, still = movement(values[None, :, None], torch.tensor([len(values)]))
-    assert (changes.item(), still.item()) == (len(runs) - 1, min(runs[-1] - 1, LONGEST_STILL))

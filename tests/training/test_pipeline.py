@@ -67,11 +67,20 @@ def test_settings_at_their_edges_give_a_sound_model(trained, kpis, settings):
     assert_sound(trained(capture(noise(3000, kpis)), **settings), noise(500, kpis, seed=1))
 
 
-def test_a_kpi_that_was_constant_may_stir_but_not_leap(trained):
+def test_a_kpi_that_was_constant_is_a_setting_if_its_kind_is_unknown(trained):
     values, fresh = noise(3000), noise(600, seed=1)
     constant(values), constant(fresh)
     fresh[200:400, 1], fresh[400:, 1] = 7.1, 100
-    anomalous = output(trained(capture(values)), capture(fresh)) >= 1
+    bundle = trained(capture(values))
+    assert (bundle.manifest.kpis, bundle.manifest.kinds["k1"]) == (["k0", "k3"], "setting")
+    assert (output(bundle, capture(fresh)) >= 1).mean() < 0.02
+
+
+def test_a_kpi_that_was_constant_is_judged_tightly_if_its_kind_is_known(trained):
+    values, fresh = noise(3000), noise(600, seed=1)
+    values[:, 1] = fresh[:, 1] = 100
+    fresh[200:400, 1], fresh[400:, 1] = 99.99, 80
+    anomalous = output(trained(capture(values), kpi_kind=["k1=success"]), capture(fresh)) >= 1
     assert anomalous[:400].mean() < 0.02
     assert anomalous[400:].all()
 
@@ -93,7 +102,7 @@ def test_the_same_seed_gives_the_same_model_and_another_does_not(trained):
 
 
 @pytest.mark.parametrize("classes", [(0, 1), (1,)])
-def test_a_few_labels_train_the_classifier_that_then_decides(trained, classes):
+def test_a_few_labels_train_the_classifier_that_adds_evidence(trained, classes):
     values = noise(4000)
     anomalous = values[:, 0] > 12.5  # nothing odd about these but their label
     told = (np.arange(4000) % 20 == 0) if 0 in classes else np.arange(4000) % 10 > 0
@@ -103,6 +112,8 @@ def test_a_few_labels_train_the_classifier_that_then_decides(trained, classes):
     flagged = output(bundle, capture(fresh)) >= 1
     assert flagged[fresh[:, 0] > 13].mean() > 0.9
     assert flagged[fresh[:, 0] < 12].mean() < 0.02
+    fresh[500:, 0] -= 30  # a fault that no label has shown
+    assert (output(bundle, capture(fresh))[505:] >= 1).all()
 
 
 @pytest.mark.parametrize(
@@ -111,7 +122,7 @@ def test_a_few_labels_train_the_classifier_that_then_decides(trained, classes):
         (capture(noise(40)), "40 normal records are too few"),
         (capture(noise(500), np.ones(500)), "0 normal records are too few"),
         (capture(noise(500), ues=50), "0 full windows .* shorter --window"),
-        (capture(np.ones((500, 3))), "no KPI ever changes"),
+        (capture(np.ones((500, 3))), "each KPI is a setting or never changes"),
     ],
 )
 def test_a_capture_that_cannot_give_a_model_says_what_is_lacking(
