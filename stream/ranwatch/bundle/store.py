@@ -1,9 +1,11 @@
 """A model bundle on disk: a folder of ONNX graphs and the manifest that vouches for them."""
 
 import hashlib
+import logging
 import stat
 from collections.abc import Mapping
 from pathlib import Path
+from threading import Timer
 
 import msgspec
 import numpy as np
@@ -18,6 +20,8 @@ from ranwatch.engine.scorer import Scorer
 from ranwatch.engine.stored import Baselines, nothing_pooled
 from ranwatch.errors import BundleError
 from ranwatch.records import Records
+
+log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.json"
 BASELINES = "baselines.msgpack"
@@ -111,7 +115,12 @@ def _try_out(bundle: Bundle) -> None:
     count = len(values)
     cells = [next(iter(bundle.baselines.cells), "")] * count
     records = Records(np.arange(count), cells, [""] * count, values, np.zeros(count, bool))
-    outcome = Engine(bundle).process(records)
+    notice = Timer(2, log.info, ["Compiling the detector for this machine: about 20 s, once."])
+    notice.start()
+    try:
+        outcome = Engine(bundle).process(records)
+    finally:
+        notice.cancel()
     is_sound = outcome.scores.ae_error.shape == (count,)
     if manifest.scoring.graph_decides:
         explained = bundle.scorer.explain(outcome.tracked.frames, np.arange(count))

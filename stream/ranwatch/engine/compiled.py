@@ -17,14 +17,20 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 _modules: dict[ModuleType | None, None] = {}
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, forceinline: bool = False) -> Function:
     """For a function that only other compiled functions call."""
     _modules[inspect.getmodule(function)] = None
-    dispatcher: Any = njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": forceinline}
+    dispatcher: Any = njit(**_OPTIONS, **options)(function)
     # numba would compile the function again for each constant that it is called with.
     resolve = dispatcher.get_call_template
     dispatcher.get_call_template = lambda types, named: resolve(list(map(unliteral, types)), named)
     return cast(Function, dispatcher)
+
+
+def inlined(function: Function) -> Function:
+    """The same, for one that runs for every record: a call would cost more than its work."""
+    return compiled(function, forceinline=True)
 
 
 def entry_point(function: Function, *also: ModuleType) -> Function:

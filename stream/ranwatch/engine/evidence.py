@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ranwatch.engine import baselines
-from ranwatch.engine.compiled import compiled
+from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import (
     CELL,
     FITTING_TAILS,
@@ -35,7 +35,7 @@ _LARGEST_COUNT = 60_000
 _MOST_RARITY = 0.85  # what rarity alone can make of a score
 
 
-@compiled
+@inlined
 def read(memory: Memory, run: Any, values: np.ndarray, models: float) -> None:
     """Puts the record's levels into the readings."""
     run.surge = max(run.surge, 1) - 1
@@ -50,7 +50,7 @@ def read(memory: Memory, run: Any, values: np.ndarray, models: float) -> None:
         memory.readings[index].level = level
 
 
-@compiled
+@inlined
 def compare(memory: Memory, place: int, group: int, index: int, track: Any) -> None:
     """Works out a reading's two deviations."""
     reading, expected = memory.readings[index], memory.expectations[place, group, index]
@@ -65,7 +65,7 @@ def compare(memory: Memory, place: int, group: int, index: int, track: Any) -> N
         reading.deviation[PAST] = reading.level - expected.offset - track.past
 
 
-@compiled
+@inlined
 def weigh(
     memory: Memory, place: int, group: int, tracks: np.ndarray, surge: bool, of_mean: float
 ) -> tuple[int, bool, float]:
@@ -74,7 +74,7 @@ def weigh(
     Returns the leading signal, whether an open incident goes on, and the rarity.
     """
     cell, settings = memory.cells[place], memory.settings[0]
-    per_threshold = 1 / (settings.threshold * cell.line)
+    per_threshold, holding = 1 / settings.threshold, _HOLDING * cell.line
     patience = 3 if cell.period_ms >= SECOND or group == SUMMARY else 8
     leading, holds, of_signals, of_models = 0, False, 0.0, 0.0
     for index in range(len(memory.signals)):
@@ -96,17 +96,8 @@ def weigh(
                 track, comparison, reading.deviation[comparison], expected, signal, precision
             )
             product *= rarity if comparison == CELL else math.sqrt(rarity)
-            average = _larger_average(track, comparison)
-            is_raised = lasting * factor >= _HOLDING or (
-                not signal.is_sporadic
-                and (abs(average) if signal.two_sided else average)
-                * expected.per_tail[comparison, 0]
-                > 0.5
-            )
-            if not is_raised or reading.deviation[comparison] * average >= average * average / 2:
-                track.disagreeing[comparison] = 0
-            elif not math.isnan(reading.deviation[comparison]):
-                # The record is nearer to the baseline: the fault may be over.
+            is_high = lasting * factor >= _HOLDING
+            if _has_recovered(track, comparison, reading, expected, signal, is_high):
                 lasting = 0.0
                 track.disagreeing[comparison] += 1
                 if track.disagreeing[comparison] >= patience:
@@ -118,7 +109,7 @@ def weigh(
                 now = min(now, against_cell)
             elif signal.is_load and comparison == PAST:
                 continue
-            holds |= lasting * factor >= _HOLDING
+            holds |= lasting * factor >= holding
             if max(now, lasting) * factor > reading.evidence:
                 reading.evidence = max(now, lasting) * factor
                 if comparison == PAST:
@@ -134,7 +125,7 @@ def weigh(
     return leading, holds, settings.signals_weight * of_signals + settings.models_weight * of_models
 
 
-@compiled
+@inlined
 def _follow(
     track: Any, comparison: int, deviation: float, expected: Any, signal: Any, precision: float
 ) -> tuple[float, float, float]:
@@ -163,13 +154,23 @@ def _follow(
     return now, lasting, min(rarity, 1e100)
 
 
-@compiled
-def _larger_average(track: Any, comparison: int) -> float:
+@inlined
+def _has_recovered(
+    track: Any, comparison: int, reading: Any, expected: Any, signal: Any, is_high: bool
+) -> bool:
+    """Whether the averages still hold a fault, while the record is nearer to what is expected."""
     short, long = track.average[comparison, 0], track.average[comparison, 1]
-    return short if abs(short) > abs(long) else long
+    average, deviation = short if abs(short) > abs(long) else long, reading.deviation[comparison]
+    # One record can tell only if the average is not lost in the noise of single records.
+    size = (abs(average) if signal.two_sided else average) * expected.per_tail[comparison, 0]
+    is_raised = is_high or (size > 0.5 and not signal.is_sporadic)
+    if not is_raised or deviation * average >= average * average / 2:
+        track.disagreeing[comparison] = 0
+        return False
+    return not math.isnan(deviation)
 
 
-@compiled
+@inlined
 def check_measurements(
     memory: Memory, place: int, group: int, tracks: np.ndarray, values: np.ndarray, leading: int
 ) -> int:
@@ -190,7 +191,7 @@ def check_measurements(
             track.missing = min(track.missing + 1, _LARGEST_COUNT)
             evidence = track.missing / signal.missing_after
         # No duration makes a lost measurement as severe as a failed cell.
-        evidence = min(evidence, 2.5) / memory.cells[place].line
+        evidence = min(evidence, 2.5)
         reading.is_stuck = evidence >= 0.8
         if evidence > reading.evidence:
             reading.evidence = evidence
@@ -199,7 +200,7 @@ def check_measurements(
     return leading
 
 
-@compiled
+@inlined
 def _is_at_rest(signal: Any, value: float) -> bool:
     return min(abs(value - signal.rests[0]), abs(value - signal.rests[1])) <= 1e-6 * abs(value)
 
@@ -213,7 +214,7 @@ def combine(evidence: float, rarity: float, usual_rarity: float) -> float:
     return math.sqrt(math.sqrt(min(evidence, 1e30) ** 4 + ranking**4))
 
 
-@compiled
+@inlined
 def learn(memory: Memory, place: int, group: int, tracks: np.ndarray, of_mean: float) -> None:
     """Adds the readings to the block that waits to be learned."""
     cell, settings = memory.cells[place], memory.settings[0]
@@ -253,7 +254,7 @@ def learn(memory: Memory, place: int, group: int, tracks: np.ndarray, of_mean: f
         pending.total += level
 
 
-@compiled
+@inlined
 def remember(memory: Memory, place: int, group: int, tracks: np.ndarray, period_ms: float) -> None:
     """Adds the readings to the series' own past."""
     most = min(max(_PAST_RECORDS, _PAST_MS / period_ms), _LARGEST_COUNT)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ranwatch.engine import baselines, evidence, layouts, rule, summaries, timing
-from ranwatch.engine.compiled import compiled, entry_point
+from ranwatch.engine.compiled import compiled, inlined, entry_point
 from ranwatch.engine.layouts import (
     ADOPTED,
     CLOSED,
@@ -125,7 +125,7 @@ def _end_run(memory: Memory, number: int, place: int, slot: int) -> None:
     evidence.forget(memory.tracks[slot], False)
 
 
-@compiled
+@inlined
 def _judge(
     memory: Memory, number: int, row: Any, on_time: bool, values: np.ndarray, scores: np.ndarray
 ) -> None:
@@ -143,10 +143,10 @@ def _judge(
     strongest = memory.readings[leading].evidence
     scores[1], scores[2] = strongest, rarity
     rarity += settings.usual_rarity * cell.summary_score**2
-    score = evidence.combine(strongest, rarity, settings.usual_rarity * cell.line)
+    score = evidence.combine(strongest, rarity, settings.usual_rarity)
     if settings.graph_decides:
         score, holds = 0.0, False
-    scores[0] = max(score, row.at_least / cell.line)
+    scores[0] = max(score, row.at_least) / cell.line
     score = scores[0] + 0.0  # as it is published
     if score >= 1:
         run.leading = leading
@@ -166,7 +166,7 @@ def _judge(
         evidence.remember(memory, place, group, tracks, cell.period_ms)
 
 
-@compiled
+@inlined
 def _step(memory: Memory, number: int, row: Any, on_time: bool) -> int:
     """Moves a series to its record's time, and returns the time that counts as passed."""
     place, slot = row.cell, row.slot
@@ -189,7 +189,7 @@ def _step(memory: Memory, number: int, row: Any, on_time: bool) -> int:
     return min(step_ms, round(10 * cell.period_ms))
 
 
-@compiled
+@inlined
 def _apply_rule(
     memory: Memory,
     number: int,
@@ -242,7 +242,7 @@ def _accept_lasting_change(memory: Memory, place: int, group: int, age_ms: int) 
                 baselines.start_again(memory, place, affected, index)
 
 
-@compiled
+@inlined
 def _may_remember(memory: Memory, place: int, run: Any, ts: int) -> bool:
     """A series' past holds no fault. But a UE that is alone in lasting trouble has moved."""
     cell, of_cell = memory.cells[place], memory.cell_runs[place]

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ranwatch.engine.compiled import compiled
+from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import SIGNAL
 from ranwatch.kpis.signals import Form, Signal, Zero
 
@@ -45,7 +45,7 @@ def table(signals: Sequence[Signal], kpis: Sequence[str]) -> np.ndarray:
     return rows
 
 
-@compiled
+@inlined
 def level_of(signal: Any, quantity: float) -> float:
     size = min(abs(quantity), _LARGEST)
     if signal.root > 1:
@@ -65,7 +65,7 @@ def quantity_of(signal: Any, level: float) -> float:
     return math.copysign(size, signal.sign * level)
 
 
-@compiled
+@inlined
 def measure(signal: Any, values: np.ndarray) -> float:
     """The level of a signal that is made of KPIs. NaN where the record holds no measurement."""
     x = values[signal.kpi]

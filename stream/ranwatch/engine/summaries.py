@@ -11,7 +11,7 @@ import numpy as np
 
 from ranwatch.engine import baselines, evidence, rule
 from ranwatch.engine.baselines import MANY_UES
-from ranwatch.engine.compiled import compiled
+from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import (
     CELL,
     CLOSED,
@@ -31,7 +31,7 @@ _FEWEST_UES = 3  # for a mean or a total to be evidence
 _NOBODY = -NEVER
 
 
-@compiled
+@inlined
 def add(memory: Memory, place: int, values: np.ndarray) -> None:
     """Adds the readings of a UE's record to the interval."""
     clips = memory.settings[0].mode in (SERVING, FROZEN)
@@ -148,7 +148,8 @@ def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
         if cell.ues[0] < _FEWEST_UES and signal.form != UES:
             reading.deviation[CELL] = reading.deviation[PAST] = math.nan
     leading, holds, _ = evidence.weigh(memory, place, SUMMARY, tracks, False, precision)
-    score = cell.summary_score = memory.readings[leading].evidence
+    cell.summary_score = memory.readings[leading].evidence
+    score = cell.summary_score / cell.line
     if settings.mode == SERVING:
         what = rule.advance(run, score, holds, cell.interval, length, length, True)
         if what == CLOSED:
@@ -172,7 +173,7 @@ def _publish(memory: Memory, place: int, precision: float) -> None:
     headline.ues = cell.ues[0]
     of_ues = memory.expectations[place, SUMMARY, len(memory.signals) - 2]
     headline.expected_ues = of_ues.level**2 if of_ues.is_known else math.nan
-    headline.score = max(cell.summary_score, cell.own_score if cell.has_own else 0.0)
+    headline.score = max(cell.summary_score / cell.line, cell.own_score if cell.has_own else 0.0)
     for index in range(len(memory.totals)):
         if math.isnan(memory.totals[index]):
             memory.totals[index] = memory.sums[place, index].own_value
@@ -187,18 +188,18 @@ def _publish(memory: Memory, place: int, precision: float) -> None:
             known += 1
             established += memory.baselines[place, group, index].established
             _write_range(
-                memory, summary[index], index, expected, 1.0 if group == OWN else precision
+                memory, summary[index], index, expected, 1.0 if group == OWN else precision, cell.line
             )
     headline.learning = 2 * established < max(known, 1)
 
 
 @compiled
 def _write_range(
-    memory: Memory, summary: np.ndarray, index: int, expected: Any, precision: float
+    memory: Memory, summary: np.ndarray, index: int, expected: Any, precision: float, line: float
 ) -> None:
     signal = memory.signals[index]
     floor = expected.floor[CELL] if math.isfinite(expected.floor[CELL]) else 0.0
-    width = memory.settings[0].threshold * max(expected.tail[CELL, 0] / precision, floor)
+    width = memory.settings[0].threshold * line * max(expected.tail[CELL, 0] / precision, floor)
     summary[1] = value_of(signal, expected.level, memory.totals)
     if math.isfinite(width):
         one = value_of(signal, expected.level - width, memory.totals)

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ranwatch.engine import baselines, evidence, rule, summaries
-from ranwatch.engine.compiled import compiled
+from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import (
     CELL_SILENT,
     DAY,
@@ -22,7 +22,7 @@ _SILENCE_MEMORY_MS = 7 * DAY
 _REPLAY_MS = 30 * DAY  # a clock that is farther behind than this was wrong before, and is right now
 
 
-@compiled
+@inlined
 def silence_limit(memory: Memory, cell: Any) -> float:
     """A cell that has sent nothing for longer has fallen silent."""
     return max(memory.settings[0].timeout_ms, 3 * cell.period_ms)
@@ -45,7 +45,7 @@ def follow_period(cell: Any, step_ms: int) -> None:
         cell.period_ms, cell.odd_steps = step_ms, 0
 
 
-@compiled
+@inlined
 def advance(memory: Memory, row: int, place: int, slot: int, ts: int, utc_offset: int) -> bool:
     """Moves the cell's time to a record's. False if the record's time is a stray one."""
     cell = memory.cells[place]
