@@ -32,16 +32,18 @@ from ranwatch.engine.signals import IN_USE, UES, material_step
 MATERIAL = 5.0  # a floor is a material change divided by this, which is the default threshold
 MANY_UES = 16  # more make a mean no more precise, since UEs also vary together
 _MEMORY_MS, _MEMORY_BLOCKS = 14 * DAY, 100
+_YOUNG_MS = 7 * DAY  # until then, a new cell is taken to vary at least as much as the known ones
 _SHORTEST_MEMORY_MS = 12 * HOUR
 _INDEPENDENT_MS = 600 * SECOND  # values this far apart count as separate samples of an hour
 _PROFILE_DAYS = 20  # the memory of a slot
 _PROFILE_HOURS = 20  # of the 24 must have been seen
 _DECLINE = 2.0  # a centre may follow a decline for this many tails, and a tail grow by this factor
 _OF_ARRIVALS = 0.35  # chance alone moves the root of a count of UEs by about this much
-_OF_MEANS = 0.7  # a mean of several UEs has a light tail, so fewer widths are as rare
+_OF_MEANS = 0.8  # a mean of several UEs has a light tail, so fewer widths are as rare
 _FEW_UES = 3.0  # floors: the spread between UEs that is assumed while one has been seen
 _UNLIKE = 3.0  # a learning cell's tail is this many times the widest known
 _UNSEEN_LOAD_FALL, _UNSEEN_UES_FALL = 0.99, 0.8  # material until a cell has seen a whole day
+_FIRST_DAY_FALL = 0.9  # material at an hour that has been seen once
 _RANKING_FLOOR = 0.01
 
 
@@ -274,7 +276,7 @@ def expect_signal(memory: Memory, place: int, group: int, index: int) -> None:
         relative = _UNSEEN_UES_FALL if signal.form in (UES, IN_USE) else _UNSEEN_LOAD_FALL
     elif signal.is_load:  # one day may have been an unusually busy one
         days = max(cell.slot_weight[group, slot] / _day_weight(cell), 1.0)
-        relative += max(_UNSEEN_UES_FALL - relative, 0.0) / days**2
+        relative += max(_FIRST_DAY_FALL - relative, 0.0) / days**2
     floor = material_step(signal, baseline.centre + expected.offset, relative) / MATERIAL
     # The load may grow or shrink in any measure, and so may a KPI with no worse direction.
     is_limited = not (signal.is_load or signal.is_unknown or math.isnan(baseline.anchor))
@@ -283,6 +285,7 @@ def expect_signal(memory: Memory, place: int, group: int, index: int) -> None:
         centre = min(centre, baseline.anchor + _DECLINE * max(baseline.anchor_tail[CELL, 2], floor))
     expected.level = centre + expected.offset
 
+    is_young = not baseline.is_trained and baseline.blocks * length < _YOUNG_MS
     is_total = signal.is_load and signal.form != IN_USE
     for comparison in range(2):
         doubt = math.sqrt(1 + 8 / max(baseline.tail_blocks[comparison], 1.0))
@@ -293,6 +296,9 @@ def expect_signal(memory: Memory, place: int, group: int, index: int) -> None:
                 tail = min(tail, _DECLINE * max(anchored, floor))
             if not math.isnan(baseline.anchor):
                 ranking = min(ranking, anchored)
+            widest = pooled.tail[comparison, span]  # infinite where no cell is known
+            if is_young and math.isfinite(widest):
+                tail = max(tail, widest)
             tail *= doubt * (_OF_MEANS if group == SUMMARY and signal.form != UES else 1)
             if signal.form == UES:
                 tail = max(tail, _OF_ARRIVALS)
@@ -301,7 +307,6 @@ def expect_signal(memory: Memory, place: int, group: int, index: int) -> None:
                 # The next UEs may be anywhere, however alike the means have been so far.
                 tail = max(tail, _OF_MEANS * of_ues.tail[CELL, span] / math.sqrt(MANY_UES))
             if not baseline.established:
-                widest = pooled.tail[comparison, span]  # infinite where no cell is known
                 tail = max(tail, widest) * (_UNLIKE if comparison == CELL else _UNLIKE / 2)
                 ranking = widest
             if group == UE and comparison == CELL and signal.by_position:
@@ -317,7 +322,9 @@ def expect_signal(memory: Memory, place: int, group: int, index: int) -> None:
     is_compared = not (baseline.established or baseline.is_unlike_others or signal.is_load)
     if is_compared and not math.isnan(pooled.centre):
         expected.shift[0] = centre - pooled.worst
-        if signal.two_sided:
+        if index >= len(memory.totals) and signal.kpi >= 0:
+            expected.shift[0] = 0  # how two KPIs relate depends on the kind of cell
+        elif signal.two_sided:
             expected.shift[0] = centre - min(max(centre, pooled.best), pooled.worst)
         expected.shift[1] = centre - pooled.centre
         expected.floor[CELL] = _UNLIKE * material_step(signal, pooled.worst, relative) / MATERIAL

@@ -23,7 +23,7 @@ from ranwatch.engine.layouts import (
     UE,
     Memory,
 )
-from ranwatch.engine.signals import IN_USE, MODELS, UES, measure
+from ranwatch.engine.signals import DIFFERENCE, IN_USE, MODELS, UES, measure
 
 _RATES = (1 / 8, 1 / 32)  # of the two averages
 _HOLDING = 0.6  # of the threshold: an average above this keeps an incident open
@@ -89,6 +89,8 @@ def weigh(
         factor = per_threshold
         if surge and signal.by_load:
             factor *= 0.0 if signal.is_unknown else 0.5
+        if signal.form == DIFFERENCE and not _is_worse(memory.readings[signal.kpi], signal):
+            factor = 0.0  # a SINR that is as good as it gets does not rise with the RSRP
         against_cell, product = 0.0, 1.0
         precision = 1.0 if signal.form == UES else of_mean
         for comparison in range(2):
@@ -123,6 +125,12 @@ def weigh(
             leading = index
     of_signals /= len(memory.signals) - 2
     return leading, holds, settings.signals_weight * of_signals + settings.models_weight * of_models
+
+
+@inlined
+def _is_worse(reading: Any, signal: Any) -> bool:
+    least = signal.material / 4
+    return reading.deviation[CELL] > least or reading.deviation[PAST] > least
 
 
 @inlined

@@ -70,6 +70,7 @@ BASELINE = _layout(
     tail_blocks="(2,)<f4",
     tail="(2,3)<f4",
     established="?",  # its learning period is over
+    is_trained="?",  # it began in a bundle
     is_unlike_others="?",  # while it learns, other cells' levels say nothing about it
     anchor="<f8",  # the centre and the tails from which a decline is limited; NaN for none yet
     anchor_tail="(2,3)<f4",

@@ -27,7 +27,7 @@ from ranwatch.engine.layouts import (
 from ranwatch.engine.signals import IN_USE, UES, level_of, value_of
 
 _CLIP = 3.0  # tails: the most by which one UE counts, so that it cannot speak for the cell
-_FEWEST_UES = 3  # for a mean or a total to be evidence
+_FEWEST_UES, _FEWEST_FOR_LOAD = 2, 3  # for a mean, and for the load, to be evidence
 _NOBODY = -NEVER
 
 
@@ -145,7 +145,7 @@ def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
         if not signal.is_load:  # each UE is compared with its own past
             enough = 2 * sums.with_past > sums.count
             reading.deviation[PAST] = sums.clipped[PAST] / sums.with_past if enough else math.nan
-        if cell.ues[0] < _FEWEST_UES and signal.form != UES:
+        if cell.ues[0] < (_FEWEST_FOR_LOAD if signal.is_load else _FEWEST_UES) and signal.form != UES:
             reading.deviation[CELL] = reading.deviation[PAST] = math.nan
     leading, holds, _ = evidence.weigh(memory, place, SUMMARY, tracks, False, precision)
     cell.summary_score = memory.readings[leading].evidence

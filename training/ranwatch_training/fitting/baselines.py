@@ -33,7 +33,7 @@ def fit_baselines(
     learned = passes.memory.baselines
     block_ms = np.maximum(10 * layouts.SECOND, once["period_ms"])[:, None, None]
     fewest = _FEWEST_RECORDS * once["period_ms"][:, None, None]
-    learned["established"] = learned["blocks"] * block_ms >= fewest
+    learned["established"] = learned["is_trained"] = learned["blocks"] * block_ms >= fewest
     passes.keep(once)
 
     for _ in passes.run(layouts.FITTING_TAILS):
