@@ -4,11 +4,15 @@ from itertools import pairwise
 
 import numpy as np
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from ranwatch.bundle.manifest import Columns, Manifest, Thresholds
+from ranwatch.bundle.contents import Bundle
+from ranwatch.bundle.manifest import Columns, Manifest, Scoring, Thresholds
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.scaling import Scaling
-from ranwatch.engine.scorer import Scores
+from ranwatch.engine.stored import Baselines, nothing_pooled
+from ranwatch.kpis.catalogue import look_up
+from ranwatch.kpis.derivation import derive
 from ranwatch.records import Records
 
 T0 = 1_767_225_600_000
@@ -17,9 +21,13 @@ GAP_MS = 200
 MEDIANS = [0.0, 7.0]
 # So wide that it is linear: a scaled value is the value less its median.
 SCALING = Scaling(median=MEDIANS, width=[1e5] * 2, offset=[0.0] * 2, spread=[1e-5] * 2)
+KINDS = {"level": "noise", "other": "load"}
 MANIFEST = Manifest(
     id="test",
-    kpis=["level", "other"],
+    kpis=list(KINDS),
+    kinds=KINDS,
+    signals=derive({n: look_up(n, kind) for n, kind in KINDS.items()}, np.array([MEDIANS]), {}, ""),
+    scoring=Scoring(graph_decides=True),
     columns=Columns(),
     period_ms=20,
     gap_ms=GAP_MS,
@@ -37,21 +45,32 @@ HEARTBEAT = object()
 class LevelScorer:
     """Lets a test dictate the score: it is the newest value of the first KPI."""
 
-    def score(self, frames):
+    def run(self, frames):
         window = frames.inputs(slice(None))["window"]
         level = np.abs(window[:, -1, 0]).round(3)
         energy = window.sum(axis=(1, 2)) + frames.missing.sum(axis=1)
-        return Scores(
-            (level > 0.5).astype(np.int64), level * 0, energy, level * 0, level * 0, level
-        )
+        zeros = ("cluster_confidence", "reconstruction_error", "ae_error", "record_distance")
+        outputs = {"cluster": (level > 0.5).astype(np.int64), "energy": energy, "score": level}
+        return outputs | dict.fromkeys(zeros, level * 0)
 
     def explain(self, frames, rows):
         newest = frames.inputs(rows)["window"][:, -1]
         return [np.abs(newest), newest, newest * 0, newest.round() == 99]
 
 
-def level_engine(**lines):
-    return Engine(MANIFEST, LevelScorer(), **lines)
+def level_engine(period_ms=20, **lines):
+    manifest = replace(MANIFEST, period_ms=period_ms, gap_ms=10 * period_ms)
+    nothing = Baselines(nothing_pooled(len(MANIFEST.signals)).tobytes(), {})
+    return Engine(Bundle(manifest, LevelScorer(), nothing), **lines)
+
+
+def learning_engine():
+    """Scores against baselines, which it learns as it goes: a level of 1.5 or more is anomalous."""
+    signals = [replace(MANIFEST.signals[0], material=1.0), *MANIFEST.signals[1:]]
+    pooled = nothing_pooled(len(signals))
+    pooled["centre"], pooled["worst"], pooled["best"], pooled["tail"] = 0.2, 0.2, 0.2, 0.01
+    manifest = replace(MANIFEST, signals=signals, scoring=Scoring())
+    return Engine(Bundle(manifest, LevelScorer(), Baselines(pooled.tobytes(), {})))
 
 
 def records(rows):

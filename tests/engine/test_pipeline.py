@@ -7,15 +7,22 @@ from hypothesis import strategies as st
 
 from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.engine.pipeline import Engine
+from ranwatch.engine.state import StateError
 from ranwatch.simulator import Simulation, SimulationSettings
-from tests.engine.building import cut, level_engine, records, streams
+from tests.engine.building import cut, learning_engine, level_engine, records, streams
 
+FIELDS = ["ts", "ms", "ues", "expected_ues", "score", "learning"]
+engines = st.sampled_from([level_engine, learning_engine])
 places = st.lists(st.integers(0, 10**6), max_size=30)
 
 
-def run(new_engine, batches, restart=False):
+def drop(engine):
+    return engine.drop_cells().incidents
+
+
+def run(new_engine, batches, restart=False, end=Engine.finish):
     """Every output, for the whole stream. With `restart`, each batch meets a restored engine."""
-    engine, statuses, scores, events = new_engine(), [], [], []
+    engine, statuses, scores, events, summaries = new_engine(), [], [], [], []
     for batch in batches:
         if restart:
             snapshot, engine = engine.snapshot(), new_engine()
@@ -24,30 +31,40 @@ def run(new_engine, batches, restart=False):
         statuses += outcome.tracked.status.tolist()
         scores.append([*astuple(outcome.scores), engine.regime_changes(outcome)])
         events += outcome.incidents
-    events += engine.drop_cells()
+        summaries += map(
+            repr,
+            zip(
+                outcome.summaries.cells,
+                outcome.summaries.headlines[FIELDS].tolist(),
+                outcome.summaries.values.tolist(),
+                strict=True,
+            ),
+        )
+    events += end(engine)
     return (
         statuses,
         np.concatenate(scores, axis=1),
         sorted(events, key=lambda e: (e.id, e.event, e.ts)),
+        summaries,
     )
 
 
 @settings(max_examples=150)
-@given(streams(), places, st.booleans())
-def test_no_way_of_cutting_a_stream_or_restarting_changes_a_result(stream, places, restart):
-    whole = run(level_engine, [records(stream)])
-    parts = run(level_engine, map(records, cut(stream, places)), restart)
+@given(engines, streams(), places, st.booleans())
+def test_no_way_of_cutting_a_stream_or_restarting_changes_a_result(engine, stream, places, restart):
+    whole = run(engine, [records(stream)])
+    parts = run(engine, map(records, cut(stream, places)), restart)
     assert parts[0] == whole[0]
     np.testing.assert_allclose(parts[1], whole[1], atol=1e-4)
-    assert parts[2] == whole[2]
+    assert parts[2:] == whole[2:]
 
 
 @settings(max_examples=20)
-@given(streams())
-def test_a_record_at_a_time_is_the_same_as_all_at_once(stream):
-    whole = run(level_engine, [records(stream)])
-    single = run(level_engine, [records([]), *(records([row]) for row in stream)])
-    assert (single[0], single[2]) == (whole[0], whole[2])
+@given(engines, streams())
+def test_a_record_at_a_time_is_the_same_as_all_at_once(engine, stream):
+    whole = run(engine, [records(stream)])
+    single = run(engine, [records([]), *(records([row]) for row in stream)])
+    assert (single[0], *single[2:]) == (whole[0], *whole[2:])
     np.testing.assert_allclose(single[1], whole[1], atol=1e-4)
 
 
@@ -60,10 +77,10 @@ def test_partitions_that_share_an_engine_and_names_give_what_each_gives_alone(
     numbers = random.sample([3] * len(first) + [7] * len(second), len(first) + len(second))
     waiting = {number: iter(stream) for number, stream in own.items()}
     mixed = [next(waiting[number]) for number in numbers]
-    engine, scores, events = level_engine(), {3: [], 7: []}, []
+    engine, scores, events = learning_engine(), {3: [], 7: []}, []
     for batch, sources in zip(cut(mixed, places), cut(numbers, places), strict=True):
         if restart:
-            old, engine = engine, level_engine()
+            old, engine = engine, learning_engine()
             for number in (7, 3):
                 engine.restore(old.snapshot(number), number)
         outcome = engine.process(records(batch), sources)
@@ -71,16 +88,17 @@ def test_partitions_that_share_an_engine_and_names_give_what_each_gives_alone(
             scores[sources[row]].append(energy)
         events += outcome.events
     for number, stream in own.items():
-        _, alone, incidents = run(level_engine, [records(stream)])
+        _, alone, incidents, _ = run(learning_engine, [records(stream)], end=drop)
         np.testing.assert_allclose(scores[number], alone[2], atol=1e-4)
         found = [event for source, event in events if source == number]
-        found += engine.drop_cells(partition=number)
+        found += engine.drop_cells(partition=number).incidents
         assert sorted(found, key=lambda e: (e.id, e.event, e.ts)) == incidents
 
 
-@given(streams())
-def test_every_incident_that_opens_closes_once(stream):
-    events = run(level_engine, [records(stream)])[2]
+@given(engines, streams())
+def test_every_incident_that_opens_closes_once_and_not_before_it_opened(engine, stream):
+    events = run(engine, [records(stream)])[2]
+    assert all(event.since <= event.ts for event in events)
     assert sorted(e.id for e in events if e.event == "open") == [
         e.id for e in events if e.event == "close"
     ]
@@ -97,8 +115,8 @@ def simulated():
 @given(places)
 def test_the_real_model_gives_the_same_results_in_any_batches(simulated, places):
     new_engine, stream = simulated
-    _, whole, incidents = run(new_engine, [stream])
-    _, parts, again = run(new_engine, cut(stream, places), restart=True)
+    _, whole, incidents, _ = run(new_engine, [stream])
+    _, parts, again, _ = run(new_engine, cut(stream, places), restart=True)
     np.testing.assert_allclose(parts, whole, rtol=1e-3, atol=1e-3)
     assert [(e.id, e.ts) for e in again] == [(e.id, e.ts) for e in incidents] != []
 
@@ -118,3 +136,18 @@ def test_changes_of_regime_are_marked_once():
     engine = level_engine()
     changed = engine.regime_changes(engine.process(records(rows)))
     assert np.flatnonzero(changed).tolist() == [3, 5, 7]
+
+
+@pytest.mark.parametrize("damage", [lambda array: array[:-1], lambda array: array.astype("f2")])
+@pytest.mark.parametrize(
+    "name", ["windows.raw", "regimes.cluster", "detection.cells", "incidents.open"]
+)
+def test_state_that_does_not_fit_is_refused_and_leaves_nothing_behind(name, damage):
+    rows = [(20 * i, "c", ue, 5.0) for i in range(50) for ue in "12"]
+    source, engine = level_engine(), level_engine()
+    opened = source.process(records(rows)).incidents
+    state = source.snapshot()
+    with pytest.raises(StateError):
+        engine.restore(state | {name: damage(state[name])})
+    assert (len(engine.tracker.series), engine.incidents.open()) == (0, [])
+    assert engine.process(records(rows)).incidents == opened != []
