@@ -87,7 +87,7 @@ def new_cell(days=21):
     feed.cell, feed.kpis["users"], feed.kpis["sinr"] = (
         "new",
         feed.kpis["users"] / 8,
-        feed.kpis["sinr"] - 9,
+        feed.kpis["sinr"] - 6,
     )
     return feed
 
@@ -122,7 +122,7 @@ def test_what_was_learned_outlives_a_silence_a_fresh_start_and_another_model(bun
     engine.drop_cells()
     for resumed in (engine, fresh, retrained):
         (page,) = pages(resumed, rest)
-        assert page.kpis[0].expected == pytest.approx(9, abs=0.5)
+        assert page.kpis[0].expected == pytest.approx(12, abs=0.5)
 
 
 def test_profiles_follow_the_bundles_time_zone_through_a_clock_change():

@@ -58,7 +58,8 @@ def test_a_series_that_falls_silent_closes_its_incident_and_says_so():
 
 def test_heartbeats_close_the_incident_of_an_emptied_cell():
     rows = cell(2, {"1": (1, 2)}, ues=["1"]) + [(s * 1000, "c", HEARTBEAT, 0) for s in range(2, 15)]
-    assert told(events_of(rows)[2:]) == [("close", "1"), ("close", None)]
+    closings = {(event.event, event.ue, event.reason) for event in events_of(rows)[2:]}
+    assert closings == {("close", "1", "silent"), ("close", None, "silent")}
 
 
 def test_ues_that_suffer_together_point_to_one_cell_incident():

@@ -120,8 +120,10 @@ def test_a_wrong_clock_in_one_ue_silences_no_other():
 
 def test_one_wild_timestamp_does_not_move_the_cells_time():
     rows = [*reporting("u", 0, 500), (10**10, "c", "wild", 0), (500, "c", "u", 0)]
-    elapsed = new_tracker().push(records(rows)).elapsed
-    assert elapsed[-1] - elapsed[0] == 500
+    start, end = new_tracker(), new_tracker()
+    start.push(records(rows[:1]))
+    end.push(records(rows))
+    assert end.clocks.state["elapsed"][0] - start.clocks.state["elapsed"][0] == 500
 
 
 def test_series_still_expire_after_the_cells_clock_is_set_back():

@@ -293,7 +293,7 @@ def expect_signal(memory: Memory, place: int, group: int, index: int) -> None:
             tail = ranking = baseline.tail[comparison, span]
             anchored = baseline.anchor_tail[comparison, span]
             if is_limited and comparison == CELL:
-                tail = min(tail, _DECLINE * max(anchored, floor))
+                tail = min(tail, max(_DECLINE * anchored, floor))
             if not math.isnan(baseline.anchor):
                 ranking = min(ranking, anchored)
             widest = pooled.tail[comparison, span]  # infinite where no cell is known

@@ -116,6 +116,8 @@ def weigh(
                 reading.evidence = max(now, lasting) * factor
                 if comparison == PAST:
                     reading.expected = reading.level - reading.deviation[PAST]
+                elif reading.evidence >= _HOLDING:
+                    reading.expected = expected.level - expected.shift[0]
         reading.rarity = math.log(product)
         if signal.form == MODELS:
             of_models = reading.rarity

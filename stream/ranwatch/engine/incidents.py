@@ -82,6 +82,8 @@ class Incidents:
                 )
                 incident = self._open(what, place, slot, incident)
             elif what in (layouts.CLOSED, layouts.SILENT):
+                if slot not in self._of_ues:  # a cell's own series has no incident of its own
+                    continue
                 incident = self._close_ue(slot, ts, peak, is_silent=what == layouts.SILENT)
             elif what == layouts.OUTAGE_ENDED:
                 incident = _closed(self._outages.pop(place), ts, "recovered")

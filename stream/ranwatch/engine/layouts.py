@@ -159,6 +159,7 @@ STATE = _layout(
     opened="<i8",
     own_suffered="<i8",
     calm_ms="<i8",
+    empty_ms="<i8",
     peak="<f8",
     most_ues="<i8",
 )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ranwatch.engine import baselines, evidence, layouts, rule, summaries, timing
-from ranwatch.engine.compiled import compiled, inlined, entry_point
+from ranwatch.engine.compiled import compiled, entry_point, inlined
 from ranwatch.engine.layouts import (
     ADOPTED,
     CLOSED,
@@ -176,7 +176,7 @@ def _step(memory: Memory, number: int, row: Any, on_time: bool) -> int:
         if row.ts > run.last_ts:
             step_ms = row.ts - run.last_ts
             timing.follow_period(cell, step_ms)
-        if step_ms > timing.series_limit(cell):
+        if step_ms > rule.series_limit(cell):
             _restart(memory, number, place, slot)
         elif run.silences != cell.silences:
             _end_run(memory, number, place, slot)
@@ -210,7 +210,7 @@ def _apply_rule(
             rule.open_cell(memory, number, place, slot, ts, run, values)
         if run.is_open:
             cell.peak = max(cell.peak, run.peak)
-            _accept_lasting_change(memory, place, OWN, ts - run.since)
+            _accept_lasting_change(memory, place, slot, OWN, ts - run.since)
         if what == CLOSED:
             rule.close_cell_if_calm(memory, number, place, ts)
         return
@@ -225,19 +225,21 @@ def _apply_rule(
             rule.blame(memory, transition, values, 1)
             baselines.discard(memory, place)
     if run.is_open and cell.is_open:
-        _accept_lasting_change(memory, place, UE, ts - cell.opened)
+        _accept_lasting_change(memory, place, slot, UE, ts - cell.opened)
         if not run.has_parent:
             run.has_parent = True
             rule.write(memory, ADOPTED, number, place, slot, ts, run.since)
 
 
 @compiled
-def _accept_lasting_change(memory: Memory, place: int, group: int, age_ms: int) -> None:
+def _accept_lasting_change(memory: Memory, place: int, slot: int, group: int, age_ms: int) -> None:
     """A KPI with no worse direction that has stayed elsewhere for a day is learned again."""
     if age_ms < max(DAY, 48 * memory.cells[place].period_ms):
         return
     for index in range(len(memory.signals)):
         if memory.signals[index].is_unknown and memory.readings[index].evidence >= 0.6:
+            evidence.forget(memory.tracks[slot, index : index + 1], True)
+            evidence.forget(memory.cell_tracks[place, index : index + 1], True)
             for affected in (group, layouts.SUMMARY):
                 baselines.start_again(memory, place, affected, index)
 

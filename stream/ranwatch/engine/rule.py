@@ -14,11 +14,12 @@ from ranwatch.engine.layouts import (
     BLAMED,
     CELL_CLOSED,
     CELL_OPENED,
+    CELL_SILENT,
     CLOSED,
     HOUR,
     NEVER,
     OPENED,
-    SUMMARY,
+    SECOND,
     Memory,
 )
 from ranwatch.engine.signals import IN_USE, MODELS, value_of
@@ -35,6 +36,12 @@ _FLAPPING_MS = 30_000
 _CELL_SHARE = 0.5  # of the active UEs suffer together: the cell's incident opens
 _CLOSING_SHARE = 0.25
 _LONE_UE_SCORE = 2.0  # for one UE to speak for a cell that usually has several
+
+
+@compiled
+def series_limit(cell: Any) -> float:
+    """A series that has sent nothing for longer has gone, and starts with no past if it returns."""
+    return max(10 * SECOND, 30 * cell.period_ms)
 
 
 @compiled
@@ -152,6 +159,7 @@ def open_cell(
     """Opens the cell's incident, for the run of the series `slot`, or of its summaries."""
     cell = memory.cells[place]
     cell.is_open, cell.opened, cell.peak, cell.calm_ms = True, ts, run.peak, 0
+    cell.empty_ms = 0
     cell.most_ues = max(cell.suffering[0], cell.suffering[1]) if slot >= 0 else cell.ues[0]
     since = min(run.since, cell.suffering_since[0], cell.suffering_since[1], ts)
     blame(memory, write(memory, CELL_OPENED, row, place, slot, ts, since), values, cell.ues[0])
@@ -161,15 +169,22 @@ def open_cell(
 @compiled
 def count_calm(cell: Any, interval_ms: int) -> None:
     """At the end of an interval: adds it to the time for which few UEs have suffered."""
+    if cell.ues[0] == 0 and not cell.has_own:
+        cell.empty_ms += interval_ms
+        return
     few = cell.suffering[0] <= _CLOSING_SHARE * cell.ues[0]
-    cell.calm_ms = cell.calm_ms + interval_ms if few else 0
+    cell.calm_ms, cell.empty_ms = cell.calm_ms + interval_ms if few else 0, 0
 
 
 @compiled
 def close_cell_if_calm(memory: Memory, row: int, place: int, ts: int) -> None:
     cell = memory.cells[place]
-    has_ues = memory.expectations[place, SUMMARY, len(memory.signals) - 2].is_known
-    calm = not has_ues or cell.calm_ms >= max(_CELL_CALM_MS, _CALM_PERIODS * cell.period_ms)
-    if cell.is_open and calm and cell.own_suffered == NEVER and not memory.cell_runs[place].is_open:
+    if not cell.is_open or cell.own_suffered != NEVER or memory.cell_runs[place].is_open:
+        return
+    has_ues = not math.isnan(baselines.usual_ues(memory, place))
+    if cell.empty_ms > series_limit(cell):
+        cell.is_open = False
+        write(memory, CELL_SILENT, row, place, -1, ts, ts)
+    elif not has_ues or cell.calm_ms >= max(_CELL_CALM_MS, _CALM_PERIODS * cell.period_ms):
         cell.is_open = False
         write(memory, CELL_CLOSED, row, place, -1, ts, ts)

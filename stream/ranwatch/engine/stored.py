@@ -88,7 +88,7 @@ def load(
     def array(name: str, *shape: int) -> np.ndarray:
         like = getattr(memory, name)
         rest = like.shape[1 + len(shape) :]
-        return np.frombuffer(stored.arrays[name], like.dtype).reshape(*shape, *rest)
+        return np.frombuffer(stored.arrays[name], like.dtype).reshape((*shape, *rest))
 
     shape = len(stored.groups), len(stored.signals)
     replaced = []

@@ -95,9 +95,7 @@ def end_interval(memory: Memory, row: int, place: int, is_whole: bool) -> None:
         _judge(memory, row, place, precision)
     _publish(memory, place, precision)
     rule.count_calm(cell, length)
-    if cell.own_suffered != NEVER and ts - cell.own_suffered > max(
-        10 * length, 30 * cell.period_ms
-    ):
+    if cell.own_suffered != NEVER and ts - cell.own_suffered > rule.series_limit(cell):
         cell.own_suffered = NEVER  # the cell's own series has stopped, and its UEs go on
     if is_whole:
         rule.close_cell_if_calm(memory, row, place, ts if has_ues else cell.now)
@@ -145,7 +143,10 @@ def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
         if not signal.is_load:  # each UE is compared with its own past
             enough = 2 * sums.with_past > sums.count
             reading.deviation[PAST] = sums.clipped[PAST] / sums.with_past if enough else math.nan
-        if cell.ues[0] < (_FEWEST_FOR_LOAD if signal.is_load else _FEWEST_UES) and signal.form != UES:
+        if (
+            cell.ues[0] < (_FEWEST_FOR_LOAD if signal.is_load else _FEWEST_UES)
+            and signal.form != UES
+        ):
             reading.deviation[CELL] = reading.deviation[PAST] = math.nan
     leading, holds, _ = evidence.weigh(memory, place, SUMMARY, tracks, False, precision)
     cell.summary_score = memory.readings[leading].evidence
@@ -188,7 +189,12 @@ def _publish(memory: Memory, place: int, precision: float) -> None:
             known += 1
             established += memory.baselines[place, group, index].established
             _write_range(
-                memory, summary[index], index, expected, 1.0 if group == OWN else precision, cell.line
+                memory,
+                summary[index],
+                index,
+                expected,
+                1.0 if group == OWN else precision,
+                cell.line,
             )
     headline.learning = 2 * established < max(known, 1)
 

@@ -11,7 +11,6 @@ from ranwatch.engine.layouts import (
     NEVER,
     OUTAGE,
     OUTAGE_ENDED,
-    SECOND,
     SERVING,
     Memory,
 )
@@ -26,12 +25,6 @@ _REPLAY_MS = 30 * DAY  # a clock that is farther behind than this was wrong befo
 def silence_limit(memory: Memory, cell: Any) -> float:
     """A cell that has sent nothing for longer has fallen silent."""
     return max(memory.settings[0].timeout_ms, 3 * cell.period_ms)
-
-
-@compiled
-def series_limit(cell: Any) -> float:
-    """A series that has sent nothing for longer starts with no past."""
-    return max(10 * SECOND, 30 * cell.period_ms)
 
 
 @compiled
@@ -50,7 +43,7 @@ def advance(memory: Memory, row: int, place: int, slot: int, ts: int, utc_offset
     """Moves the cell's time to a record's. False if the record's time is a stray one."""
     cell = memory.cells[place]
     limit, ahead = silence_limit(memory, cell), ts - cell.now
-    if cell.now == NEVER or not -max(series_limit(cell), limit) <= ahead <= limit:
+    if cell.now == NEVER or not -max(rule.series_limit(cell), limit) <= ahead <= limit:
         if cell.now != NEVER and not _is_believed(memory, cell, slot, ts, limit):
             return False
         _leap(memory, row, place, ts, utc_offset)
@@ -77,13 +70,13 @@ def _is_believed(memory: Memory, cell: Any, slot: int, ts: int, limit: float) ->
     is_alone = max(cell.ues[0], cell.ues[1]) <= 1
     if is_alone and 0 < ts - cell.now < _LONGEST_LEAP:
         return True
-    if cell.stray_ts == NEVER or abs(ts - cell.stray_ts) > max(limit, series_limit(cell)):
+    if cell.stray_ts == NEVER or abs(ts - cell.stray_ts) > max(limit, rule.series_limit(cell)):
         cell.stray_ts = ts
         if slot >= 0:
             memory.runs[slot].strayed_at = ts
         return False
     is_another = slot < 0 or memory.runs[slot].strayed_at != cell.stray_ts
-    return is_alone or is_another or ts - cell.stray_ts >= series_limit(cell)
+    return is_alone or is_another or ts - cell.stray_ts >= rule.series_limit(cell)
 
 
 @compiled
