@@ -36,3 +36,8 @@ def test_each_lap_starts_after_the_last_with_a_gap_that_no_window_spans():
     laps = islice(replay.laps(lambda: [at(0, 20), at(40)], period_ms=20), 6)
     steps = np.diff(np.concatenate([batch.ts for batch in laps]))
     assert steps.tolist() == [20, 20, 221, 20, 20, 221, 20, 20]
+
+
+def test_laps_are_further_apart_than_a_bundles_own_gap_limit():
+    first, second = islice(replay.laps(lambda: [at(0, 20)], period_ms=20, gap_ms=5000), 2)
+    assert second.ts[0] - first.ts[-1] > 5000

@@ -68,6 +68,16 @@ def test_when_kafka_fails_what_came_is_kept_but_replaces_nothing(tmp_path):
         assert json.loads(gzip.decompress(out.read_bytes()))["kpis"] == {"k": 1}
 
 
+def test_one_cell_is_chosen_with_only_cell_and_cell_says_that_it_names_a_key(topic, tmp_path):
+    send(topic, f"kpm,cell=macro k=1 {TS}", f"kpm,cell=micro k=2 {TS}")
+    out = tmp_path / "feed.jsonl"
+    assert "--only-cell" in record(topic, out, "--cell=macro", status=1).stderr
+    done = record(topic, out, "--only-cell=macro", "--cell=cell", "--ue=17")
+    assert "left out 1 " in done.stdout
+    assert "--ue had no effect" in done.stderr and "--cell" not in done.stderr
+    assert rows(open_capture([out])) == [(TS, "macro", None, {"k": 1})]
+
+
 def test_last_leaves_out_what_was_sent_before(topic, tmp_path):
     send(topic, f"kpm,cell=c k=1 {TS}", hours_ago=3)
     assert (

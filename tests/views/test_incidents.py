@@ -38,3 +38,9 @@ def test_names_stay_text_on_a_terminal():
     Console(file=(screen := io.StringIO()), width=200).print(table([incident], [], "%H"))
     for shown in (screen.getvalue(), line(incident)):
         assert shown.count(r"[red]\x1b]0;x\x07") == 3
+
+
+def test_a_ue_with_several_incidents_is_counted_once():
+    members = [replace(UE, id=str(number), ue=str(number % 6)) for number in range(16)]
+    Console(file=(screen := io.StringIO()), width=200).print(table([CELL], members, "%H"))
+    assert " 6 UEs" in screen.getvalue()

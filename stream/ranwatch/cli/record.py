@@ -17,9 +17,10 @@ def record(
         str | None, Option(help="Go on for this long from now, e.g. 10min, or seconds.")
     ] = None,
     overwrite: Annotated[bool, Option(help="Replace --out if it exists.")] = False,
+    only_cell: Annotated[str | None, Option(help="Save only the cell of this name.")] = None,
     time: Annotated[str | None, Option(help="In flat messages, the key of the time.")] = None,
-    cell: Annotated[str | None, Option(help="Likewise, the cell's.")] = None,
-    ue: Annotated[str | None, Option(help="Likewise, the UE's.")] = None,
+    cell: Annotated[str | None, Option(help="In flat messages, the key of the cell.")] = None,
+    ue: Annotated[str | None, Option(help="In flat messages, the key of the UE.")] = None,
 ) -> None:
     """Save a topic as a capture to train on: all that it holds, or the stretch that you name."""
     from ranwatch.bundle.manifest import Columns
@@ -33,4 +34,5 @@ def record(
         for text, flag in ((last, "--last"), (duration, "--duration"))
     )
     batches = stretch(kafka, back, onward, stop_on_signals())
-    print(printable(f"Wrote {out}: {save(batches, out, Columns(time=time, cell=cell, ue=ue))}"))
+    account = save(batches, out, Columns(time=time, cell=cell, ue=ue), only_cell)
+    print(printable(f"Wrote {out}: {account}"))

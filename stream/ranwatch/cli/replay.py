@@ -15,7 +15,7 @@ def replay(
     kafka: KafkaSettings,
     columns: CaptureSettings,
     model: Annotated[
-        Path | None, Option(help="Read the capture by the columns that this bundle remembers.")
+        Path | None, Option(help="Use this bundle's columns, and its gap limit between laps.")
     ] = None,
     speed: Annotated[float, Option(min=0, help="Times its own pace; 0 is flat out.")] = 1.0,
     loop: Annotated[bool, Option(help="Go round for ever, with timestamps moving on.")] = False,
@@ -27,9 +27,11 @@ def replay(
     from ranwatch.kafka.topics import ensure_topics
     from ranwatch.tools.replay import laps, paced, send_records
 
-    capture = open_capture(captures, columns, manifest=read_manifest(model) if model else None)
+    manifest = read_manifest(model) if model else None
+    capture = open_capture(captures, columns, manifest=manifest)
     ensure_topics(kafka, [kafka.topic])
     log.info("Sending %s records to %s.", f"{capture.records:,}", kafka.topic)
-    batches = laps(capture.batches, capture.period_ms) if loop else capture.batches()
+    gap_ms = manifest.gap_ms if manifest else None
+    batches = laps(capture.batches, capture.period_ms, gap_ms) if loop else capture.batches()
     sent = sum(send_records(Sender(kafka), kafka.topic, paced(batches, speed), capture.kpis))
     log.info("Kafka has confirmed all %s messages.", f"{sent:,}")

@@ -79,7 +79,9 @@ def _bounds(kafka: KafkaSettings, last_ms: float | None) -> tuple[dict[int, int]
     return {at: offset if offset >= 0 else ends[at] for at, offset in starts.items()}, ends
 
 
-def save(batches: Iterator[list[Message]], out: Path, columns: Columns) -> str:
+def save(
+    batches: Iterator[list[Message]], out: Path, columns: Columns, only_cell: str | None = None
+) -> str:
     """Writes the reports, and gives an account of every message.
 
     If Kafka fails part of the way, what came is kept, unless it would replace an earlier file.
@@ -92,7 +94,7 @@ def save(batches: Iterator[list[Message]], out: Path, columns: Columns) -> str:
         zipped = out.suffix.lower() == ".gz"
         with gzip.GzipFile(out.name, "wb", 3, target) if zipped else nullcontext(target) as file:
             try:
-                for lines in _lines(batches, columns, count, refused):
+                for lines in _lines(batches, columns, only_cell, count, refused):
                     file.write(lines)
             except BrokerError as error:
                 if out.exists() or not count["records"]:
@@ -103,6 +105,8 @@ def save(batches: Iterator[list[Message]], out: Path, columns: Columns) -> str:
             f"{count['records']:,} records and {count['heartbeats']:,} heartbeats; "
             f"ignored {count['ignored']:,} other messages; skipped {causes or 'none'}"
         )
+        if only_cell is not None:
+            account += f"; left out {count['other cells']:,} of cells other than {only_cell!r}"
         if not count["records"]:
             raise CaptureError(
                 f"That stretch of the topic holds {account}. Nothing was written.\n"
@@ -114,12 +118,20 @@ def save(batches: Iterator[list[Message]], out: Path, columns: Columns) -> str:
 
 
 def _lines(
-    batches: Iterator[list[Message]], columns: Columns, count: Counter[str], refused: Counter[str]
+    batches: Iterator[list[Message]],
+    columns: Columns,
+    only_cell: str | None,
+    count: Counter[str],
+    refused: Counter[str],
 ) -> Iterator[bytes]:
     """Each batch as JSON lines. Adds to `count` by kind, and to `refused` by cause."""
     reader, encoder, logged = feeds.Reader(columns), msgspec.json.Encoder(), time.monotonic()
+    given = {"--time": columns.time, "--cell": columns.cell, "--ue": columns.ue}
+    unseen = {flag: keys for flag, keys in given.items() if keys and keys.lower() != "none"}
     for batch in batches:
-        read = reader.read([message.value() or b"" for message in batch])
+        payloads = [message.value() or b"" for message in batch]
+        unseen = {flag: keys for flag, keys in unseen.items() if not _has_key(payloads, keys)}
+        read = reader.read(payloads)
         for position, error in sorted(read.refused.items()):
             if not refused[error.cause]:
                 place = batch[position].partition(), batch[position].offset()
@@ -128,9 +140,26 @@ def _lines(
         found = read.reports()
         count["ignored"] += found.count([]) - len(read.refused)
         reports = [report for some in found for report in some]
+        if (name := unseen.get("--cell")) and any(it.cell == name for it in reports):
+            raise CaptureError(
+                f"--cell names a key in flat messages, and {name!r} is the name of a cell. "
+                "To record one cell, give its name to --only-cell."
+            )
+        if only_cell is not None:
+            count["other cells"] += sum(it.cell != only_cell for it in reports)
+            reports = [it for it in reports if it.cell == only_cell]
         yield encoder.encode_lines(reports)
         beats = sum(it.kpis is None for it in reports)
         count.update(records=len(reports) - beats, heartbeats=beats)
         if time.monotonic() - logged > _LOG_SECONDS:
             logged = time.monotonic()
             log.info("%s records so far", f"{count['records']:,}")
+    for flag, keys in unseen.items():
+        log.warning("%s had no effect: it names a key, and no message has the key %r.", flag, keys)
+
+
+def _has_key(payloads: list[bytes], keys: str) -> bool:
+    """Whether any of the keys, given as A,B, is in a message: in JSON, or in line protocol."""
+    names = "|".join(re.escape(name.strip()) for name in keys.split(","))
+    pattern = re.compile(rf'(?:{names})(?:"\s*:|=)'.encode(), re.IGNORECASE)
+    return any(map(pattern.search, payloads))

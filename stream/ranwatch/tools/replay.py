@@ -9,12 +9,16 @@ import numpy as np
 from ranwatch.codecs.results import encode_records
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Records
+from ranwatch.training_settings import TrainingSettings
 
 _LONGEST_PAUSE_MS = 2_000
 
 
-def laps(batches: Callable[[], Iterable[Records]], period_ms: float) -> Iterator[Records]:
-    """The capture for ever, each lap's timestamps shifted past the last."""
+def laps(
+    batches: Callable[[], Iterable[Records]], period_ms: float, gap_ms: float | None = None
+) -> Iterator[Records]:
+    """The capture for ever. Laps are more than the gap limit apart, so no window joins two."""
+    gap_ms = gap_ms or TrainingSettings.gap_periods * period_ms
     shift = 0
     while True:
         first = last = None
@@ -24,8 +28,7 @@ def laps(batches: Callable[[], Iterable[Records]], period_ms: float) -> Iterator
             yield replace(records, ts=records.ts + shift)
         if first is None or last is None:
             return
-        # More than the default gap limit, so that no window joins one lap's end to the next start.
-        shift += last - first + int(11 * period_ms) + 1
+        shift += last - first + int(gap_ms + period_ms) + 1
 
 
 def paced(batches: Iterable[Records], speed: float) -> Iterator[Records]:

@@ -26,7 +26,8 @@ def headline(incidents: list[Incident]) -> list[Incident]:
 
 
 def table(shown: list[Incident], everything: Iterable[Incident], time_format: str) -> Table:
-    members = Counter(incident.parent for incident in everything)
+    # A UE can have several incidents within one of its cell's.
+    members = Counter(parent for parent, _ in {(it.parent, it.ue) for it in everything if it.ue})
     fixed = ("state", "severity", "cell", "who", "since (UTC)")
     columns = [Column(name, overflow="fold") for name in (*fixed, "KPIs to blame")]
     result = Table(*columns, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
