@@ -28,7 +28,7 @@ kafka: ## Run Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven
 bench: .venv/.all .venv-bench/.peers ## Measure the worker beside its peers
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
-chaos: .venv/.all ## Break workers and the broker 100 times, and compare the output
+chaos: .venv/.all ## Break workers, a broker and a cluster of three, and compare the output
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 reproduce: .venv/.all ## Measure detection on the public captures, fetching them if need be

@@ -19,7 +19,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install micromamba, with which .ci/run gets docker-compose and actionlint
+      - name: Install micromamba, with which .ci/run gets docker-compose, actionlint and a newer Python
         uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba

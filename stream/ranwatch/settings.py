@@ -22,6 +22,12 @@ class KafkaSettings:
         str, Option(help="Output goes to PREFIX.scores, .incidents, .dead-letter and .checkpoints.")
     ] = "ranwatch"
     partitions: Annotated[int, Option(min=1, help="For topics that ranwatch creates.")] = 6
+    replicas: Annotated[
+        int | None,
+        Option(
+            min=1, help="For topics that ranwatch creates. By default 3, or one on each broker."
+        ),
+    ] = None
     tls: Annotated[
         bool, Option(help="Encrypt, and verify the broker. Any --tls-… setting implies it.")
     ] = False
@@ -152,7 +158,7 @@ class WorkerSettings:
     ] = 5.0
     session_seconds: Annotated[
         float, Option(min=1, max=300, help="A worker unheard for this long loses its partitions.")
-    ] = 10.0
+    ] = 15.0  # longer than a cluster takes to replace a frozen coordinator
     cell_timeout_seconds: Annotated[
         float, Option(min=1, help="A cell that sends nothing for this long is dropped.")
     ] = 60.0

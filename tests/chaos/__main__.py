@@ -7,24 +7,39 @@ from argparse import ArgumentParser
 from functools import partial
 from pathlib import Path
 
-from tests.chaos.faults import plan, run
+from tests.chaos import cluster, faults
 
 parser = ArgumentParser(prog="python -m tests.chaos")
-parser.add_argument("--faults", type=int, default=100)
+parser.add_argument("--faults", type=int, default=100, help="on one broker")
+parser.add_argument("--cluster-faults", type=int, default=18, help="on three brokers")
 parser.add_argument("--seed", type=int, default=0)
 options = parser.parse_args()
 
 folder = Path(tempfile.mkdtemp(prefix="ranwatch-chaos-"))
 tell = partial(print, file=sys.stderr, flush=True)
 tell(f"Logs are in {folder}, which is kept if the run fails.")
-outcome = run(folder, plan(options.faults, options.seed), options.seed, tell)
-for kind, found in zip(("results", "incident events"), outcome, strict=True):
-    print(
-        f"{options.faults} faults, {found.expected:,} {kind}: {len(found.lost):,} lost, "
-        f"{len(found.wrong):,} wrong, {found.repeated:,} repeated"
-    )
-    for example in found.lost[:3] + found.wrong[:3]:
-        print(example)
-if any(found.lost or found.wrong or not found.expected for found in outcome):
-    sys.exit(1)
+
+
+def show(title, outcome):
+    """Exits if anything is lost or wrong."""
+    for kind, found in zip(("results", "incident events"), outcome, strict=True):
+        print(
+            f"{title}, {found.expected:,} {kind}: {len(found.lost):,} lost, "
+            f"{len(found.wrong):,} wrong, {found.repeated:,} repeated"
+        )
+        for example in found.lost[:3] + found.wrong[:3]:
+            print(example)
+    if any(found.lost or found.wrong or not found.expected for found in outcome):
+        sys.exit(1)
+
+
+if options.faults:
+    names = faults.plan(options.faults, options.seed)
+    show(f"{len(names)} faults", faults.run(folder / "one", names, options.seed, tell))
+if options.cluster_faults:
+    names = cluster.plan(options.cluster_faults, options.seed)
+    outcome, stalls = cluster.run(folder / "three", names, options.seed, tell)
+    for name, seconds in sorted(stalls.items()):
+        print(f"{name}: scoring stalled for {', '.join(f'{it:.1f}' for it in seconds)} s")
+    show(f"{len(names)} cluster faults", outcome)
 shutil.rmtree(folder)

@@ -3,7 +3,7 @@
 import time
 from random import Random
 
-from tests.chaos.feed import feeding
+from tests.chaos.feed import feeding, in_every_way
 from tests.servers.kafka import Kafka
 from tests.servers.process import eventually
 from tests.worker.rig import Rig
@@ -112,7 +112,7 @@ def run(folder, names, seed, tell=print):
     """How the results, and the incidents, differ from an undisturbed run's."""
     with Kafka(folder / "kafka") as broker, Rig(broker.address, folder, partitions=4) as rig:
         faults = Faults(broker, rig, Random(seed))
-        with feeding(rig, seed):
+        with feeding(rig, seed, in_every_way):
             for number, name in enumerate(names, 1):
                 faults.settle()
                 tell(f"{time.strftime('%X')} fault {number}: {name.replace('_', ' ')}")

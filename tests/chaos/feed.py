@@ -1,4 +1,4 @@
-"""Sends the simulator without a pause, in turns of each compression and of transactions."""
+"""Sends the simulator without a pause."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,15 +10,16 @@ from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.sender import PRODUCER_CONFIG
 from tests.worker.rig import traffic
 
+CELLS = 8
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 _TURN_SECONDS = 0.25  # of the wall clock, for each second of the simulator's
 
 
 @contextmanager
-def feeding(rig, seed):
+def feeding(rig, seed, feed):
     stop = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        done = pool.submit(_feed, rig, seed, stop)
+        done = pool.submit(feed, rig, seed, stop)
         try:
             yield
         finally:
@@ -26,14 +27,24 @@ def feeding(rig, seed):
         done.result()
 
 
-def _feed(rig, seed, stop):
+def steadily(rig, seed, stop):
+    """One producer that never waits for Kafka, as the bridge."""
+    for records in traffic(10**5, cells=CELLS, ues=2, seed=seed):
+        rig.sender.send(rig.kafka.topic, records.cell, rig.note(records))
+        if stop.wait(2 * _TURN_SECONDS):
+            break
+    rig.sender.flush()
+
+
+def in_every_way(rig, seed, stop):
+    """In turns of each compression and of transactions."""
     config = client_config(rig.kafka) | PRODUCER_CONFIG | {"message.timeout.ms": 0}
     failures = []
     plain = config | {"on_delivery": lambda error, _: error and failures.append(error)}
     producers = [Producer(plain | {"compression.type": codec}) for codec in CODECS]
     atomic = Producer(config | {"transactional.id": rig.name, "transaction.timeout.ms": 600_000})
     _insist(atomic.init_transactions)
-    for turn, records in enumerate(traffic(10**5, cells=8, ues=2, seed=seed)):
+    for turn, records in enumerate(traffic(10**5, cells=CELLS, ues=2, seed=seed)):
         messages = list(zip(rig.note(records), records.cell, strict=True))
         if turn % 7 < len(producers):
             _send(producers[turn % 7], rig.kafka.topic, messages)

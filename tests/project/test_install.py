@@ -26,9 +26,9 @@ def run(*command, cwd, status=0):
     return done
 
 
-def install(requirement, folder):
+def install(requirement, folder, python=sys.executable):
     if not (folder / "venv").exists():
-        run(UV, "venv", "--python", sys.executable, "venv", cwd=folder)
+        run(UV, "venv", "--python", python, "venv", cwd=folder)
     constraints = ("--constraint", ROOT / "constraints.txt")
     run(UV, "pip", "install", "--python", "venv", *constraints, requirement, cwd=folder)
     return folder / "venv" / "bin" / "ranwatch"

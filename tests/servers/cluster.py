@@ -1,5 +1,6 @@
 """Apache Kafka as three nodes on loopback, each both broker and controller."""
 
+import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -37,6 +38,11 @@ class Cluster:
         for node in self.nodes.values():
             if node.process:
                 node.kill()
+
+    def controller(self):
+        """The id of the active one."""
+        state = self.nodes[1].folder / "data" / "__cluster_metadata-0" / "quorum-state"
+        return json.loads(state.read_text())["leaderId"]
 
     @contextmanager
     def frozen(self, id):

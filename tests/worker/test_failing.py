@@ -142,10 +142,11 @@ def test_sigterm_is_heard_while_the_broker_is_still_being_sought(rig):
     [
         (lambda rig: {"broker": f"127.0.0.1:{free_port()}"}, "Cannot reach Kafka at 127.0.0.1:"),
         (lambda rig: {"topic": "no spaces"}, "Topic no spaces is not at"),
+        (lambda rig: {"topic": f"{rig.name}.new", "replicas": 3}, "only 1 broker"),
         (lambda rig: {"topic": rig.kafka.dead_letter_topic}, "is the worker's own output"),
         (lambda rig: {"metrics_port": rig.kafka.broker.split(":")[1]}, "another --metrics-port"),
     ],
-    ids=["address", "topic", "loop", "port"],
+    ids=["address", "topic", "replicas", "loop", "port"],
 )
 def test_a_mistake_is_named_at_the_start(rig, mistake, words):
     settings = rig.place | {"model": rig.model, "metrics_port": 0} | mistake(rig)

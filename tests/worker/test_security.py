@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,11 +13,13 @@ import pytest
 from confluent_kafka.admin import AclBinding
 
 from ranwatch.errors import BrokerError
+from ranwatch.kafka import topics
 from ranwatch.kafka.connection import PASSWORD_VARIABLE, admin_config, client_config, list_topics
 from ranwatch.kafka.topics import ensure_topics
 from ranwatch.settings import KafkaSettings
+from tests.project.test_install import install
 from tests.servers.kafka import Kafka
-from tests.servers.process import eventually, free_port, program
+from tests.servers.process import ROOT, eventually, free_port, program
 from tests.worker.rig import RANWATCH, Rig, WorkerProcess, flags, ranwatch, traffic
 
 PASSWORD = "c0rrect-h0rse"
@@ -157,6 +160,30 @@ def test_both_clients_log_in_in_each_way_and_create_what_they_may(rig, strict, w
     allow(rig, [("new", "CREATE"), ("new", "WRITE")])
     ensure_topics(settings, [settings.topic])
     assert len(rig.places(settings.topic)) == settings.partitions
+
+
+def test_a_failure_to_create_a_topic_gives_its_cause(strict, monkeypatch):
+    def suspicious(settings):
+        config = admin_config(settings)
+        config["ssl_context"].verify_flags |= ssl.VERIFY_X509_STRICT
+        return config | {"bootstrap_timeout_ms": 1000}
+
+    monkeypatch.setattr(topics, "admin_config", suspicious)
+    with pytest.raises(BrokerError, match="certificate verify failed"):
+        ensure_topics(KafkaSettings(**strict.sasl), ["ranwatch.kpis"])
+
+
+def test_the_newest_python_creates_topics_through_a_private_ca_and_scores(rig, strict, tmp_path):
+    python = program("python3.14", install="micromamba install -c conda-forge python=3.14")
+    launcher = [*("env", "-u", "PYTHONPATH"), install(ROOT, tmp_path, python)]
+    allow(rig, [*WORKER_RIGHTS, ("scores", "CREATE")])
+    rig.send(traffic(7))
+    rig.admin.delete_topics([rig.kafka.scores_topic])[rig.kafka.scores_topic].result()
+    eventually(lambda: rig.kafka.scores_topic not in list_topics(rig.kafka))
+    worker = rig.worker(launcher, **strict.sasl)
+    rig.assert_undisturbed()
+    worker.stop()
+    assert "was created" in worker.said and "Warning" not in worker.said
 
 
 @pytest.mark.parametrize(

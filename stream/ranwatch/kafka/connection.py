@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka.admin import ClusterMetadata
 
 from ranwatch.errors import BrokerError, Unreachable
 from ranwatch.settings import KafkaSettings
@@ -34,7 +35,12 @@ def client_config(settings: KafkaSettings) -> dict[str, Any]:
         "reconnect.backoff.max.ms": 1000,
         "socket.keepalive.enable": True,
         "socket.nagle.disable": True,
-        "topic.metadata.refresh.interval.ms": 10_000,  # how soon added partitions are seen
+        # A frozen broker keeps its connections open. Kafka replaces it after about 10 s, and by
+        # then we must have stopped waiting for it. The defaults are 60 s and 30 s.
+        "socket.timeout.ms": 8000,
+        "socket.connection.setup.timeout.ms": 4000,
+        "metadata.max.age.ms": 30_000,
+        "topic.metadata.refresh.interval.ms": 3000,  # how soon new leaders and partitions are seen
         "topic.metadata.propagation.max.ms": 10_000,  # and how soon a deleted topic is
         "logger": _library_log,
         "log_level": 2,
@@ -64,7 +70,13 @@ def admin_config(settings: KafkaSettings) -> dict[str, Any]:
 
 
 def list_topics(settings: KafkaSettings) -> dict[str, int]:
-    """Each topic's number of partitions. Says within seconds why the broker cannot be had."""
+    """Each topic's number of partitions."""
+    topics = describe_cluster(settings).topics
+    return {name: len(topic.partitions) for name, topic in topics.items()}
+
+
+def describe_cluster(settings: KafkaSettings) -> ClusterMetadata:
+    """Its brokers and topics. Says within seconds why Kafka cannot be reached."""
     if _wants_tls(settings):
         _tls_context(settings)
     errors: list[KafkaError] = []
@@ -75,8 +87,7 @@ def list_topics(settings: KafkaSettings) -> dict[str, int]:
     deadline = time.monotonic() + _CONNECT_SECONDS
     while time.monotonic() < deadline:
         try:
-            topics = client.list_topics(timeout=1).topics
-            return {name: len(topic.partitions) for name, topic in topics.items()}
+            return client.list_topics(timeout=1)
         except KafkaException:
             client.poll(0)
         for failure in errors:
@@ -93,7 +104,7 @@ def list_topics(settings: KafkaSettings) -> dict[str, int]:
 
 def is_final(error: KafkaError) -> bool:
     """Whether waiting cannot mend it."""
-    return error.fatal() or error.code() in _FORBIDDEN
+    return error.fatal() or error.code() in (KafkaError._FATAL, *_FORBIDDEN)
 
 
 def first_cause(errors: list[KafkaError]) -> str:
@@ -122,6 +133,8 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
     place = f"--tls-ca {settings.tls_ca}"
     try:
         context = ssl.create_default_context(cafile=settings.tls_ca)
+        # Python 3.13 turns this on, and then refuses ordinary private CAs that librdkafka accepts.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if settings.tls_cert:
             place = f"--tls-cert {settings.tls_cert} with --tls-key {settings.tls_key}"
             context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")

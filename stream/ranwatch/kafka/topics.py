@@ -3,14 +3,16 @@
 import logging
 from collections.abc import Sequence
 from contextlib import closing
+from logging.handlers import BufferingHandler
 
 from ranwatch import limits
 from ranwatch.errors import BrokerError
-from ranwatch.kafka.connection import admin_config, list_topics
+from ranwatch.kafka.connection import admin_config, describe_cluster
 from ranwatch.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 _DAY_MS = 86_400_000
+_REPLICAS = 3
 
 
 def topic_configs(settings: KafkaSettings) -> dict[str, dict[str, int | str]]:
@@ -38,33 +40,54 @@ def topic_configs(settings: KafkaSettings) -> dict[str, dict[str, int | str]]:
 
 def ensure_topics(settings: KafkaSettings, names: Sequence[str]) -> None:
     """Checks that the broker answers, and creates those of our topics `names` that it lacks."""
-    existing = list_topics(settings)
-    if missing := [name for name in names if name not in existing]:
-        _create(settings, missing)
+    cluster = describe_cluster(settings)
+    replicas = settings.replicas or min(_REPLICAS, len(cluster.brokers))
+    if missing := [name for name in names if name not in cluster.topics]:
+        _create(settings, missing, replicas)
+    single = [
+        name
+        for name in names
+        if name in cluster.topics
+        and any(len(it.replicas) == 1 for it in cluster.topics[name].partitions.values())
+    ]
+    if single and replicas > 1:
+        log.warning(
+            "These topics have one replica, so losing one broker stops them: %s. "
+            "Add replicas with kafka-reassign-partitions.sh.",
+            ", ".join(single),
+        )
 
 
-def _create(settings: KafkaSettings, names: list[str]) -> None:
+def _create(settings: KafkaSettings, names: list[str], replicas: int) -> None:
     from kafka import KafkaAdminClient  # slow to import, and seldom needed
     from kafka.errors import KafkaError, TopicAlreadyExistsError
 
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    # Its error for a failed connection says only that time ran out. The cause is in its log.
+    library, logged = logging.getLogger("kafka"), BufferingHandler(capacity=1000)
+    library.handlers, library.propagate = [logged], False
+    library.setLevel(logging.WARNING)
     configs = topic_configs(settings)
+    # Kafka's default of 1 would confirm a write that only one broker holds.
+    durable: dict[str, int | str] = {"min.insync.replicas": 2} if replicas >= _REPLICAS else {}
     name = names[0]
     try:
         with closing(KafkaAdminClient(**admin_config(settings))) as admin:
             for name in names:
+                config = configs[name] | durable
                 topic = {
                     "num_partitions": settings.partitions,
-                    "replication_factor": -1,  # the broker's default
-                    "configs": {key: str(value) for key, value in configs[name].items()},
+                    "replication_factor": replicas,
+                    "configs": {key: str(value) for key, value in config.items()},
                 }
                 try:
                     admin.create_topics({name: topic}, wait_for_metadata=True)
                 except TopicAlreadyExistsError:
                     continue  # another process was quicker
-                log.info("Topic %s did not exist, and was created.", name)
+                log.info("Topic %s did not exist, and was created. Replicas: %d.", name, replicas)
     except (KafkaError, ValueError) as error:
+        causes = [str(error), *(record.getMessage() for record in logged.buffer[:1])]
         raise BrokerError(
-            f"Topic {name} is not at {settings.broker}, or is hidden, and cannot be created "
-            f"({type(error).__name__}). Check --topic and --output-prefix, or have it made."
+            f"Topic {name} is not at {settings.broker}, or is hidden, and cannot be created: "
+            f"{'; '.join(causes)}\n"
+            "Check --topic, --output-prefix and --replicas, or create it yourself."
         ) from error

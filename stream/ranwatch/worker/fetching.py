@@ -29,6 +29,7 @@ class Fetching:
             | {
                 "partition.assignment.strategy": "roundrobin",
                 "session.timeout.ms": session_ms,
+                "coordinator.query.interval.ms": 1000,  # a frozen one cannot say that it has moved
                 "heartbeat.interval.ms": min(1000, session_ms // 3),
             }
         )

@@ -31,9 +31,9 @@ class Health:
         self._turns = 0  # of the worker's loop
         self._warned: dict[str, float] = {}
         self._errors: list[KafkaError] = []
-        config = client_config(kafka)
-        config["error_cb"] = self._errors.append
-        self._probe = AdminClient(config)
+        self._config = client_config(kafka)
+        self._config["error_cb"] = self._errors.append
+        self._probe = AdminClient(self._config)
         metrics.ready.set_function(self.is_ready)
         metrics.healthy.set_function(self.is_healthy)
 
@@ -57,7 +57,8 @@ class Health:
     def probe(self) -> str:
         """The input topic's id, which is new if it is made again. Empty while it is not there."""
         asked = TopicCollection([self._kafka.topic])
-        (answer,) = self._probe.describe_topics(asked, request_timeout=_PROBE_SECONDS).values()
+        client = self._probe  # kept until it answers, since the other thread may replace it
+        (answer,) = client.describe_topics(asked, request_timeout=_PROBE_SECONDS).values()
         try:
             self.topic_id = str(answer.result(2 * _PROBE_SECONDS).topic_id)
         except TimeoutError as error:  # the watch must outlive a client that never answers
@@ -76,7 +77,6 @@ class Health:
         progress, cpu_seconds = self._progress(), time.process_time()
         while not stop.wait(_PROBE_SECONDS):
             answered = self._answers()
-            self._probe.poll(0)
             if self.connected and not answered:
                 log.warning(
                     "Kafka at %s is away (%s). Waiting; nothing is lost.",
@@ -103,5 +103,8 @@ class Health:
         for _ in range(2):  # one try may have timed out in a pause of this process
             with suppress(KafkaException):
                 self.probe()
+                self._probe.poll(0)
                 return True
+            self._probe.poll(0)
+            self._probe = AdminClient(self._config)  # the old one would keep to a frozen broker
         return False
