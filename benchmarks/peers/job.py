@@ -62,7 +62,7 @@ class Job:
 
     def scaled(self, records: list) -> np.ndarray:
         """(records, KPIs) float32."""
-        rows = list(map(msgspec.structs.astuple, [record.kpis for record in records]))
+        rows = [record.kpis for record in records]
         return self.scale(matrix(rows, len(self.manifest.kpis)).astype(np.float32))
 
     def score(

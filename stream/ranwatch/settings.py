@@ -90,6 +90,10 @@ class CaptureSettings:
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 03/04/2026.")
     ] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        Option(help="The decimal mark, which decides how a number such as 1,250 is read."),
+    ] = None
     timezone: Annotated[
         str | None,
         Option(help="The network's time zone, e.g. Europe/Berlin, for dates that state none."),

@@ -122,7 +122,7 @@ COARSE = "ts,ue,k\n" + "".join(f"{T0 // 1000 + at // 4},a,{at}\n" for at in rang
     [
         (["ue,k\na,1\n"], {}, "no column is named as a time.*--period 250ms"),
         ([table("ue,ue_id,k", 1, 2, 3)], {}, '"ue", "ue_id" could each be the UE.*--ue'),
-        ([COARSE], {}, "15 of 20 rows repeat a time.*--ue.*--period"),
+        ([COARSE], {}, "15 of 20 rows repeat a time.*No other column.*--period"),
         (["ts,k\n" + "1.67088E+12,1\n" * 20], {}, "a spreadsheet rounded it.*--period"),
         (["ts,k\n" + "42:56.6,1\n" * 20], {}, 'no usable time in "ts", e.g. "42:56.6".*--period'),
         ([table("ue,k", 1, 2), table("ue,k", 1, 2, start=T0 + 9)], {}, "overlap.*--separate-files"),

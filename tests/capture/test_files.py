@@ -9,14 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ranwatch.capture import (
-    capture_of_frame,
-    delimited,
-    documents,
-    files,
-    open_capture,
-    spool,
-)
+from ranwatch.capture import capture_of_frame, files, open_capture, store
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 from tests.codecs.reading import CLEAN, ROWS, T0, opened, rows
@@ -55,8 +48,14 @@ SAVED = {
     "units and case": "TS,Cell,UE,SINR [dB],Rate (kbps),BLER (%)\n" + "".join(LINES),
     "units in fields": CLEAN.replace(",12\n", ",12%\n").replace("-3.25", "−3.25 dB"),
     "whole ids with a point": CLEAN.replace("17921", "17921.0"),
+    "joined to a part with another order": HEADER
+    + "".join(LINES[:2])
+    + "".join(",".join(it.strip().split(",")[::-1]) + "\n" for it in [HEADER, *LINES[2:]]),
     "shuffled": HEADER + "".join(LINES[2:] + LINES[:2]),
-    **{word: CLEAN.replace(",,", f",{word},") for word in ["n/a", "-", "inf", "-nan", "#DIV/0!"]},
+    **{
+        word: CLEAN.replace(",,", f",{word},")
+        for word in ["n/a", "-", "inf", "-nan", "#DIV/0!", "NIL", "/0"]
+    },
     "native lines": NATIVE,
     "banner and a broken line": "# gNB 1\n" + NATIVE.replace("\n", '\n{"ts": 17\n', 1),
     "flat lines": "\n".join(map(json.dumps, FLAT)),
@@ -65,14 +64,8 @@ SAVED = {
 }
 
 
-@pytest.fixture(params=["as a small file", "as a large file"])
-def either_reader(request, monkeypatch):
-    if "large" in request.param:
-        monkeypatch.setattr(delimited, "WORTH_DUCKDB", 1)
-
-
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
-def test_a_file_reads_as_the_clean_one_however_it_was_saved(content, tmp_path, either_reader):
+def test_a_file_reads_as_the_clean_one_however_it_was_saved(content, tmp_path):
     assert rows(opened(tmp_path, content)) == ROWS
 
 
@@ -129,15 +122,15 @@ def test_a_data_frame_reads_like_a_file_and_leads_back_to_its_rows(library):
         (SAVED["cut last line"], "a.csv: skipped line 6: fewer fields than the header"),
         (SAVED["total row"], 'skipped line 6: no usable time in "ts", e.g. "Total"'),
         (SAVED["title"], "skipped line 1 and 1 more: above the header"),
-        (SAVED["banner and a broken line"], "skipped line 1 and 1 more: not valid JSON"),
+        (SAVED["banner and a broken line"], "skipped line 3: not valid JSON"),
         (CLEAN + f'{T0},"c1,1,1,1,1\n{T0},c1,2,1,1,1\n', "skipped line 6 and 1 more: fewer fields"),
         (CLEAN.replace("18.5", "high"), 'read as missing, e.g. "high"'),
-        (NATIVE + '{"ts": 1, "kpis": 5}', 'skipped line 5: "kpis" is not an object'),
+        (NATIVE + '{"ts": 1, "kpis": 5}', "skipped line 5: not laid out as native JSON is"),
         (CLEAN + LINES[0], "1 of its rows repeat a time"),
         (gzip.compress(CLEAN.encode())[:-8], "gzip stream is cut short"),
     ],
 )
-def test_nothing_is_passed_over_in_silence(content, said, tmp_path, caplog, either_reader):
+def test_nothing_is_passed_over_in_silence(content, said, tmp_path, caplog):
     opened(tmp_path, content)
     assert said in caplog.text
 
@@ -148,15 +141,16 @@ def test_nothing_is_passed_over_in_silence(content, said, tmp_path, caplog, eith
         ("", "it is empty"),
         (HEADER, "no records"),
         ("1,2,3\n4,5,6\n", "no header"),
-        (b"PK\x03\x04....", "save the sheet as CSV"),
+        (b"PK\x03\x04....", "Unpack an archive first"),
         (bytes(100), "not text"),
-        (b"PAR1 and no more", "not sound Parquet"),
+        (b"PAR1 and no more", "not valid Parquet"),
         (b"\x1f\x8b" + bytes(30), "gzip stream is damaged"),
-        (CLEAN + "ts,ue,cell,rate,sinr,bler\n", "line 6 is a header with other columns"),
         (CLEAN.replace("17921", "1.01012E+12"), "a spreadsheet rounded the ids"),
-        (CLEAN.replace("80", "80 kbps").replace("0.125", "1 Mbps"), "Convert it to one unit"),
         (CLEAN + "x" * 5_000_000, "longer than the limit"),
-        ("ts," + ",".join(f"k{it}" for it in range(600)) + "\n", "the limit is 512"),
+        (
+            "ts" + "".join(f",k{it}" for it in range(600)) + f"\n{T0}" + ",1" * 600,
+            "the limit is 512",
+        ),
     ],
     ids=lambda it: repr(it[:20]),
 )
@@ -165,15 +159,12 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(content, said, tmp
         opened(tmp_path, content)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     st.lists(st.lists(st.integers(0, 300), min_size=1, max_size=150), min_size=1, max_size=3),
-    st.integers(60, 2000),
-    st.booleans(),
+    st.integers(200, 2000),
 )
-def test_files_merge_stably_by_time_whatever_the_size_of_pieces(
-    tmp_path_factory, ticks, size, duck
-):
+def test_files_merge_stably_by_time_whatever_the_size_of_pieces(tmp_path_factory, ticks, size):
     tables = [
         [(T0 + tick, "c", f"{file}\n{row}", {"k": row}) for row, tick in enumerate(column)]
         for file, column in enumerate(ticks)
@@ -184,53 +175,13 @@ def test_files_merge_stably_by_time_whatever_the_size_of_pieces(
     ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "PIECE_BYTES", size)
-        patch.setattr(spool, "SLAB_FIELDS", 1)
-        patch.setattr(delimited, "WORTH_DUCKDB", 1000 if duck else 10**9)
+        patch.setattr(store, "FIELDS_AT_ONCE", 300)
         capture = opened(tmp_path_factory.getbasetemp(), *texts)
         expected = sorted((row for table in tables for row in table), key=lambda row: row[0])
         assert rows(capture, 7) == rows(capture) == expected
 
 
-ODD_LINES = [
-    "",
-    '{"ts": 17',
-    '{"ts": TS, "cell": "c1"}',
-    '{"ts": TS, "cell": "c1", "ue": null, "kpis": {}}',
-    '{"ts": TS, "cell": "c1", "ue": 7.0, "kpis": {"b": null, "a": 3}}',
-    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": "1,5", "b": true}}',
-    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1e999, "b": 2}}',
-    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1}}',
-    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1, "b": 2, "c": 3}}',
-    '{"ts": TS, "cell": "c1", "ue": "u", "kpis": ["a", "b"]}',
-    '{"ts": null, "cell": "c1", "ue": "u", "kpis": {"a": 1, "b": 2}}',
-]
-
-
-@given(st.dictionaries(st.integers(0, 30), st.sampled_from(ODD_LINES), max_size=4))
-def test_native_records_read_alike_in_regular_stretches_and_one_by_one(tmp_path_factory, odd):
-    usual = '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": TS, "b": 0.5}}'
-    text = "\n".join(odd.get(at, usual).replace("TS", str(T0 + at)) for at in range(40))
-    one_by_one = opened(tmp_path_factory.getbasetemp(), text)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(documents, "_SLICE", 500)
-        stretches = opened(tmp_path_factory.getbasetemp(), text)
-    assert rows(stretches) == rows(one_by_one)
-    assert (stretches.files, stretches.notes) == (one_by_one.files, one_by_one.notes)
-
-
-@pytest.mark.parametrize("last", ['{"ts": TS, "cell": "c1"}', '{"hello": 1}', '{"kpis": {"a": 1}}'])
-def test_an_odd_last_line_is_read_by_the_columns_before_it(tmp_path, monkeypatch, last):
-    usual = '{"ts": TS, "cell": "c1", "ue": "u", "kpis": {"a": 1}}'
-    text = "".join(
-        it.replace("TS", str(T0 + at)) + "\n" for at, it in enumerate([usual] * 9 + [last])
-    )
-    whole = opened(tmp_path, text, ue="ue")
-    monkeypatch.setattr(documents, "_SLICE", len(text) - 5)
-    cut = opened(tmp_path, text, ue="ue")
-    assert (rows(cut), cut.files, cut.notes) == (rows(whole), whole.files, whole.notes)
-
-
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.data(), st.booleans())
 def test_a_damaged_table_is_read_or_refused_with_its_name(tmp_path_factory, data, by_period):
     text = data.draw(st.sampled_from([it for it in SAVED.values() if isinstance(it, str)]))

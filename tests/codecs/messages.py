@@ -14,6 +14,20 @@ def newer_srsran(*cells, time="2026-03-01T12:00:00.250"):
     return json.dumps({"timestamp": time, "cells": cells})
 
 
+def group(counters, *results, **more):
+    measured = {"measObjInstId": "NRCellDU=1", "measResults": results, **more}
+    return {"measTypes": {"sMeasTypesList": counters}, "measValuesList": [measured]}
+
+
+def ves(*groups, end=TS * 1000, **more):
+    header = {"domain": "perf3gpp", "sourceName": "du1", "lastEpochMicrosec": end}
+    fields = {
+        "perf3gppFieldsVersion": "1.0",
+        "measDataCollection": {"measInfoList": groups, **more},
+    }
+    return json.dumps({"event": {"commonEventHeader": header, "perf3gppFields": fields}})
+
+
 UNMEASURED = dict.fromkeys(["cqi", "pusch_snr_db", "pucch_snr_db"])
 MEASURED = {"cqi": 12, "pusch_snr_db": 18.5, "pucch_snr_db": 9}
 EXAMPLES = {
@@ -21,6 +35,29 @@ EXAMPLES = {
         f'{{"ts": {TS}, "cell": "c1", "ue": 17921, '
         f'"kpis": {{"CQI": 12, "x": NaN, "b": -Infinity}}}}',
         [(TS, "c1", "17921", {"CQI": 12, "x": None, "b": None})],
+    ),
+    "native with text for numbers, seconds and an empty UE": (
+        f'{{"ts": {TS / 1000}, "cell": "c1", "ue": "", "kpis": {{"cqi": "12"}}}}',
+        [(TS, "c1", None, {"cqi": 12})],
+    ),
+    "VES with two groups of counters": (
+        ves(
+            group(["RRU.PrbUsedDl", "DRB.UEThpDl"], {"p": 2, "sValue": "9"}, {"p": 1, "iValue": 3}),
+            group(["RRC.ConnMean"], {"p": 1, "rValue": 1.5}),
+            group(["RRC.ConnMax"], {"p": 1, "sValue": "4"}, suspectFlag="true"),
+        ),
+        [
+            (
+                TS,
+                "du1/NRCellDU=1",
+                None,
+                {"RRU.PrbUsedDl": 3, "DRB.UEThpDl": 9, "RRC.ConnMean": 1.5, "RRC.ConnMax": None},
+            )
+        ],
+    ),
+    "VES from ONAP's mapper, which writes milliseconds": (
+        ves(group(["a"], {"p": 1, "sValue": "3"}), end=TS, measuredEntityDn="ManagedElement=du1"),
+        [(TS, "ManagedElement=du1/NRCellDU=1", None, {"a": 3})],
     ),
     "srsRAN 24.10": (
         older_srsran(

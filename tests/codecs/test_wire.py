@@ -30,6 +30,8 @@ def message(**changes):
         ({"cqi": 1, "sinr": 2, "note": "text"}, [1, 2, NAN]),
         ({"cqi": 1, "sinr": NAN, "dl_bler": float("inf")}, [1, NAN, NAN]),
         ({"CQI": 1, "SINR (dB)": 2, "DL-BLER": 3}, [1, 2, 3]),
+        ({"cqi": "1", "sinr": "high", "dl_bler": "n/a"}, [1, NAN, NAN]),
+        ({"sinr": 2}, [NAN, 2, NAN]),
         ({"CQI": 1, "sinr": NAN, "dlBler": 3}, [1, NAN, 3]),
     ],
 )
@@ -45,10 +47,9 @@ def test_kpis_are_found_by_name_in_any_order_and_spelling(kpis, values):
         (b"", "bad_syntax"),
         (message()[:-9], "bad_syntax"),
         (message().replace(b"c1", b"\xff\xfe"), "bad_encoding"),
-        (message(kpis={"cqi": "high", "sinr": 1, "dl_bler": 1}), "bad_kpi"),
+        (message(kpis=dict.fromkeys(KPIS, "high")), "bad_kpi"),
         (message(kpis={"rsrp": -80, "cqi": 1}), "wrong_kpis"),
-        (message(cell=""), "bad_id"),
-        (message(ts=TS // 1000), "bad_timestamp"),
+        (message(cell=["c"]), "bad_id"),
         (message(ts=32_503_680_000_000), "bad_timestamp"),
         (message(ts=1e308), "bad_timestamp"),
         (message(ts=-5), "bad_timestamp"),
@@ -117,7 +118,7 @@ METRIC = {"name": "ue", "tags": TAGS, "fields": {"cqi": 1, "sinr": 2}, "timestam
 FEEDS = [
     message(ue=7, label=0),
     message(kpis={"CQI": 1, "Sinr": 2, "more": 3}),
-    message(kpis={"CQI": 1, "Cqi": 2, "sinr": 3}),
+    message(kpis={"CQI": 1, "Cqi": 2, "sinr": 3, "dl_bler": 4}),
     b"[%b, %b]" % (message(), message(ue=8)),
     json.dumps(FLAT).encode(),
     json.dumps(METRIC).encode(),
@@ -187,11 +188,11 @@ def test_records_of_several_formats_keep_the_order_of_their_arrival():
 
 
 @pytest.mark.parametrize("good", [1, 1023, 3000])
-def test_a_message_of_several_rows_is_refused_whole_for_its_first_fault(good):
+def test_a_message_with_bad_rows_is_refused_once_and_its_good_rows_are_read(good):
     rows = [*[FLAT] * good, FLAT | {"ue": [], "other": 1}, FLAT | {"ts": "soon"}, 12]
     decoded = Decoder(KPIS).decode([json.dumps(it).encode() for it in (FLAT, rows, rows[:good])])
     assert [refusal[:2] for refusal in decoded.refusals] == [(1, "bad_id")]
-    assert decoded.message.tolist() == [0, *[2] * good]
+    assert decoded.message.tolist() == [0, *[1] * good, *[2] * good]
 
 
 @given(

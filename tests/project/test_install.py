@@ -75,5 +75,6 @@ def test_the_dependencies_are_those_that_the_code_imports():
         {canonicalize_name(Requirement(line).name) for line in lines}
         for lines in (project["dependencies"], project["optional-dependencies"]["train"])
     )
-    assert imported("stream") == runtime - {"aiokafka"}  # which is listed only to hold it back
+    # aiokafka is listed only to hold it back, and tzdata is loaded by zoneinfo.
+    assert imported("stream") == runtime - {"aiokafka", "tzdata"}
     assert imported("training") - runtime == training

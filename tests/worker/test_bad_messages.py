@@ -42,7 +42,6 @@ def bad_messages(cell):
         ("bad_kpi", record(kpis=dict.fromkeys(KPIS, "high"))),
         ("bad_id", record(cell=["c"])),
         ("bad_timestamp", record(ts="now")),
-        ("bad_timestamp", record(cell=cell, ts=START_TS // 1000)),
         ("bad_timestamp", record(cell=cell, ts=32_503_680_000_000)),  # the year 3000
         ("bad_timestamp", record(cell=cell, ts=1e308)),
         ("tombstone", None),

@@ -1,4 +1,4 @@
-"""Captures: files → blocks → intake → spool → records in time order."""
+"""Captures: files → tables → builder → store → records in time order."""
 
 from ranwatch.capture.opening import Capture, capture_of_frame, open_capture
 

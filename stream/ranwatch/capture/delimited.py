@@ -1,50 +1,49 @@
-"""CSV and its kin. DuckDB reads each regular stretch; `csv` reads the rest, row by row."""
+"""CSV and its kin. DuckDB parses each stretch of text."""
 
-import csv
-import io
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import chain, compress, repeat
-from pathlib import Path
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
 from ranwatch import limits
-from ranwatch.capture import database
-from ranwatch.capture.blocks import COMMENT, HEADER, TITLE, Block, Choose, Source, objects
-from ranwatch.capture.shape import SAMPLE_LINES, Shape, csv_rows, shape_of
-from ranwatch.codecs import names, values
+from ranwatch.capture.builder import CaptureBuilder
+from ranwatch.capture.header import ANNOTATIONS, Header, find_header, rows_of
+from ranwatch.capture.raw import RawTable
+from ranwatch.capture.source import COMMENT, HEADER, SAMPLE_ROWS, TITLE
+from ranwatch.codecs import names
 from ranwatch.errors import CaptureError
 
-WORTH_DUCKDB = 2**20  # characters
-_MOST_SHARING = 32  # past this, it is each query's own cost that counts
-_NULLS = tuple(word for word in values.MISSING if word != "None")  # which is also a label
+_DIALECT = """quote = '"', escape = '"', header = false, auto_detect = false, null_padding = true,
+    nullstr = chr(1), strict_mode = false, parallel = false, hive_partitioning = false,
+    max_line_size = 30_000_000, buffer_size = 32_000_000"""
+_FAULT, _LINES = " fault", " lines"  # no column's name starts with a space
+_FAULTS = ["", "empty", COMMENT, "fewer fields than the header", "more fields than the header"]
+_FAULTS.append("a quote is not closed")
 
 
-def read(pieces: Iterable[str], source: Source, choose: Choose, files: int) -> Iterator[Block]:
-    """The `files` of a capture share the cost of starting DuckDB."""
-    least = WORTH_DUCKDB / min(files, _MOST_SHARING)
-    stretches = whole_lines(pieces)
+def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
+    stretches = _whole_rows(pieces)
     first = next(stretches, "")
-    shape = shape_of(first)
-    source.format = {",": "CSV", "\t": "TSV"}.get(shape.separator, f'CSV by "{shape.separator}"')
-    *above, _, first = first.split("\n", shape.header_line)
+    header, source = find_header(first), builder.source
+    separator = header.separator
+    source.format = source.format or {",": "CSV", "\t": "TSV"}.get(
+        separator, f'CSV by "{separator}"'
+    )
+    *above, _, first = first.split("\n", header.line)
     for line, text in enumerate(above, 1):
-        if text.strip(f" {shape.separator}"):
+        if text.strip(f" {separator}") and not text.startswith(ANNOTATIONS):
             source.skip(TITLE, line)
-    reader = _Reader(shape, source, choose)
-    line = shape.header_line + 1
+    section, line = _Section(header, first, builder), header.line + 1
     for text in chain([first], stretches):
-        count = text.count("\n")
-        block = reader.quickly(text, line, count) if len(text) >= least else None
-        yield block or reader.carefully(text, line)
-        line += count
+        while text:
+            rows, other, text = section.until_other_header(text, line)
+            line = section.read(rows, line)
+            if other:
+                section, line = _Section(other, text, builder), line + 1
 
 
-def whole_lines(pieces: Iterable[str]) -> Iterator[str]:
+def _whole_rows(pieces: Iterable[str]) -> Iterator[str]:
     """The same text, cut only at the ends of rows."""
     rest = ""
     for piece in pieces:
@@ -64,129 +63,88 @@ def whole_lines(pieces: Iterable[str]) -> Iterator[str]:
         yield rest.removesuffix("\n") + "\n"
 
 
-class _Reader:
-    def __init__(self, shape: Shape, source: Source, choose: Choose) -> None:
-        self._shape, self._source = shape, source
-        named = [(name, at) for at, name in enumerate(shape.header) if names.key(name)]
-        self._places: dict[str, int] = {}
-        for name, at in named:
-            self._places[f"{name} #{at + 1}" if name in self._places else name] = at
-        self._needed = named[-1][1] + 1
-        self._layout = layout = choose(list(self._places))
-        unnamed = [at + 1 for at, name in enumerate(shape.header) if not names.key(name)]
-        layout.left_out.update({f"column {place}": "no name" for place in unnamed})
-        self._texts = {*layout.cell, *layout.ue}
-        used = {*self._texts, *layout.time, *layout.kpis, layout.label}
-        self._places = {name: at for name, at in self._places.items() if name in used}
-        self._database: Any = None
-        self._nulls: tuple[str, ...] = ("",)
+class _Section:
+    """The rows under one header. Joined files and InfluxDB's exports have several."""
 
-    def carefully(self, text: str, first_line: int) -> Block:
-        rows, lines = [], []
-        reader = csv_rows(io.StringIO(text), self._shape.separator)
-        needed, widest = self._needed, len(self._shape.header)
-        headings = set(filter(None, self._shape.header))
-        done = 0  # lines
-        try:
-            for row in reader:
-                line, taken, done = first_line + done, reader.line_num - done, reader.line_num
-                if not any(map(str.strip, row)):
-                    continue
-                if len(row) < needed or (len(row) > widest and any(map(str.strip, row[widest:]))):
-                    self._is_header(row, line)
-                    fault = f"{'fewer' if len(row) < needed else 'more'} fields than the header"
-                    self._source.skip(COMMENT if row[0].startswith("#") else fault, line, taken)
-                elif row[needed - 1].strip() in headings and self._is_header(row, line):
-                    self._source.skip(HEADER, line)
-                else:
-                    rows.append(row)
-                    lines.append(line)
-        except csv.Error as error:
-            raise CaptureError(
-                f"line {first_line + done:,}: {error}. Look for a quote left open."
-            ) from None
-        table = list(zip(*rows, strict=False)) or [()] * needed
-        columns = {name: self._column(name, table[at]) for name, at in self._places.items()}
-        return Block(self._layout, columns, np.array(lines, np.int64), self._shape.decimal)
+    def __init__(self, header: Header, body: str, builder: CaptureBuilder) -> None:
+        self._header, self._builder = header, builder
+        indexes: dict[str, int] = {}
+        for at, name in enumerate(header.names):
+            if names.key(name):
+                indexes[f"{name} #{at + 1}" if name in indexes else name] = at
+            else:
+                builder.left_out.setdefault(f"column {at + 1}", "no name")
+        self._needed = max(indexes.values()) + 1
+        rows = rows_of(body[: 2**19].split("\n", SAMPLE_ROWS)[:-1], header.separator)
+        rows = [row for row in rows if len(row) >= self._needed]
+        sample = {name: [row[at] for row in rows] for name, at in indexes.items()}
+        columns = {name: f"c{at}" for name, at in indexes.items()}
+        self._raw = RawTable(builder, columns, sample, header.separator)
+        mark = re.escape([*self._raw.layout.time, *indexes][0])
+        self._header_word = re.compile(rf'{mark}(?=[\s"{header.separator}])')
 
-    def _is_header(self, row: list[str], line: int) -> bool:
-        ours, theirs = (
-            list(map(names.key, it[: self._needed])) for it in (self._shape.header, row)
+    def until_other_header(self, text: str, line: int) -> tuple[str, Header | None, str]:
+        """The text before a header with other columns, that header, and the text after it."""
+        ours = list(filter(None, map(names.key, self._header.names)))
+        kept, done, end = [], 0, 0
+        for found in self._header_word.finditer(text):
+            if found.start() < end:
+                continue
+            start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.start())
+            [row] = rows_of([text[start:end].lstrip("\ufeff%# ")], self._header.separator)
+            theirs = list(filter(None, map(names.key, row)))
+            if 2 * len(set(ours) & set(theirs)) <= min(len(ours), len(theirs)):
+                continue
+            kept.append(text[done:start])
+            line, done = line + kept[-1].count("\n"), end
+            if list(map(names.key, row[: self._needed])) + theirs != [
+                *map(names.key, self._header.names[: self._needed]),
+                *ours,
+            ]:
+                other = Header(self._header.separator, [name.strip() for name in row], line)
+                return "".join(kept), other, text[end + 1 :]
+            self._builder.source.skip(HEADER, line)
+        return "".join([*kept, text[done:]]), None, ""
+
+    def read(self, text: str, first_line: int) -> int:
+        """Gives the number of the next line."""
+        count, store = text.count("\n"), self._builder.store
+        if not text.strip():
+            return first_line + count
+        separator = self._header.separator
+        if separator == " ":
+            text, separator = re.sub(r"(?m)^ +| +$", "", text), "\t"
+            text = re.sub(r'("[^"\n]*")| +', lambda found: found[1] or "\t", text)
+        if '"' in text and f"{separator} " in text:  # or the quote would be part of the field
+            text = re.sub(rf'([{separator}]) +"', r'\1"', text)
+        if "\n\n" in text or text[0] == "\n":  # DuckDB would not count an empty line
+            text = re.sub(r"(?m)^\n", f"{separator}\n", text)
+        path = store.folder / "rows.csv"
+        path.write_bytes(text.encode())
+        columns = [f"c{at}" for at in range(len(self._header.names) + 2)]
+        literal, types = str(path).replace("'", "''"), dict.fromkeys(columns, "VARCHAR")
+        found = self._raw.fetch(
+            f"read_csv('{literal}', sep = '{separator}', columns = {types}, {_DIALECT})",
+            **{_FAULT: self._fault(columns, separator)},
+            **{_LINES: f"len(split(concat({', '.join(columns)}), chr(10)))"} if '"' in text else {},
         )
-        if ours != theirs and 2 * len(set(ours) & set(theirs)) > len(set(ours)):
-            raise CaptureError(
-                f"line {line:,} is a header with other columns, or another order, than the first.\n"
-                "Give the parts as separate files."
-            )
-        return ours == theirs
+        path.unlink()
+        faults = found[_FAULT]
+        lines = found.get(_LINES, np.ones(len(faults), np.int64))  # that each row takes
+        starts = first_line + np.cumsum(lines) - lines
+        for row in np.flatnonzero(faults > 1).tolist():
+            self._builder.source.skip(_FAULTS[faults[row]], starts[row], int(lines[row]))
+        self._raw.add(found, starts, faults == 0 if faults.any() else slice(None))
+        return first_line + count
 
-    def _column(self, name: str, fields: tuple[str, ...]) -> np.ndarray:
-        if name not in self._texts and self._shape.decimal == "." and "_" not in "".join(fields):
-            try:
-                return np.fromiter(map(float, fields), float, len(fields))
-            except ValueError:
-                pass
-        return objects(fields)
-
-    def quickly(self, text: str, first_line: int, count: int) -> Block | None:
-        """None unless each line is one regular row, or plainly no row at all."""
-        lines, separator = first_line + np.arange(count), self._shape.separator
-        empty = separator * (self._shape.width - 1)  # how a spreadsheet writes an empty row
-        dense = f"\n{empty}\n" not in text and not text.startswith((f"{empty}\n", "\n"))
-        if block := dense and self._regular(text, lines):
-            return block
-        if '"' in text:
-            return None
-        texts, no_rows = text.split("\n")[:-1], {empty, separator.join(self._shape.header)}
-        kept = np.fromiter(map(str.count, texts, repeat(separator)), int, count) >= self._needed - 1
-        kept &= ~np.fromiter(map(no_rows.__contains__, texts), bool, count)
-        block = (
-            None
-            if kept.all() or not kept.any()
-            else self._regular("\n".join(compress(texts, kept)), lines[kept])
-        )
-        for at in np.flatnonzero(~kept).tolist() if block else ():
-            if texts[at].strip(separator):
-                self.carefully(texts[at], first_line + at)  # which says why it is skipped
-        return block
-
-    def _regular(self, text: str, lines: np.ndarray) -> Block | None:
-        """None unless the rows have one width, and the types that the first of them have."""
-        shape = self._shape
-        sample = list(csv_rows(text[: 2**16].split("\n")[:-1][:SAMPLE_LINES], shape.separator))
-        if shape.width < self._needed or any(len(row) != shape.width for row in sample):
-            return None
-        if '"' in text and ' "' in text:  # DuckDB would keep such quotes as part of the field
-            return None
-        plain = re.compile(rf"-?\d*[{shape.decimal}]?\d+(?:[eE][-+]?\d+)?|-?(?i:nan|inf)")
-        types = dict.fromkeys(range(shape.width), "VARCHAR")
-        for name, at in self._places.items():
-            fields = {row[at] for row in sample}.difference(_NULLS)
-            if name not in self._texts and all(map(plain.fullmatch, fields)):
-                types[at] = "DOUBLE"
-        fetched = self._fetch(text, {f"c{at}": kind for at, kind in types.items()})
-        if fetched is None or any(len(column) != len(lines) for column in fetched):
-            return None
-        columns = dict(zip(self._places, map(database.unmasked, fetched), strict=True))
-        return Block(self._layout, columns, lines, shape.decimal)
-
-    def _fetch(self, text: str, types: dict[str, str]) -> list[np.ndarray] | None:
-        import duckdb
-
-        self._database = self._database or database.connect()
-        query = (
-            f"SELECT {', '.join(f'c{at}' for at in self._places.values())} FROM read_csv(?, "
-            "sep = ?, decimal_separator = ?, columns = ?, nullstr = ?, auto_detect = false, "
-            "header = false, hive_partitioning = false, quote = '\"', escape = '\"')"
-        )
-        with tempfile.TemporaryDirectory(prefix="ranwatch-") as folder:
-            path = Path(folder, "rows.csv")
-            path.write_bytes(text.encode())
-            given = [str(path), self._shape.separator, self._shape.decimal, types]
-            # Each spelling of "missing" slows every field, so they wait until a file needs them.
-            for nulls in dict.fromkeys([self._nulls, _NULLS]):
-                with suppress(duckdb.Error):
-                    fetched = self._database.execute(query, [*given, list(nulls)]).fetchnumpy()
-                    self._nulls = nulls
-                    return list(fetched.values())
-        return None
+    def _fault(self, columns: list[str], separator: str) -> str:
+        """SQL for a row's index in `_FAULTS`."""
+        last, whole = columns[self._needed - 1], f"concat({', '.join(columns)})"
+        short, long = f"{last} IS NULL", f"trim(concat({columns[-2]}, {columns[-1]})) != ''"
+        return f"""CASE
+            WHEN ({short} OR {last} < '!') AND trim({whole}) = '' THEN 1
+            WHEN c0 ^@ '#' AND ({short} OR {long} OR c0 IN {ANNOTATIONS}) THEN 2
+            WHEN {short} THEN 3
+            WHEN {columns[-2]} IS NOT NULL AND {long} THEN 4
+            WHEN contains({last}, chr(10)) AND contains({last}, '{separator}') THEN 5
+            ELSE 0 END"""

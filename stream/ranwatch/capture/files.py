@@ -12,25 +12,26 @@ from pathlib import Path
 
 import webencodings
 
-from ranwatch.capture import delimited, documents, tables
-from ranwatch.capture.blocks import Block, Choose, Source
-from ranwatch.codecs.feeds import telegraf
+from ranwatch.capture import delimited, message_files, raw, workbook
+from ranwatch.capture.builder import CaptureBuilder
+from ranwatch.capture.source import Source
+from ranwatch.codecs import formats, telegraf
 from ranwatch.errors import CaptureError
 
 log = logging.getLogger(__name__)
 
 PIECE_BYTES = 8 * 2**20
 _SUFFIX = re.compile(
-    r"\.(csv|tsv|json|jsonl|ndjson|parquet|pq|lp|influx|txt|log)(\.\d+)?(\.gz)?$", re.IGNORECASE
+    r"\.(csv|tsv|json|jsonl|ndjson|parquet|pq|xlsx|xlsm|xls|ods|lp|influx|txt|log)(\.\d+)?(\.gz)?$",
+    re.IGNORECASE,
 )
 _JSON = re.compile(r'\s*\[\s*\]\s*$|(.{0,500}\n){0,20}?[\s\[]{0,500}\{\s*["}]')  # after any banner
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|notice|manifest|changelog)\b", re.IGNORECASE)
-_FOREIGN = {
-    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
-    b"\xfd7zXZ": "compressed with xz. Unpack it",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it",
-    b"BZh9": "compressed with bzip2. Unpack it",
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PACKED = {
+    b"\xfd7zXZ": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"BZh": "bzip2",
 }
 
 
@@ -56,48 +57,44 @@ def _in_folder(folder: Path) -> list[Path]:
     found: list[Path] = []
     others: list[Path] = []
     for path in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         if path.is_file() and not hidden and not _NOT_DATA.match(path.name):
             (found if _SUFFIX.search(path.name) else others).append(path)
     if not found:
-        raise CaptureError(f"{folder}: no CSV, TSV, JSON, Parquet or line protocol files in it.")
+        raise CaptureError(f"{folder}: no file in it is named as a capture.\n{formats.READ}")
     if others:
         log.warning(
-            "%s: passed over %d files that are not named as captures, such as %r",
+            "%s: skipped %d files that are not named as captures, such as %r",
             *(folder, len(others), others[0].name),
         )
     return found
 
 
-def read(
-    path: Path, source: Source, choose: Choose, advance: Callable[[int], None], files: int
-) -> Iterator[Block]:
-    """Reads one of a capture's `files`. `advance` is told of each stretch of its bytes."""
+def read(path: Path, builder: CaptureBuilder, advance: Callable[[int], None]) -> None:
+    """Gives the builder one file's tables. `advance` is told of each stretch of its bytes."""
     with path.open("rb") as file:
-        magic = file.peek(8)
-        for start, what in _FOREIGN.items():
+        magic = file.peek(200)
+        for start, packer in _PACKED.items():
             if magic.startswith(start):
-                raise CaptureError(f"it is {what}.")
-        if magic.startswith(b"PAR1"):
-            yield from tables.read_parquet(path, source, choose, advance)
+                raise CaptureError(f"it is compressed with {packer}. Unpack it.")
+        if magic.startswith((b"PAR1", *_WORKBOOKS)):
+            (raw.read_parquet if magic.startswith(b"PAR1") else workbook.read)(path, builder)
+            advance(path.stat().st_size)
             return
         stream = gzip.GzipFile(fileobj=file) if magic.startswith(b"\x1f\x8b") else file
-        chunks = _chunks(stream, file, source, advance)
-        texts, _ = webencodings.iter_decode(chunks, "utf-8", errors="backslashreplace")
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        pieces = map(newlines.decode, texts)
+        chunks = _chunks(stream, file, builder.source, advance)
+        start = next(chunks)
+        if refusal := formats.not_read(start):
+            raise CaptureError(refusal)
+        texts, _ = webencodings.iter_decode(chain([start], chunks), "utf-8", "backslashreplace")
+        pieces = map(io.IncrementalNewlineDecoder(None, translate=True).decode, texts)
         first = next(pieces, "")
-        if not first.strip():
+        if not first or first.isspace():
             raise CaptureError("it is empty.")
         if first.count("\0", 0, 4096) > 8:
-            raise CaptureError("it is not text. Give CSV, JSON, Parquet or line protocol.")
-        whole = chain([first], pieces)
-        if _JSON.match(first):
-            yield from documents.read_json(whole, source, choose)
-        elif telegraf.is_line_protocol(first):
-            yield from documents.read_line_protocol(delimited.whole_lines(whole), source, choose)
-        else:
-            yield from delimited.read(whole, source, choose, files)
+            raise CaptureError(f"it is not text.\n{formats.READ}")
+        is_messages = _JSON.match(first) or telegraf.is_line_protocol(first)
+        (message_files if is_messages else delimited).read(chain([first], pieces), builder)
 
 
 def _chunks(

@@ -2,16 +2,15 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ranwatch.bundle.manifest import Columns, Manifest
-from ranwatch.capture import files, fit, spool, tables
-from ranwatch.capture.blocks import Source, objects
-from ranwatch.capture.intake import Intake
+from ranwatch.capture import clock_changes, files, fit, long_tables, raw
+from ranwatch.capture.builder import CaptureBuilder
+from ranwatch.capture.source import Source
 from ranwatch.capture.survey import survey
 from ranwatch.codecs import names, times
 from ranwatch.codecs.layout import quoted
@@ -30,79 +29,74 @@ _MOST_LOGGED = 20
 
 
 class Capture:
-    """The rows wait in a temporary file, 8 bytes a value, which goes when the capture does."""
+    """The rows of a large one wait in a temporary folder, which goes when the capture does."""
 
     frame_rows: int | None = None  # for a data frame: its length, skipped rows included
 
-    def __init__(self, intake: Intake, manifest: Manifest | None) -> None:
-        self.files = intake.sources
+    def __init__(self, builder: CaptureBuilder, manifest: Manifest | None) -> None:
+        self.files, self._store = builder.sources, builder.store
         self.sources = [source.name for source in self.files]
-        self.records = sum(source.rows for source in self.files)  # heartbeats included
-        self.series = sum(not heartbeat for _, _, heartbeat in intake.identities)
         self.title = self.sources[0] + (f" and {n} more" if (n := len(self.sources) - 1) else "")
+        series = builder.series_names()
+        self.series = len({(cell, ue) for cell, ue, heartbeat in series if not heartbeat})
         if not self.series:
             raise CaptureError(f"{self.title}: it holds no records with KPIs.")
-        self.kpis, self.left_out = fit.kpis_of(intake, manifest, self.title)
-        self._check_label(intake)
-        self.survey = survey(intake, self.kpis)
+        self.kpis, self.left_out = fit.kpis_of(builder, manifest, self.title)
+        self.kpi_columns = {name: tally.column for name, tally in builder.tallies.items()}
+        self.one_ue_a_file = any(it.layout.one_ue for it in self.files)
+        self.label_column = next(filter(None, (it.layout.label for it in self.files)), None)
+        if builder.chooser.label and not self.label_column:
+            raise CaptureError(
+                f'{self.title}: --label "{builder.chooser.label}" is not one of its columns: '
+                f"{quoted([*self.left_out, *self.kpis])}."
+            )
+
+        self._store.commit()
+        clock_changes.resolve(self._store, self.files, builder.usual_clock.zone)
+        if any(source.layout.long for source in self.files):
+            codes = {it.code: kpi for kpi, it in builder.tallies.items() if kpi in self.kpis}
+            long_tables.merge(self._store, codes)
+        self._store.sort()
+        self.survey = survey(builder, self.kpis)
+        self.records = self.survey.records  # heartbeats included
         fallback = manifest.period_ms if manifest else _LONE_ROWS_PERIOD_MS
-        self.period_ms = self.survey.period_ms or intake.period_ms or fallback
-        self.columns = _columns(intake, self.kpis)
+        self.period_ms = self.survey.period_ms or builder.period_ms or fallback
+        self.columns = _columns(builder, self.kpis)
+        for column in (self.columns.cell or "").split(","):
+            self.left_out.pop(column, None)
         if manifest:
-            fit.check(intake, manifest, self.period_ms, self.title)
+            fit.check(builder, manifest, self.period_ms, self.title)
 
         self.shift_ms = _shift(self.survey.first_ts, self.survey.last_ts, self.title)
         self.notes = [remark for source in self.files for remark in source.remarks()]
-        self.notes += fit.remarks(intake, self.kpis)
+        self.notes += fit.remarks(builder, self.kpis)
         if self.shift_ms:
             self.notes.append(f"{self.title}: its times are counted from 2000-01-01")
-        self._spool, self._labelled = intake.spool, intake.label is not None
-        cells, ues, heartbeats = zip(*intake.identities, strict=True)
-        self._cells, self._ues, self._heartbeats = (
-            objects(cells),
-            objects(ues),
-            np.array(heartbeats),
-        )
-        self.cells = len(set(cells))
-        self.kpi_columns = {name: tally.column for name, tally in intake.tallies.items()}
-        self.one_ue_a_file = any(it.one_ue for it in intake.layouts)
-        self.label_column = next((it.label for it in intake.layouts if it.label), None)
-
-    def _check_label(self, intake: Intake) -> None:
-        if intake.label and not any(chosen.label for chosen in intake.layouts):
-            columns = [*self.left_out, *self.kpis]
-            raise CaptureError(
-                f'{self.title}: --label "{intake.label}" is not one of its columns: '
-                f"{quoted(columns)}."
-            )
+        self._cells, self._ues, _ = np.array(series, object).T
+        self.cells = len(set(self._cells))
 
     def batches(self, size: int = 16384) -> Iterator[Records]:
         """Every record in time order, at most `size` at a time."""
-        for rows in self._rows(size):
-            series = rows[:, spool.SERIES].astype(np.intp)
-            yield Records(
-                rows[:, spool.TS].astype(np.int64) + self.shift_ms,
-                self._cells[series].tolist(),
-                self._ues[series].tolist(),
-                np.ascontiguousarray(rows[:, spool.KPIS :]),
-                self._heartbeats[series],
-                rows[:, spool.LABEL].copy() if self._labelled else None,
-            )
+        keys = "ts", "series", "heartbeat", "label" if self.label_column else "0"
+        for ts, series, heartbeat, label, *kpis in self._store.read(keys, self.kpis):
+            for start in range(0, len(ts), size):
+                rows = slice(start, start + size)
+                yield Records(
+                    ts[rows] + self.shift_ms,
+                    self._cells[series[rows]].tolist(),
+                    self._ues[series[rows]].tolist(),
+                    np.array([kpi[rows] for kpi in kpis]).T.copy(),
+                    heartbeat[rows],
+                    label[rows].astype(float) if self.label_column else None,
+                )
 
     def positions(self) -> np.ndarray:
         """(records,) each record's row in its data frame, from 0, in the order of `batches`."""
-        slabs = self._spool.slabs([])
-        return np.concatenate([slab[:, spool.LINE].astype(np.int64) - 1 for slab in slabs])
+        return np.concatenate([place for (place,) in self._store.read(["place - 1"])])
 
     def origins(self) -> np.ndarray:
-        """(records,) each record's place in `sources`, in the order of `batches`."""
-        slabs = self._spool.slabs([])
-        return np.concatenate([slab[:, spool.SOURCE].astype(np.int32) for slab in slabs])
-
-    def _rows(self, size: int) -> Iterator[np.ndarray]:
-        for slab in self._spool.slabs(self.kpis):
-            for start in range(0, len(slab), size):
-                yield slab[start : start + size]
+        """(records,) each record's index in `sources`, in the order of `batches`."""
+        return np.concatenate([source for (source,) in self._store.read(["source"])])
 
 
 def open_capture(
@@ -113,18 +107,18 @@ def open_capture(
     label: str | None = None,
     quiet: bool = False,
 ) -> Capture:
-    """Reads files and folders. Whatever is passed over is logged, unless `quiet`: see `notes`.
+    """Reads files and folders. Whatever is skipped is logged, unless `quiet`: see `notes`.
 
     With a `manifest`, the values are its KPIs in its order, and a capture that does not fit it is
     refused.
     """
-    intake = Intake(settings, manifest, label)
     sources = files.listed(paths)
+    builder = CaptureBuilder(settings, manifest, label)
     with progress_bar("Reading", sum(path.stat().st_size for path in sources)) as advance:
         for path, source in sources.items():
-            read = partial(files.read, path, source, advance=advance, files=len(sources))
-            intake.add(source, read)
-    return _finished(intake, manifest, quiet)
+            with builder.reading(source):
+                files.read(path, builder, advance)
+    return _finished(builder, manifest, quiet)
 
 
 def capture_of_frame(
@@ -135,26 +129,26 @@ def capture_of_frame(
     label: str | None = None,
 ) -> Capture:
     """Reads a pandas, polars or Arrow table. `Capture.positions` leads back to its rows."""
-    intake = Intake(settings, manifest, label)
-    source = Source("data frame", "frame")
-    intake.add(source, partial(tables.read_frame, frame, source))
-    capture = _finished(intake, manifest, quiet=False)
+    builder = CaptureBuilder(settings, manifest, label)
+    with builder.reading(Source("data frame", "frame")):
+        raw.read_frame(frame, builder)
+    capture = _finished(builder, manifest, quiet=False)
     capture.frame_rows = len(frame)
     return capture
 
 
-def _finished(intake: Intake, manifest: Manifest | None, quiet: bool) -> Capture:
-    capture = Capture(intake, manifest)
-    if not quiet:
-        for note in capture.notes[:_MOST_LOGGED]:
-            log.warning("%s", printable(note))
-        if len(capture.notes) > _MOST_LOGGED:
-            log.warning("`ranwatch inspect` lists all %d such notes", len(capture.notes))
+def _finished(builder: CaptureBuilder, manifest: Manifest | None, quiet: bool) -> Capture:
+    with builder.store.explaining_errors():
+        capture = Capture(builder, manifest)
+    for note in [] if quiet else capture.notes[:_MOST_LOGGED]:
+        log.warning("%s", printable(note))
+    if not quiet and len(capture.notes) > _MOST_LOGGED:
+        log.warning("`ranwatch inspect` lists all %d such notes", len(capture.notes))
     return capture
 
 
 def _shift(first: int, last: int, title: str) -> int:
-    """Counted from a start, times may fall below 0, or where the worker takes them for seconds."""
+    """Counted from a start, times may fall below 0, or where the decoder takes them for seconds."""
     if last < times.EARLIEST_EPOCH_MS:
         return _YEAR_2000 if first < 0 or (first < 1e10 and last >= 1e9) else 0
     if first < 0:
@@ -165,21 +159,23 @@ def _shift(first: int, last: int, title: str) -> int:
     return 0
 
 
-def _columns(intake: Intake, kpis: list[str]) -> Columns:
-    settings = intake.settings
-    chosen = max(intake.layouts, key=lambda it: len(it.kpis))
+def _columns(builder: CaptureBuilder, kpis: list[str]) -> Columns:
+    settings, clock = builder.settings, builder.usual_clock
+    chosen = max((it.layout for it in builder.sources), key=lambda it: len(it.kpis))
+    cell = chosen.cell if builder.cell_ids_repeat else chosen.short_cell or chosen.cell
+    has_ues = not chosen.one_ue and any(ue for _, ue, _ in builder.series_names())
     return Columns(
-        time=None if intake.by_period else ",".join(chosen.time),
-        cell=",".join(chosen.cell) or settings.cell,
-        ue=settings.ue if chosen.one_ue else ",".join(chosen.ue) or settings.ue,
-        period_ms=intake.period_ms if intake.by_period else None,
-        time_unit=intake.time_unit,
-        date_order=settings.date_order,
-        timezone=settings.timezone or intake.remembered.timezone,
+        time=None if builder.by_period else ",".join(chosen.time),
+        cell=",".join(cell) or settings.cell,
+        ue=",".join(chosen.ue) if has_ues and chosen.ue else settings.ue,
+        period_ms=builder.period_ms if builder.by_period else None,
+        time_unit=settings.time_unit or clock.other_unit,
+        date_order=settings.date_order or clock.date_order,
+        timezone=str(clock.zone) if clock.zone else None,
         odd_kpis=[name for name in kpis if settings.kpis and names.never_a_kpi(name)],
         units={
             name: next(iter(tally.units))
             for name in kpis
-            if (tally := intake.tallies.get(name)) and tally.units
+            if (tally := builder.tallies.get(name)) and tally.units
         },
     )

@@ -1,124 +1,143 @@
-"""Gives each row of a file its time in milliseconds: from a column, or from `--period`."""
+"""Learns how a file writes its times, or gives its rows times by `--period`."""
 
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ranwatch import limits
-from ranwatch.bundle.manifest import Columns
-from ranwatch.capture.blocks import Block, Source, factorised
-from ranwatch.codecs import names, times, values
-from ranwatch.engine import groups
+from ranwatch.capture.source import Source
+from ranwatch.codecs import clock, dates, names, srsran, tables, times, units, values
+from ranwatch.codecs.clock import Clock
+from ranwatch.codecs.columns import factorised
+from ranwatch.codecs.tables import Table
+from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
-if TYPE_CHECKING:
-    from ranwatch.capture.dates import Dates
-
 _PERIODS_BETWEEN_RUNS = 1000  # far past any gap limit, so that no window spans two runs
+_SAMPLE_ROWS = 20_000
 _DAY_MS = times.MS_PER["d"]
-_SPREADSHEET_EPOCH_DAYS = 25569  # from 1899-12-30 to 1970
-_UNIT_WORDS = {"sec": "s", "secs": "s", "seconds": "s", "μs": "us", "millis": "ms"}
+_DAY_AND_MONTH = re.compile(r"\s*\d\d?([-/.])\d\d?[-/.]\d\d")
+_EXPORT_MINUTES = np.array([5, 10, 15, 30, 60])
 
 
-class ColumnClock:
-    """Reads one file's time column. The first rows settle its unit or its spelling."""
+class FileClock:
+    """The first table of a file settles the unit of its times, or the order of its dates."""
 
-    def __init__(self, source: Source, settings: CaptureSettings, remembered: Columns) -> None:
-        self._source = source
-        self._date_order = settings.date_order or remembered.date_order
-        self._zone = settings.timezone or remembered.timezone
-        self.unit: str | None = settings.time_unit  # as stated
-        self.usual_unit = remembered.time_unit  # for a count from the start that states none
-        self._dates: Dates | None = None
-        self._scale: float | None = None  # milliseconds in one unit
-        self._origin = 0.0
-        self._epoch = True
+    def __init__(self, table: Table, source: Source, settings: CaptureSettings, usual: Clock):
+        """`usual` is that of the bundle or the earlier files. It is told what is learned here."""
+        self.clock = Clock(None, None, settings.date_order, usual.zone)
+        self._source, self._usual, self._column = source, usual, table.layout.time[0]
+        self._time_of_day = False
         self._last = self._added = 0.0
-        self.restarts = False  # whether a step back means that the logger was started again
-        self.guessed_unit: str | None = None
+        # srsRAN 4G starts its time again when it appends to a file.
+        self._srsran_unit = source.format.startswith("CSV") and srsran.csv_time_unit(
+            [*table.layout.ue, *table.layout.kpis, *table.layout.left_out]
+        )
+        if self._srsran_unit:
+            source.format = "srsRAN 4G CSV"
 
-    def ms(self, block: Block, series: np.ndarray) -> np.ndarray:
-        """(n,) whole milliseconds as floats; NaN where a row has no usable time."""
-        first, *others = (block.columns[name] for name in block.layout.time)
-        if others:
-            parts = zip(first.tolist(), others[0].tolist(), strict=True)
-            ms = self._from_text([" ".join(map(_text, part)) for part in parts], block, series)
-        elif first.dtype == object or self._dates or 1.99e13 < first[0] < 2.2e13:
-            ms = self._from_text(first.tolist(), block, series)
+        fields = clock.joined([table.columns[name] for name in table.layout.time])
+        distinct, codes = factorised(fields[:_SAMPLE_ROWS])
+        numbers = [values.number(field, table.decimal) or (np.nan, None) for field in distinct]
+        counts = np.array([count for count, _ in numbers])[codes]
+        if 2 * np.count_nonzero(np.isfinite(counts)) >= len(counts):
+            stated = next((units.spelling(unit) for _, unit in numbers if unit), None)
+            self._learn_unit(table, counts, settings.time_unit or stated)
         else:
-            ms = self._from_numbers(first, block, series)
-        ms = np.rint(ms)
-        lowest = 1e10 if self._epoch else -times.EARLIEST_EPOCH_MS
-        ms[~((ms >= lowest) & (ms < limits.LATEST_TS))] = np.nan
-        return ms
+            self._learn_dates([str(field)[:100] for field in factorised(fields)[0][:_SAMPLE_ROWS]])
 
-    def _from_text(self, fields: list, block: Block, series: np.ndarray) -> np.ndarray:
-        distinct, codes = factorised(fields)
-        sample = [values.number(field, block.decimal) for field in distinct[:100]]
-        numeric = self._scale or 2 * sample.count(None) < sum(not s or s[0] == s[0] for s in sample)
-        compact = any(it and 1.99e13 < it[0] < 2.2e13 for it in sample[:1])  # 20260301120000
-        if not self._dates and not compact and (numeric or None not in sample):
-            parsed = [values.number(field, block.decimal) or (np.nan, None) for field in distinct]
-            self.unit = self.unit or next((unit for _, unit in parsed if unit), None)
-            return self._from_numbers(np.array([it for it, _ in parsed])[codes], block, series)
-        if not self._dates:
-            from ranwatch.capture.dates import Dates
-
-            self._dates = Dates(self._date_order, self._zone)
-        ms = self._dates.ms([_text(field) for field in distinct])[codes]
-        self._epoch = bool((ms >= times.EARLIEST_EPOCH_MS).any())  # else counted from 1970-01-01
-        if self._dates.time_of_day:
-            return self._carried(ms, lambda last, now: _DAY_MS * (last - now > _DAY_MS / 2))
-        return ms
-
-    def _from_numbers(self, raw: np.ndarray, block: Block, series: np.ndarray) -> np.ndarray:
-        finite = np.isfinite(raw)
-        if self._scale is None and finite.any():
-            self._scale = self._settle(raw[finite], series[finite], block.layout.time[0])
-        with np.errstate(over="ignore"):
-            ms = raw * (self._scale or 1) + self._origin
-        if self.restarts:
-            pause = _PERIODS_BETWEEN_RUNS * 1e3
-            return self._carried(ms, lambda last, now: (last + pause) * (now < last))
-        return ms
-
-    def _settle(self, raw: np.ndarray, series: np.ndarray, column: str) -> float:
-        middle = float(np.median(raw))
-        unit = self.unit or names.unit_of(column) or re.sub(".*_", "", names.canonical(column))
-        unit = _UNIT_WORDS.get(unit.lower(), unit.lower())
+    def _learn_unit(self, table: Table, counts: np.ndarray, unit: str | None) -> None:
+        known = counts[np.isfinite(counts)].clip(-1e30, 1e30)
+        middle, unit = float(np.median(known)), unit or clock.stated_unit(self._column)
         if unit not in times.MS_PER or middle * times.MS_PER[unit] >= limits.LATEST_TS:
-            unit = times.epoch_unit(middle) or self.usual_unit or ""
-        if not unit:
-            order = np.lexsort((raw, series))
-            steps = np.diff(raw[order])[np.diff(series[order]) == 0]
-            step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 1
-            if 30_000 < middle < 80_000 and step < 1e-3:  # days, as a spreadsheet counts them
-                self._origin = -_SPREADSHEET_EPOCH_DAYS * _DAY_MS
-                return _DAY_MS
+            digits = [f"{count:.0f}" for count in np.unique(known)[-500:]]
+            if all(len(it) in (8, 10, 12, 14) and dates.parse(it, None) for it in digits):
+                unit = self._usual.other_unit = clock.DIGITS
+            elif clock.epoch_ms(middle) > 0:
+                self.clock.unit, self.clock.earliest_ms = None, 1e10
+                return
+            else:
+                unit = "ms" if table.native else self._srsran_unit or self._usual.other_unit
+                unit = unit or self._guess_unit(table, counts, middle)
+        self._source.local_times = unit not in times.MS_PER
+        self.clock.unit, self.clock.other_unit = (
+            (None, unit) if self._source.local_times else (unit, None)
+        )
+        is_date = middle * times.MS_PER.get(unit, np.inf) >= times.EARLIEST_EPOCH_MS
+        self.clock.earliest_ms = 1e10 if is_date else -times.EARLIEST_EPOCH_MS
+
+    def _guess_unit(self, table: Table, counts: np.ndarray, middle: float) -> str:
+        series = factorised(_series(table)[: len(counts)])[1]
+        order = np.lexsort((counts, series))
+        steps = np.diff(counts[order])[np.diff(series[order]) == 0]
+        step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 1
+        is_export = np.isclose(step * 1440, _EXPORT_MINUTES, rtol=0.005).any()
+        is_daily = step == 1 and re.search("date|day|period", names.key(self._column))
+        if 30_000 < middle < 80_000 and (step < 1e-3 or is_export or is_daily):
+            unit = clock.SPREADSHEET_DAYS
+        else:
             unit = "s" if step < 10 else "ms" if step < 1e4 else "us" if step < 1e7 else "ns"
-            self.guessed_unit = unit
             self._source.note(
-                f'"{column}" counts from the start in no stated unit, and was read as {unit}. '
-                "If that is wrong, give --time-unit s, ms, us or ns"
+                f'"{self._column}" counts from the start in no stated unit, and was read as '
+                f"{unit}. If that is wrong, give --time-unit s, ms, us or ns"
             )
-        self._epoch = middle * times.MS_PER[unit] >= times.EARLIEST_EPOCH_MS
-        return times.MS_PER[unit]
+        self._usual.other_unit = unit
+        return unit
 
-    def _carried(self, ms: np.ndarray, added_at: Callable) -> np.ndarray:
-        """Keeps time rising through midnights and restarts. `added_at(last, now)` is the leap."""
-        known = np.flatnonzero(np.isfinite(ms))
-        if len(known):
-            now = ms[known]
-            added = self._added + np.cumsum(added_at(np.append(self._last, now[:-1]), now))
-            self._last, self._added = now[-1], added[-1]
-            ms[known] += added
-        return ms
+    def _learn_dates(self, texts: list[str]) -> None:
+        if not self.clock.date_order and (found := _DAY_AND_MONTH.match(texts[len(texts) // 2])):
+            self.clock.date_order = self._usual.date_order = self._date_order(texts, found[1])
+        read = [dates.parse(text, self.clock.date_order, self.clock.zone) for text in texts[:200]]
+        dated = [moment for moment in read if moment and moment.year > 1970]
+        self.clock.earliest_ms = 1e10 if dated else 0
+        self._time_of_day = not dated and "1970" not in texts[0]
+        self._source.local_times = any(not moment.tzinfo for moment in dated)
+
+    def _date_order(self, texts: list[str], mark: str) -> str | None:
+        by_day, by_month = (
+            [it.date() for text in texts if (it := dates.parse(text, order, self.clock.zone))]
+            for order in ("dmy", "mdy")
+        )
+        if len(by_day) != len(by_month):
+            return "dmy" if len(by_day) > len(by_month) else "mdy"
+        if self._usual.date_order or by_day == by_month:
+            return self._usual.date_order
+        # With points the day usually comes first, but not in Nokia's exports.
+        is_nokia = names.key(self._column) == "periodstarttime"
+        if (
+            mark == "."
+            and not is_nokia
+            and max(by_day) - min(by_day) <= max(by_month) - min(by_month)
+        ):
+            return "dmy"
+        raise CaptureError(
+            f'its dates, such as "{texts[len(texts) // 2][:40]}", could have the day or the month '
+            "first.\nSay which: --date-order dmy or --date-order mdy"
+        )
+
+    def tells_rows_apart(self, table: Table) -> bool:
+        fields = clock.joined([table.columns[name] for name in table.layout.time])
+        ms = self.clock.ms(fields, self._column, table.native, table.decimal).tolist()
+        return len({it for it in zip(ms, _series(table), strict=True) if it[0] >= 0}) > 0.9 * len(
+            ms
+        )
+
+    def continued(self, ms: np.ndarray, series: np.ndarray) -> np.ndarray:
+        """Keeps time rising through midnights and restarts, given the next rows in file order."""
+        if not (self._time_of_day or self._srsran_unit):
+            return ms
+        before = np.append(self._last, ms[:-1])
+        if self._time_of_day:
+            jumps = _DAY_MS * (before - ms > _DAY_MS / 2)
+        else:
+            jumps = (before + _PERIODS_BETWEEN_RUNS * 1e3) * (ms < before)
+        added = self._added + np.cumsum(jumps)
+        self._last, self._added = ms[-1], added[-1]
+        return ms + added.astype(np.int64)
 
 
-def _text(field: object) -> str:
-    return values.identity(field) or "" if not isinstance(field, str) else field
+def _series(table: Table) -> list[str | None]:
+    return tables.joined_ids(table, table.layout.cell + table.layout.ue, {})
 
 
 class PeriodClock:
@@ -133,10 +152,9 @@ class PeriodClock:
         self._next[self._next > 0] += _PERIODS_BETWEEN_RUNS
         self._tick = 0
 
-    def ms(self, series: np.ndarray) -> np.ndarray:
+    def continued(self, ms: np.ndarray, series: np.ndarray) -> np.ndarray:
         order = np.argsort(series, kind="stable")
-        first = groups.firsts(series[order])
-        starts = np.flatnonzero(first)
+        starts = np.flatnonzero(np.diff(series[order], prepend=-1))
         counts = np.diff(starts, append=len(series))
         rank = np.empty_like(order)
         rank[order] = np.arange(len(series)) - np.repeat(starts, counts)
@@ -148,4 +166,4 @@ class PeriodClock:
         ticks = self._next[series] - 1 + rank
         self._next[series[order[starts]]] += counts
         self._tick = ticks[-1]
-        return np.rint(ticks * self.period_ms)
+        return np.rint(ticks * self.period_ms).astype(np.int64)

@@ -1,19 +1,20 @@
-"""Chooses what each column is for, from the names alone. Files and live feeds share it."""
+"""Chooses what each column is for, from the names alone. Files and topics share it."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ranwatch.bundle.manifest import Columns
 from ranwatch.codecs import names
+from ranwatch.codecs.names import DECLARED
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
 DEFAULT_CELL = "default"
-DECLARED = "kpis."  # marks a column that its format declares a KPI; the rest is its exact name
 NOT_ASKED_FOR = "not asked for"
 EXCLUDED = "excluded"
-_NO_COLUMN = "none"
+NO_COLUMN = "none"
+_ROLES = {"time": names.TIME, "cell": names.CELL, "ue": names.UE}
+_NATIVE_KEYS = {"time": "ts", "cell": "cell", "ue": "ue"}
 _SRSRAN_4G_UE = {"cc", "earfcn"}
 
 
@@ -24,74 +25,141 @@ class Layout:
     time: list[str]
     cell: list[str]
     ue: list[str]
-    label: str | None
     kpis: dict[str, str]  # column → KPI name; whether it holds numbers is not yet known
     left_out: dict[str, str]  # column → why
-    one_ue: bool  # the rows are those of one UE, which no column names
+    label: str | None = None
+    one_ue: bool = False  # the rows are those of one UE, which no column names
+    short_cell: list[str] = field(default_factory=list)  # stands for `cell` if its ids prove unique
+    other_ue: list[str] = field(default_factory=list)  # for `ue`, in a row that has none there
+    long: list[str] = field(default_factory=list)  # a long table's name, value and any unit
+
+    @property
+    def texts(self) -> set[str]:
+        """The columns that are read as text, even where they look like numbers."""
+        parts_of_time = self.time if len(self.time) > 1 else []
+        ids = *self.cell, *self.ue, *self.short_cell, *self.other_ue
+        return {*ids, *parts_of_time, *self.long[::2]}
 
 
-def choose(
-    columns: Sequence[str],
-    settings: CaptureSettings,
-    remembered: Columns,
-    *,
-    model_kpis: Sequence[str] | None = None,
-    label: str | None = None,
-) -> Layout:
-    """A flag outranks what the bundle remembers, which outranks the names.
+@dataclass(frozen=True)
+class Chooser:
+    """A flag outranks what the bundle remembers, which outranks the names."""
 
-    `model_kpis` are taken under those names, whatever they look like, and no others are.
-    """
-    plain = [column for column in columns if not column.startswith(DECLARED)]
-    time = [] if settings.period else _role("time", plain, settings.time, remembered.time)
-    cell = _role("cell", plain, settings.cell, remembered.cell)
-    ue = _role("ue", plain, settings.ue, remembered.ue)
-    label = label and names.find(plain, label, typed=True)
-    one_ue = not ue and (not cell or _SRSRAN_4G_UE.issubset(plain))
-    if one_ue and cell:
-        ue = ["cc"]  # it has a row for each carrier
-    taken = {*time, *cell, *ue, label}
-    free = [column for column in columns if column not in taken]
-    native = len(plain) < len(columns)
+    settings: CaptureSettings = field(default_factory=CaptureSettings)
+    remembered: Columns = field(default_factory=Columns)
+    model_kpis: Sequence[str] | None = None  # taken under these names, and no others are
+    label: str | None = None
 
-    kpis: dict[str, str] = {}
-    left_out: dict[str, str] = {}
-    by_name = {column.removeprefix(DECLARED): column for column in free}
-    excluded = [names.find(by_name, name, typed=True) for name in listed(settings.exclude)]
-    wanted = model_kpis or asked_for(settings)
-    if wanted:
-        for name in wanted:
-            if found := names.find(by_name, name, typed=not model_kpis):
-                kpis.setdefault(by_name[found], name if model_kpis else kpi_name(by_name[found]))
-        left_out = {c: names.never_a_kpi(c) or NOT_ASKED_FOR for c in free if c not in kpis}
-    else:
-        for column in free:
-            if column.startswith(DECLARED) or kpi_name(column) in remembered.odd_kpis:
-                kpis[column] = kpi_name(column)
-            elif reason := names.never_a_kpi(column) or (native and 'outside "kpis"'):
+    def layout(self, columns: Sequence[str], native: bool = False) -> Layout:
+        """A flag's column may be missing, as in a heartbeat. See `check_flags`."""
+        plain = [column for column in columns if not column.startswith(DECLARED)]
+        time = [] if self.settings.period else self._role("time", plain, native)
+        cell, ue = (self._role(role, plain, native) for role in ("cell", "ue"))
+        label = self.label and names.find(plain, self.label, typed=True)
+        one_ue = not ue and (not cell or _SRSRAN_4G_UE.issubset(plain))
+        if one_ue and cell:
+            ue = ["cc"]  # it has a row for each carrier
+        taken = {*time, *cell, *ue, label}
+        kpis, left_out = self.kpis([column for column in columns if column not in taken])
+        others = [column for column in plain if column not in taken and column not in kpis]
+        may_lack_id = len(ue) == 1 and (native or names.best(ue, [names.IMSI]))
+        other_ue = names.best(others, names.UE)[:1] if may_lack_id else []
+        return Layout(time, cell, ue, kpis, left_out, label, one_ue, [], other_ue)
+
+    def kpis(self, columns: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+        """The name of each column that may be a KPI, and why each other one is left out."""
+        by_name = {column.removeprefix(DECLARED): column for column in columns}
+        declaring = any(column.startswith(DECLARED) for column in columns)
+        kpis: dict[str, str] = {}
+        left_out: dict[str, str] = {}
+        for column in columns:
+            if column.startswith(DECLARED) or _kpi_name(column) in self.remembered.odd_kpis:
+                kpis[column] = _kpi_name(column)
+            elif reason := names.never_a_kpi(column) or (declaring and 'outside "kpis"'):
                 left_out[column] = reason
             else:
-                kpis[column] = kpi_name(column)
-    _tell_twins_apart(kpis)
-    for name in filter(None, excluded):
-        kpis.pop(by_name[name], None)
-        left_out[by_name[name]] = EXCLUDED
-    return Layout(time, cell, ue, label, kpis, left_out, one_ue)
+                kpis[column] = _kpi_name(column)
+        if wanted := self.model_kpis or listed(self.settings.kpis):
+            kpis = {}
+            for name in wanted:
+                if found := names.find(by_name, name, typed=not self.model_kpis):
+                    column = by_name[found]
+                    kpis.setdefault(column, name if self.model_kpis else _kpi_name(column))
+            left_out = {it: left_out.get(it, NOT_ASKED_FOR) for it in columns if it not in kpis}
+        for name in listed(self.settings.exclude):
+            if found := names.find(by_name, name, typed=True):
+                kpis.pop(by_name[found], None)
+                left_out[by_name[found]] = EXCLUDED
+        return _with_units_where_names_repeat(kpis), left_out
+
+    def check_flags(self, columns: Sequence[str]) -> None:
+        for role in _ROLES:
+            flag = getattr(self.settings, role)
+            if flag and flag != NO_COLUMN and not _named(columns, flag, typed=True):
+                raise CaptureError(
+                    f'--{role} "{flag}" is not one of its columns: {quoted(columns)}.'
+                )
+
+    def _role(self, role: str, columns: list[str], native: bool) -> list[str]:
+        flag, remembered = getattr(self.settings, role), getattr(self.remembered, role)
+        if flag == NO_COLUMN or (remembered == NO_COLUMN and not flag and not native):
+            return []
+        if flag and (found := _named(columns, flag, typed=True)):
+            return found
+        if remembered and (found := _named(columns, remembered, typed=False)):
+            return found
+        if native and _NATIVE_KEYS[role] in columns:
+            return [_NATIVE_KEYS[role]]
+        found = names.best(columns, _ROLES[role])
+        if len(found) > 1 and role == "cell":  # such as ZTE's "Cell ID" and "cellId"
+            found = names.best(columns, [names.CELL_NAME]) or found
+        if len(found) > 1:
+            raise CaptureError(
+                f"the columns {quoted(found)} could each be the {'UE' if role == 'ue' else role}.\n"
+                f"Choose one with --{role}"
+            )
+        return _time_columns(found, columns) if role == "time" else _with_site(found, columns)
 
 
-def asked_for(settings: CaptureSettings) -> list[str]:
-    return listed(settings.kpis)
+def _time_columns(found: list[str], columns: list[str]) -> list[str]:
+    """With the other columns of a time that is written in parts."""
+    date = names.best(columns, [names.DATE])[:1]
+    if date and found == date and (hour := names.best(columns, [names.HOUR])[:1]):
+        return date + hour + names.best(columns, [names.MINUTE])[:1]
+    if date and [names.key(it).replace("time", "date") for it in found] == [names.key(date[0])]:
+        return date + found if found != date else found
+    return found
 
 
-def listed(flag: str | None) -> list[str]:
-    return [name.strip() for name in (flag or "").split(",") if name.strip()]
+def _with_site(found: list[str], columns: list[str]) -> list[str]:
+    """Sites use the same PCIs and local ids."""
+    if names.best(found, [names.PCI]):
+        return names.best(columns, [names.SITE, "host"])[:1] + found
+    return _site(columns) + found if names.best(found, [names.LOCAL_CELL]) else found
 
 
-def kpi_name(column: str) -> str:
+def with_full_cell(layout: Layout) -> Layout:
+    """For files: names each cell with its site or by its name, since its id may be only local."""
+    cell, others = layout.cell, list(layout.left_out)
+    if len(cell) != 1 or names.best(cell, [names.GLOBAL_CELL, names.SITE, names.VENDOR_SITE]):
+        return layout
+    full = (
+        _site(others) + cell
+        if _site(others)
+        else names.best(others, [names.CELL_NAME, names.OBJECT])[:1]
+    )
+    return replace(layout, cell=full, short_cell=cell) if full else layout
+
+
+def _site(columns: list[str]) -> list[str]:
+    return names.best(columns, [names.SITE, names.VENDOR_SITE, "node(?:id|name)?"])[:1]
+
+
+def _kpi_name(column: str) -> str:
     return column.removeprefix(DECLARED) if column.startswith(DECLARED) else names.canonical(column)
 
 
-def _tell_twins_apart(kpis: dict[str, str]) -> None:
+def _with_units_where_names_repeat(kpis: dict[str, str]) -> dict[str, str]:
     """`errors` and `errors (%)` are two KPIs, so the one with a unit keeps it."""
     owners: dict[str, list[str]] = {}
     for column, name in kpis.items():
@@ -102,35 +170,18 @@ def _tell_twins_apart(kpis: dict[str, str]) -> None:
             if len(set(units.values())) < len(columns):
                 raise CaptureError(f"the columns {quoted(columns)} have one name. Rename one.")
             kpis.update({column: f"{name} ({unit})" for column, unit in units.items() if unit})
+    return kpis
 
 
-def _role(role: str, columns: list[str], flag: str | None, remembered: str | None) -> list[str]:
-    if _NO_COLUMN in (flag, flag or remembered):
-        return []
-    if flag:
-        if found := _named(columns, flag, typed=True):
-            return found
-        raise CaptureError(f'--{role} "{flag}" is not one of its columns: {quoted(columns)}.')
-    if remembered and (found := _named(columns, remembered, typed=False)):
-        return found
-    found = names.best(columns, {"time": names.TIME, "cell": names.CELL, "ue": names.UE}[role])
-    if len(found) > 1:
-        what = "UE" if role == "ue" else role
-        raise CaptureError(
-            f"the columns {quoted(found)} could each be the {what}.\n"
-            f'Choose one, e.g. --{role} "{found[0]}"'
-        )
-    if role == "time" and found and names.key(found[0]) == "time":
-        return names.best(columns, ["date"])[:1] + found
-    if role == "cell" and found and re.fullmatch(names.PCI, names.key(found[0])):
-        return names.best(columns, [names.SITE, "host"])[:1] + found  # sites reuse PCIs
-    return found
-
-
-def _named(columns: list[str], wanted: str, typed: bool) -> list[str]:
+def _named(columns: Sequence[str], wanted: str, typed: bool) -> list[str]:
+    """The columns of a setting such as `site,cell`. None unless all are there."""
     parts = [wanted] if wanted in columns else wanted.split(",")
     found = [column for part in parts if (column := names.find(columns, part, typed=typed))]
     return found if len(found) == len(parts) else []
+
+
+def listed(flag: str | None) -> list[str]:
+    return [name.strip() for name in (flag or "").split(",") if name.strip()]
 
 
 def quoted(columns: Sequence[str], most: int = 40) -> str:

@@ -5,10 +5,9 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-UNIT = (
-    r"%|percent|db[mi]?|dbfs|[kmg]?(?:bps|bits?|bytes?|i?b|hz)(?:/s)?|[mμun]?s|secs?|seconds|min"
-    r"|k?m(?:/[hs])?|m?w|°c?|deg|pkts|packets|prbs?|count"
-)
+from ranwatch.codecs.units import UNIT
+
+DECLARED = "kpis."  # marks a column that its format declares a KPI; the rest is its exact name
 _BRACKETED_UNIT = re.compile(rf"\s*[\[(]\s*(?:(?:unix|epoch) )?({UNIT})\s*[\])]", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _TIME_UNIT = "(?:[mun]?s|secs?|seconds|millis|milliseconds)?"
@@ -18,11 +17,17 @@ TIME = (
     f"ts|timestamp|datetime|(?:ts|timestamp|time)?(?:epoch|unix|utc)(?:time|timestamp)?{_TIME_UNIT}",
     f"(?:ts|timestamp|time){_TIME_UNIT}",
     r".*timestamp.*|(?:event|report|meas|measurement|sample|log|local|start|begin)time|createdat",
+    "(?:periodstart|result|record|collect|collection)time|(?:period|interval|rop)start",
     f"(?:t|elapsed|elapsedtime|timeelapsed|uptime|simtime|reltime|timesincestart){_TIME_UNIT}",
     "date|seconds|millis",
+    "(?:period)?(?:end|stop)time",
+    "(?:start|begin)date|dateid|day",
 )
+DATE = "(?:start|begin)?date|dateid|day"
+HOUR, MINUTE = "hour(?:id)?", "minute|minid"
+IMSI = "(?:ue)?(?:imsi|supi)(?:complete)?"
 UE = (
-    "(?:ue)?(?:imsi|supi)",
+    IMSI,
     "imei|msisdn",
     "(?:ue|user|device|subscriber|terminal)(?:id|name)?",
     "(?:amf|ran|gnb|gnbcu|gnbdu|cu|du)ue(?:ngap|f1ap)?id",
@@ -31,18 +36,27 @@ UE = (
 )
 PCI = "(?:serving|nr)?(?:pci|physcellid|physicalcellid)"
 SITE = "(?:site|gnb|gnodeb|enb|enodeb|e2node|bs|basestation|du)(?:id|name)?"
+VENDOR_SITE = "(?:(?:mr|ln|nr|w)?bts|managedelement|[eg]?nodeb(?:function)?|erbs|ne)(?:id|name)?"
+GLOBAL_CELL = ".*(?:identity|globalid|globalcell|cgi|nci|eci).*"
+CELL_NAME = "(?:.*cell|lncel|nrcel|wcel)name|lncel|nrcel|wcel|e?utrancell(?:fdd|tdd)?|nrcell[cd]u"
+LOCAL_CELL = "(?:local|nrdu|eutran)cell(?:id)?|celllocalid|lcrid|(?:lncel|nrcel)id|ci|cid"
+OBJECT = "object(?:name)?|measobj(?:instid|ldn)|moid|l?dn"
 CELL = (
     "(?:serving|nr|global)?cell(?:id|identity|globalid)?|n?r?cgi|ecgi|nci|eci",
     "cellname|sector(?:id)?",
+    CELL_NAME,
     PCI,
+    OBJECT,
+    LOCAL_CELL,
     SITE,
+    VENDOR_SITE,
 )
 
 # A word that says what a column is, wherever it stands in the name: `pci_neigh`, `Jammer_Power`.
 _BY_ANY_WORD = {
     "a label": "label labels anomaly anomalous abnormal unusual malicious jammer jamming jammed "
     "truth outlier regime scenario",
-    "an identity": "id identity uuid imsi supi imei msisdn tmsi guti rnti pci psc bsic cgi "
+    "an id": "id identity uuid imsi supi imei msisdn tmsi guti rnti pci psc bsic cgi "
     "nci earfcn uarfcn arfcn nrarfcn bcch plmn mcc mnc tac lac",
     "a time": "timestamp datetime epoch sfn",
     "a position": "lat latitude lon lng longitude altitude",
@@ -50,7 +64,7 @@ _BY_ANY_WORD = {
 # A word that says so only at the end: `src_ip` is an id, and `IP Throughput` is a KPI.
 _BY_LAST_WORD = {
     "a label": "fault faulty attack category class",
-    "an identity": "tag host ip port version",
+    "an id": "tag host ip port version",
     "a time": "date",
     "a position": "pos position gps",
 }
@@ -67,11 +81,12 @@ _TIME_WORDS = re.compile(
     r"(start|begin|end|stop)time|[mun]?s|secs?|seconds|min|\d+"
 )
 _BY_KEY = {
-    "a time": "|".join([*TIME, "slot|subframe|frame|tti|year|month|day|hour|minute|second"]),
-    "an identity": "|".join(
-        [*UE, *CELL, r"n\d|cc|node|band|name|cid|(?:beam|slice|cellhex)(?:id)?"]
+    "a time": "|".join(
+        [*TIME, HOUR, MINUTE, "slot|subframe|frame|tti|year|month|week|second|granularity(period)?"]
     ),
-    "a tag": "tag.+",
+    "an id": "|".join(
+        [*UE, *CELL, r"n\d|cc|node|band|name|operator|(?:beam|slice|cellhex)(?:id)?"]
+    ),
     "a position": "(?:pos|position|gps)?[xyz]|long|alt",
     "a label": "target|(?:fault|attack|class)(?:type|name|kind|flag|on|active|cat)",
     "a row number": r"index|idx|row|rowid|no|seq|sequence|sample|step|unnamed\d+|indexlevel\d",
@@ -85,6 +100,7 @@ def canonical(name: str) -> str:
     return re.sub(r"[\W_]+", "_", _without_unit(name).casefold()).strip("_")
 
 
+@lru_cache(maxsize=8192)
 def key(name: str) -> str:
     """What two spellings of one name share: `UE ID`, `ue-id` and `ueId` → `ueid`."""
     return canonical(name).replace("_", "")
@@ -105,6 +121,8 @@ def never_a_kpi(name: str) -> str | None:
     """Why a column of this name is not a KPI, if it is not."""
     if not key(name):
         return "no name"
+    if name.startswith("tag_"):
+        return "a tag"
     for reason, pattern in _BY_KEY.items():
         if re.fullmatch(pattern, key(name)):
             return reason
@@ -120,7 +138,7 @@ def never_a_kpi(name: str) -> str | None:
         if words[-1] in marks.split():
             return reason
     if re.search("cellid|ueid$|nodeid", key(name)):
-        return "an identity"
+        return "an id"
     if re.search("time|elapsed", key(name)) and all(map(_TIME_WORDS.fullmatch, words)):
         return "a time"
     return None

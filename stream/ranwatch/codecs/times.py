@@ -1,27 +1,11 @@
-"""Single timestamps and durations, as milliseconds."""
+"""Durations as people write them, and as milliseconds."""
 
 import re
-from datetime import datetime
 
 from ranwatch.errors import CaptureError
 
 MS_PER = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "min": 6e4, "h": 3.6e6, "d": 8.64e7}
 EARLIEST_EPOCH_MS = 9e11  # 1998: a smaller time counts from the start of a run
-_EPOCH = datetime(1970, 1, 1)
-
-
-def epoch_unit(value: float) -> str | None:
-    """The unit in which `value` is a date between 1998 and 2200, if there is one."""
-    for unit in ("ms", "s", "ns", "us"):
-        if EARLIEST_EPOCH_MS <= value * MS_PER[unit] < 7.25e12:
-            return unit
-    return None
-
-
-def iso_ms(text: str) -> float:
-    """A time with no zone is UTC, whatever the machine's zone is. Raises ValueError."""
-    moment = datetime.fromisoformat(text)
-    return (moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()) * 1e3
 
 
 def duration_ms(text: str, flag: str) -> float:

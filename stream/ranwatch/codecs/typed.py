@@ -1,165 +1,115 @@
-"""Native records, decoded straight into types that are made for their KPIs' names."""
+"""Parses native records straight into a type with a field for each KPI: thrice as fast as dicts."""
 
-import re
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
-from math import inf, nan
-from typing import Annotated, Any, NamedTuple
+from itertools import chain, starmap
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, defstruct
 from msgspec.structs import astuple
 
 from ranwatch import limits
-from ranwatch.records import Records
+from ranwatch.codecs import names
+from ranwatch.codecs.columns import ABSENT, Ids, Together
+from ranwatch.codecs.names import DECLARED
 
-ABSENT = inf  # JSON cannot spell it, so it tells a KPI that is not named from one that is null
-FAILURES = (msgspec.DecodeError, TypeError, UnicodeError, RecursionError)
-EPOCH_SECONDS = (1e9, 1e10)  # 2001 to 2286 in seconds, but January to April 1970 in milliseconds
-_HAS_KPIS = re.compile(rb'"kpis"').search
-_ESCAPE = ord("\\")  # may hide that key from the search
-_SHORT = 100  # bytes in which a heartbeat usually fits, and a record seldom
-_Time = Annotated[float, Meta(ge=EPOCH_SECONDS[1], lt=limits.LATEST_TS)]
-_Text = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)]
-
-
-class _Heartbeat(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    ts: _Time
-    cell: _Text
-    ue: None = None
-    kpis: None = None
-
-
-class _Loose(msgspec.Struct):
-    kpis: dict[str, float | None]
-
-
-class Style(NamedTuple):
-    """The names that a feed's native records have."""
-
-    kpis: tuple[str, ...]
-    others: tuple[str, ...]  # beside `ts`, `cell`, `ue` and `kpis`
-
-
-_HEARTBEAT = msgspec.json.Decoder(_Heartbeat)
-_LOOSE = msgspec.json.Decoder(_Loose)
+_FAILURES = (ValueError, TypeError, RecursionError)
+_NATIVE_KEYS = ("ts", "cell", "ue", "kpis")
+_SAMPLES = 8
+_Text = Annotated[str, Meta(min_length=1)]
 
 
 @lru_cache(maxsize=32)
-def kpi_struct(kpis: tuple[str, ...], closed: bool = False) -> type[msgspec.Struct]:
-    """A type with one field for each KPI, which is much cheaper to fill than a dict."""
-    names = {f"kpi{index}": name for index, name in enumerate(kpis)}
-    fields = [(field, float | None, ABSENT) for field in names]
-    return msgspec.defstruct("Kpis", fields, rename=names, gc=False, forbid_unknown_fields=closed)
+def kpi_struct(kpis: tuple[str, ...]) -> Any:
+    """A type with one field for each KPI. Raises ValueError if a name has a quote in it."""
+    keys = {f"kpi{index}": name for index, name in enumerate(kpis)}
+    fields = [(field, float | None, ABSENT) for field in keys]
+    return defstruct("Kpis", fields, rename=keys, gc=False, forbid_unknown_fields=True)
 
 
-def closed_struct(types: dict[str, Any]) -> type[msgspec.Struct]:
-    """For objects with just these keys, which need not be names in Python. Read it by `astuple`."""
-    keys = {f"key{at}": key for at, key in enumerate(types)}
-    fields = [(name, types[key]) for name, key in keys.items()]
-    return msgspec.defstruct("Keys", fields, rename=keys, forbid_unknown_fields=True, gc=False)
+class NativeParser:
+    """For records like those of a sample: with some of its KPIs, and all of its other keys.
+
+    It gives the columns that the general parser would, and leaves it every other message.
+    """
+
+    def __init__(self, kpis: tuple, others: tuple, numbered: bool, in_arrays: bool) -> None:
+        self._keys, self._numbered, self._in_arrays = (
+            [DECLARED + it for it in kpis],
+            numbered,
+            in_arrays,
+        )
+        self._others = {f"other{index}": name for index, name in enumerate(others)}
+        values, self._no_values = kpi_struct(kpis), kpi_struct(kpis)()
+        an_id: Any = _Text | int if numbered else _Text
+        fields: list[Any] = [("ts", float), ("cell", an_id), *((it, Any) for it in self._others)]
+        fields += [("kpis", values) if others else ("kpis", values | None, None)]
+        fields += [("ue", an_id | None, None)]
+        one: Any = defstruct(
+            "One", fields, rename=self._others, gc=False, forbid_unknown_fields=True
+        )
+        several = Annotated[list[one], Meta(min_length=1)]
+        self._decode = msgspec.json.Decoder(several if in_arrays else one).decode
+
+    def parse(self, payloads: Sequence[Any]) -> tuple[dict[str, Any], np.ndarray, list[int]]:
+        """The columns, the position of each row's message, and the positions that it left."""
+        found: list[Any] = []
+        left: list[int] = []
+        rest = iter(payloads)
+        while len(found) + len(left) < len(payloads):
+            try:
+                found.extend(map(self._decode, rest))  # keeps those before a failure
+            except _FAILURES:
+                left.append(len(found) + len(left))
+        message = np.delete(np.arange(len(payloads)), left) if left else np.arange(len(payloads))
+        if self._in_arrays:
+            found, message = list(chain(*found)), np.repeat(message, list(map(len, found)))
+        values = matrix([record.kpis or self._no_values for record in found], len(self._keys))
+        columns = Together(self._keys, values)
+        columns["ts"] = np.fromiter([record.ts for record in found], float, len(found))
+        for key, ids in (("cell", [it.cell for it in found]), ("ue", [it.ue for it in found])):
+            columns[key] = Ids(
+                [str(it) if type(it) is int else it for it in ids] if self._numbered else ids
+            )
+        for field, key in self._others.items():
+            columns[key] = [getattr(record, field) for record in found]
+        return columns, message, left
 
 
-def tolerant(kpis: tuple[str, ...]) -> Callable[[bytes], Any]:
-    """Decodes one record, and skips whatever has another name."""
-    text = Annotated[str, Meta(min_length=1)]
-    fields = _fields(float, text, kpi_struct(kpis))
-    return msgspec.json.Decoder(msgspec.defstruct("Native", fields, gc=False)).decode
+_parser = lru_cache(maxsize=16)(NativeParser)
 
 
-@lru_cache(maxsize=16)
-def exact(style: Style) -> Callable[[bytes], Any]:
-    """Decodes a record or an array of them, if it has no fault and nothing of another name."""
-    number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-    others = {f"other{index}": name for index, name in enumerate(style.others)}
-    fields = _fields(_Time, _Text | number, kpi_struct(style.kpis, True))
-    fields += [(field, Any, None) for field in others]
-    one: Any = msgspec.defstruct(
-        "Native", fields, rename=others, gc=False, forbid_unknown_fields=True
-    )
-    return msgspec.json.Decoder(one | Annotated[list[one], Meta(min_length=1)]).decode
-
-
-def _fields(ts: Any, identity: Any, kpis: Any) -> list[Any]:
-    return [("ts", ts), ("cell", identity), ("kpis", kpis), ("ue", identity | None, None)]
-
-
-def style_of(payload: bytes) -> Style | None:
-    """That of a message's first record, if it is native and its names are within the limits."""
-    try:
-        found = msgspec.json.decode(payload) if _HAS_KPIS(payload) else {}
-        first = found[0] if isinstance(found, list) else found
-        kpis, others = first["kpis"].keys(), first.keys() - {"ts", "cell", "ue", "kpis"}
-    except (*FAILURES, LookupError, AttributeError):
+def parser_for(payloads: Sequence[Any]) -> NativeParser | None:
+    """One for the native records in a sample of a batch, if it has any."""
+    records, arrays = [], 0
+    for payload in payloads[:: len(payloads) // _SAMPLES + 1]:
+        with suppress(*_FAILURES, LookupError):
+            found = msgspec.json.decode(payload) if b'"kpis"' in payload else {}
+            record = found[0] if isinstance(found, list) else found
+            records += [record] if isinstance(record["kpis"], dict) else []
+            arrays += record is not found
+    kpis = tuple(dict.fromkeys(name for record in records for name in record["kpis"]))
+    others = tuple(key for it in records[:1] for key in it if key not in _NATIVE_KEYS)
+    keys = kpis + others
+    if not kpis or len(keys) > limits.KPIS or max(map(len, keys)) > limits.ID_LENGTH / 2:
         return None
-    sent = [*kpis, *others]
-    fits = kpis and len(sent) <= limits.KPIS and max(map(len, sent)) <= limits.ID_LENGTH
-    return Style(tuple(kpis), tuple(sorted(others))) if fits else None
+    # Of two spellings of a name, the one that counts would depend on what else was in the sample.
+    if len({names.key(key).removeprefix("tag").removeprefix("kpis") for key in keys}) == len(keys):
+        numbered = any(type(it.get(key)) is int for it in records for key in ("cell", "ue"))
+        with suppress(ValueError):
+            return _parser(kpis, others, numbered, 2 * arrays > len(records))
+    return None
 
 
-def sent_kpis(payload: bytes) -> dict[str, float | None]:
-    """All those of a native record; none unless they are all numbers."""
+def matrix(structs: Sequence[msgspec.Struct], width: int) -> np.ndarray:
+    """(structs, width) float64, with NaN for None."""
     try:
-        return _LOOSE.decode(payload).kpis
-    except FAILURES:
-        return {}
-
-
-def sift(
-    decode: Callable[[bytes], Any], payloads: list[Any], positions: Sequence[int]
-) -> tuple[list[Any], np.ndarray, list[int]]:
-    """Of the payloads at `positions`: the heartbeats and what `decode` can read, where those were,
-    and where the rest are."""
-    decoded: list[Any] = []
-    if len(positions) == len(payloads):
-        try:
-            decoded.extend(map(decode, payloads))  # keeps those before a failure
-            return decoded, np.arange(len(payloads)), []
-        except FAILURES:
-            pass
-    taken, rest = list(positions[: len(decoded)]), []
-    for position in positions[len(decoded) :]:
-        payload = payloads[position]
-        try:
-            if _HAS_KPIS(payload) or _ESCAPE in payload:  # a look costs a fifth of a failure
-                decoded.append(decode(payload))
-            elif len(payload) < _SHORT:
-                decoded.append(_HEARTBEAT.decode(payload))
-            else:
-                rest.append(position)
-                continue
-            taken.append(position)
-        except FAILURES:
-            rest.append(position)
-    return decoded, np.array(taken, np.int64), rest
-
-
-def records(natives: list[Any], width: int) -> Records:
-    """With `ts` as it was sent, in float64, NaN for null and `ABSENT` for a KPI not named."""
-    kpis = [native.kpis for native in natives]
-    if all(kpis):
-        rows, heartbeat = list(map(astuple, kpis)), np.zeros(len(kpis), bool)
-    else:
-        rows = [astuple(it) if it else (nan,) * width for it in kpis]
-        heartbeat = np.array([it is None for it in kpis])
-    return Records(
-        np.fromiter([native.ts for native in natives], np.float64, len(natives)),
-        [native.cell for native in natives],
-        [native.ue for native in natives],
-        matrix(rows, width),
-        heartbeat,
-    )
-
-
-def matrix(rows: list[tuple], width: int) -> np.ndarray:
-    shape = (len(rows), width)
-    # MessagePack gives every float nine bytes, so with no null among them the values lie at
-    # fixed places in its output. That is thrice as quick as taking them one by one.
-    packed = msgspec.msgpack.encode(rows)
-    stride = len(msgspec.msgpack.encode([0.0] * width))
-    start = len(packed) - shape[0] * stride + stride - 9 * width + 1
-    if rows and len(packed) > shape[0] * stride:
-        return np.ndarray(shape, ">f8", packed, start, (stride, 9)).astype(np.float64)
-    return np.fromiter(chain.from_iterable(rows), np.float64, shape[0] * width).reshape(shape)
+        rows = starmap(struct.Struct(f"{width}d").pack, map(astuple, structs))
+        flat = np.frombuffer(bytearray().join(rows))
+    except struct.error:
+        flat = np.fromiter(chain.from_iterable(map(astuple, structs)), float, len(structs) * width)
+    return flat.reshape(len(structs), width)

@@ -6,19 +6,27 @@ import unicodedata
 from functools import lru_cache
 from typing import Any
 
-from ranwatch.codecs import names
+from ranwatch.codecs import names, units
 
 MISSING = ("", "-", "--", "?", "n/a", "N/A", "#N/A", "na", "NA", "null", "NULL", "None")
 _WORDS = {word.lower(): math.nan for word in MISSING} | {"true": 1.0, "false": 0.0}
 _WORDS |= dict.fromkeys(["—", "–", "∞", "-∞", "#div/0!", "#value!", "#num!", "<na>"], math.nan)
+_WORDS |= dict.fromkeys(["nil", "/0"], math.nan)  # Huawei: not measured, and divided by zero
+# As consoles and Grafana shorten numbers. A lower-case m is a metre, and 4G is not a number.
+_SUFFIXES = {"k": 3, "K": 3, "M": 6, "Mil": 6, "G": 9, "Bil": 9, "T": 12, "u": -6, "n": -9}
+_GENERATION = re.compile("[2-6]G")
 _NUMBER = re.compile(
-    rf"([-+(]?) ?(\d[\d.,' ]{{0,40}}?|[.,]\d+)(e[-+]?\d+)?([-)]?) ?({names.UNIT})?", re.IGNORECASE
+    r"([-+(]?) ?(\d[\d.,' ]{0,40}?|[.,]\d+)(e[-+]?\d+)?([-)]?) ?"
+    rf"(?:(?-i:({'|'.join(_SUFFIXES)}))|({units.UNIT}))?",
+    re.IGNORECASE,
 )
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+") for mark in ".,"}
 _WHOLE = re.compile(r"([1-9]\d{0,2}(?:[,\s]\d{3})+|-?\d+)(?:[.,]0+)?")
 _NORMAL = {"normal", "benign", "no", "n", "ok", "good", "none", "clean", "off", "healthy"}
 TOLERANCE = 1e-4  # srsRAN writes -99.9 from a 32-bit float
 _ANDROID_UNAVAILABLE = 2**31 - 1  # what drive-test apps log for a value that the modem withheld
+_NO_SIGNAL = -200  # the same in G-NetTrack
+_RADIO = {"rsrp", "rsrq", "rssi", "rscp", "sinr", "snr", "rssnr", "lterssi"}
 
 
 def number(field: Any, decimal: str = ".") -> tuple[float, str | None] | None:
@@ -41,36 +49,41 @@ def number(field: Any, decimal: str = ".") -> tuple[float, str | None] | None:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()], None
     found = _NUMBER.fullmatch(text)
-    if not found or (found[1] == "(") != (found[4] == ")"):
+    if not found or (found[1] == "(") != (found[4] == ")") or _GENERATION.fullmatch(text):
         return None
     for mark, grouping in ((".", ","), (",", "."))[:: 1 if decimal == "." else -1]:
         whole, _, fraction = found[2].strip().partition(mark)
         if _GROUPED[grouping].fullmatch(whole):
             whole = re.sub(r"\D", "", whole)
         if (whole + fraction).isdecimal():
-            value = float(f"{whole}.{fraction}{found[3] or ''}")
-            return -value if found[1] in ("-", "(") or found[4] else value, found[5]
+            value = float(
+                f"{whole}.{fraction}e{int((found[3] or 'e0')[1:]) + _SUFFIXES.get(found[5], 0)}"
+            )
+            return -value if found[1] in ("-", "(") or found[4] else value, found[6]
     return None
 
 
 @lru_cache(maxsize=8192)
 def unmeasured(kpi: str) -> tuple[float, ...]:
     """The values of a KPI that mean "no measurement", to within `TOLERANCE`."""
-    words = names.canonical(kpi).split("_")
+    words = [""] if kpi.startswith(names.DECLARED) else names.canonical(kpi).split("_")
     if words == ["pusch", "rsrp", "db"]:
         return (-99.9,)
     if words[-1] == "cqi":
         return (-1, _ANDROID_UNAVAILABLE)
-    if not {"rsrp", "rsrq", "rssi", "sinr", "snr", "rssnr", "ta"}.isdisjoint(words):
-        return (_ANDROID_UNAVAILABLE,)
-    return ()
+    if words in (["level"], ["qual"]) or not _RADIO.isdisjoint(words):
+        return (_NO_SIGNAL, _ANDROID_UNAVAILABLE)
+    return (_ANDROID_UNAVAILABLE,) if "ta" in words else ()
 
 
-@lru_cache(maxsize=16384, typed=True)
 def identity(field: Any) -> str | None:
     """An id as stable text: 17921, 17921.0 and " 17,921" are one UE. None if there is none."""
     if field is None or field != field:
         return None
+    if isinstance(field, int) or (isinstance(field, float) and field.is_integer()):
+        return str(int(field))
+    if field and isinstance(field, str) and field.isdecimal():
+        return field
     text = unicodedata.normalize("NFC", str(field).strip().strip("\0"))
     if whole := _WHOLE.fullmatch(text):
         return re.sub(r"[^-\d]", "", whole[1])

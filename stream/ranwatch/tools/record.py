@@ -15,7 +15,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaException, Message, Topic
 
 from ranwatch.atomic import replacing_file
 from ranwatch.bundle.manifest import Columns
-from ranwatch.codecs import feeds
+from ranwatch.codecs.wire import Decoder
 from ranwatch.errors import BrokerError, CaptureError
 from ranwatch.kafka.connection import client_config, list_topics
 from ranwatch.kafka.reader import read_topic
@@ -125,20 +125,19 @@ def _lines(
     refused: Counter[str],
 ) -> Iterator[bytes]:
     """Each batch as JSON lines. Adds to `count` by kind, and to `refused` by cause."""
-    reader, encoder, logged = feeds.Reader(columns), msgspec.json.Encoder(), time.monotonic()
+    decoder, encoder, logged = Decoder([], columns), msgspec.json.Encoder(), time.monotonic()
     given = {"--time": columns.time, "--cell": columns.cell, "--ue": columns.ue}
     unseen = {flag: keys for flag, keys in given.items() if keys and keys.lower() != "none"}
     for batch in batches:
         payloads = [message.value() or b"" for message in batch]
         unseen = {flag: keys for flag, keys in unseen.items() if not _has_key(payloads, keys)}
-        read = reader.read(payloads)
-        for position, error in sorted(read.refused.items()):
-            if not refused[error.cause]:
+        found, refusals, ignored = decoder.reports(payloads)
+        for position, cause, detail in refusals:
+            if not refused[cause]:
                 place = batch[position].partition(), batch[position].offset()
-                log.warning("Skipped partition %s offset %s: %r", *place, str(error))
-            refused[error.cause] += 1
-        found = read.reports()
-        count["ignored"] += found.count([]) - len(read.refused)
+                log.warning("Skipped partition %s offset %s: %r", *place, detail)
+            refused[cause] += 1
+        count["ignored"] += ignored
         reports = [report for some in found for report in some]
         if (name := unseen.get("--cell")) and any(it.cell == name for it in reports):
             raise CaptureError(

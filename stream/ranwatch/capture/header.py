@@ -1,0 +1,91 @@
+"""Finds the separator and the header in the first lines of a table, below any titles."""
+
+import csv
+import re
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ranwatch import limits
+from ranwatch.codecs import formats, names, values
+from ranwatch.errors import CaptureError
+
+ANNOTATIONS = ("#group", "#datatype", "#default")  # above the header in InfluxDB's CSV
+_LINES = 200
+_MOST_COLUMNS = 8 * limits.KPIS
+_FIGURE = re.compile(r"[\W\d]+$|.{0,40}\d[:.-]\d\d[:.-]\d\d")
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    separator: str
+    names: list[str]
+    line: int  # from 1
+
+
+def rows_of(lines: Iterable[str], separator: str) -> list[list[str]]:
+    cut = (line[: csv.field_size_limit()].strip(" ") for line in lines)
+    return [next(csv.reader([it], delimiter=separator, skipinitialspace=True), []) for it in cut]
+
+
+def find_header(text: str) -> Header:
+    """The header is the row with the most names, under the separator that gives the most."""
+    lines = text[: 2**20].split("\n", _LINES)[:_LINES]
+    lines = ["" if any(it in line.lower() for it in ANNOTATIONS) else line for line in lines]
+    found: list[tuple] = []
+    for separator in ",;\t| ":
+        if (separator == " " and found) or (separator != " " and separator not in "".join(lines)):
+            continue
+        rows = [row[: _MOST_COLUMNS + 1] for row in rows_of(lines, separator)]
+        figures = _figures(rows)
+        widths = [len(row) for row, count in zip(rows, figures, strict=True) if count]
+        width = statistics.mode(widths) if widths else max(map(len, rows))
+        named = [
+            sum(map(bool, row)) - 2 * count if len(row) <= 2 * width else 0
+            for row, count in zip(rows, figures, strict=True)
+        ]
+        best = named.index(max(named))
+        # A later part of the file may have a wider header.
+        earlier = (it for it in range(best) if 2 * named[it] > named[best] and figures[it + 1])
+        at = next((it for it in earlier if not figures[it] and _has_time(rows[it])), best)
+        if (score := min(named[at], width)) >= 2 or (score == 1 == width and separator == " "):
+            found.append((score, -len(found), separator, rows[at:], at + 1))
+    if not found or not any(map(names.key, max(found)[3][0])):
+        raise CaptureError(f"it has no header row that names its columns.\n{formats.READ}")
+    _, _, separator, (header, *body), line = max(found)
+    if len(header) > _MOST_COLUMNS:
+        raise CaptureError(f"it has more than the limit of {_MOST_COLUMNS:,} columns.")
+    if not _has_time(header) and not _is_table(header, body):
+        raise CaptureError(str(formats.NotRead("a log, a console trace or other text")))
+    if separator == " " and header[0] in ("%", "#"):
+        header = header[1:]
+    return Header(separator, [name.strip() for name in header], line)
+
+
+def _figures(rows: list[list[str]]) -> list[int]:
+    """How many of each row's fields are figures. Once the data has plainly begun, all count."""
+    counts, run = [], 0
+    for row in rows:
+        figures = row if run > 5 else list(filter(_is_figure, row))
+        if run <= 5 and len(row) > 2 and _has_time(row):  # vendors name counters by number
+            figures = [it for it in figures if not it.isdecimal()]
+        counts.append(len(figures))
+        if row:
+            run = run + 1 if 2 * counts[-1] > len(row) else 0
+    return counts
+
+
+def _has_time(row: list[str]) -> bool:
+    return bool(names.best([field for field in row if not field[:1].isdigit()], names.TIME))
+
+
+def _is_figure(field: str) -> bool:
+    """A number, a date or a time: what no column is named."""
+    return any(map(str.isdigit, field[:40])) and bool(_FIGURE.match(field) or values.number(field))
+
+
+def _is_table(header: list[str], body: list[list[str]]) -> bool:
+    """Most rows are about as wide as the header, and have a figure."""
+    rows = [row for row in body if any(row)]
+    fitting = [row for row in rows if abs(len(row) - len(header)) <= 1 + len(header) // 8]
+    return 2 * sum(any(map(values.number, filter(None, row))) for row in fitting) >= len(rows)

@@ -1,0 +1,63 @@
+"""One file of a capture, and the account of what was skipped in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ranwatch.codecs.layout import Layout
+
+# Why a line that was never a record is skipped. Any other cause counts against the file.
+HARMLESS = TITLE, COMMENT, HEADER, OTHER_MESSAGE = (
+    "above the header",
+    "a comment",
+    "the header again",
+    "no UE or cell report in it",
+)
+SAMPLE_ROWS = 5000
+
+Sample = Mapping[str, Sequence[Any]]  # the first rows of a table, by column
+
+
+@dataclass(slots=True)
+class Skipped:
+    why: str
+    advice: str
+    line: int  # the first's
+    rows: int = 0
+
+
+@dataclass(slots=True)
+class Source:
+    """One file, or one data frame."""
+
+    name: str
+    stem: str  # names the UE when no column does
+    format: str = ""
+    place: str = "line"  # what `Table.place` counts
+    rows: int = 0
+    heartbeats: int = 0  # among the rows
+    local_times: bool = False  # its dates state no zone
+    skipped: dict[str, Skipped] = field(default_factory=dict)  # by cause
+    layout: Layout = field(default_factory=lambda: Layout([], [], [], {}, {}))  # its widest
+    sample: Sample = field(default_factory=dict)  # with that layout
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, why: str, line: int, rows: int = 1, example: object = None) -> None:
+        if why not in self.skipped:
+            cause, _, advice = why.partition("\n")
+            shown = f', e.g. "{str(example)[:40]}"' if example else ""
+            self.skipped[why] = Skipped(cause.rstrip(".") + shown, advice, int(line))
+        self.skipped[why].rows += rows
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def remarks(self) -> list[str]:
+        skips = [
+            f"skipped {self.place} {it.line:,}"
+            + f" and {it.rows - 1:,} more" * (it.rows > 1)
+            + f": {it.why}"
+            for it in self.skipped.values()
+        ]
+        return [f"{self.name}: {text}" for text in skips + self.notes]

@@ -1,0 +1,114 @@
+"""A column of times, as milliseconds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from ranwatch import limits
+from ranwatch.bundle.manifest import Columns
+from ranwatch.codecs import dates, names, units, values
+from ranwatch.codecs.columns import factorised, floats
+from ranwatch.codecs.times import MS_PER
+
+# Two more ways to write a date as a number, which stand in place of a unit.
+DIGITS, SPREADSHEET_DAYS = "digits", "days"  # 202603011200, and 46082.5
+_SIZES, _SCALES = np.array([1e11, 1e14, 1e17]), np.array([1e3, 1, 1e-3, 1e-6])  # s, ms, us, ns
+
+
+@dataclass(slots=True)
+class Clock:
+    """How to read times. A file's clock is learned from its first rows, and a bundle stores it."""
+
+    unit: str | None = None  # of every number
+    other_unit: str | None = None  # of a number that is too small to count from 1970
+    date_order: str | None = None
+    zone: tzinfo | None = None
+    earliest_ms: float = 0
+
+    def ms(self, fields: Sequence[Any], column: str, native: bool, decimal: str) -> np.ndarray:
+        """(n,) whole milliseconds as floats; NaN where a field is no usable time."""
+        other_unit = "ms" if native else self.other_unit
+        counts = None if other_unit in (DIGITS, SPREADSHEET_DAYS) else floats(fields)
+        if counts is not None:
+            if (
+                not (self.unit or stated_unit(column))
+                and 1e12 <= counts.min() <= counts.max() < limits.LATEST_TS
+            ):
+                return np.rint(counts)  # the usual case, which is worth a shortcut
+            ms = self._of_counts(counts, column, other_unit)
+        else:
+            distinct, codes = factorised(fields)
+            ms = np.array([self._of_date(field, other_unit) for field in distinct], float)
+            rest = np.flatnonzero(np.isnan(ms))
+            counts = np.array(
+                [(values.number(distinct[at], decimal) or [np.nan])[0] for at in rest]
+            )
+            ms[rest] = self._of_counts(counts, column, other_unit)
+            ms = ms[codes]
+        ms[(ms < self.earliest_ms) | (ms >= limits.LATEST_TS)] = np.nan
+        return np.rint(ms)
+
+    def _of_date(self, field: Any, unit: str | None) -> float | None:
+        text = str(field)[:100]
+        is_number = text.replace(".", "", 1).isdecimal()
+        if is_number and unit == SPREADSHEET_DAYS and 30_000 < float(text) < 80_000:
+            moment: datetime | None = datetime(1899, 12, 30) + timedelta(float(text))
+        elif is_number:
+            moment = dates.parse(text.removesuffix(".0"), None) if unit == DIGITS else None
+        else:
+            moment = iso_date(text) or dates.parse(text, self.date_order, self.zone)
+        if moment and not moment.tzinfo:  # the machine's own zone is never used
+            moment = moment.replace(tzinfo=(moment.year > 1970 and self.zone) or UTC)
+        return moment.timestamp() * 1e3 if moment else None
+
+    def _of_counts(self, counts: np.ndarray, column: str, other_unit: str | None) -> np.ndarray:
+        """A stated unit comes first, unless it gives a date after 2200. Then the size decides."""
+        counts = np.maximum(np.minimum(counts, 1e30), -1e30)
+        ms = epoch_ms(counts)
+        ms = np.where(np.isnan(ms), counts * MS_PER.get(other_unit or "", np.nan), ms)
+        if unit := self.unit or stated_unit(column):
+            ms = np.where(counts * MS_PER[unit] < limits.LATEST_TS, counts * MS_PER[unit], ms)
+        return ms
+
+
+def usual_clock(columns: Columns) -> Clock:
+    zone = ZoneInfo(columns.timezone) if columns.timezone else None
+    return Clock(None, columns.time_unit, columns.date_order, zone)
+
+
+def iso_date(text: str) -> datetime | None:
+    """The usual spelling, which is much quicker to read than the rest."""
+    try:
+        return datetime.fromisoformat(text) if text[13:14] == ":" else None
+    except ValueError:
+        return None
+
+
+def epoch_ms(counts: Any) -> np.ndarray:
+    """Counts since 1970, in the unit that makes each a date from 2001 to 2200; else NaN."""
+    ms = counts * _SCALES[_SIZES.searchsorted(counts)]
+    return np.where((ms >= 1e12) & (ms < limits.LATEST_TS), ms, np.nan)
+
+
+@lru_cache(maxsize=256)
+def stated_unit(column: str) -> str | None:
+    """That of a name such as `time (ms)` or `time_s`. A count since 1970 goes by its size."""
+    unit = units.spelling(names.unit_of(column) or names.canonical(column).rpartition("_")[2])
+    return unit if unit in MS_PER and "unix" not in column.lower() else None
+
+
+def joined(columns: list[Sequence[Any]]) -> Sequence[Any]:
+    """One column of times, from a date and a time of day, or a date, an hour and a minute."""
+    if len(columns) == 1:
+        return columns[0]
+    texts = []
+    for day, *clock in zip(*(map(str, column) for column in columns), strict=True):
+        if clock[0].strip().isdecimal() and len(clock[0]) <= 2:
+            clock = [":".join(part.strip().zfill(2) for part in [*clock, "0"])]
+        texts.append(" ".join([day.removesuffix(" 00:00:00"), *clock]))
+    return texts

@@ -1,0 +1,104 @@
+"""A whole column of fields, as numbers or as ids. Equal fields are read once."""
+
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from math import inf, isfinite, nan
+from typing import Any
+
+import numpy as np
+
+from ranwatch.codecs import units, values
+
+ABSENT = inf  # a KPI that a message does not have, or has as a word. One that is null is NaN.
+ROUNDED = "a spreadsheet rounded the ids"
+NESTED = "(a list or an object)"
+_GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
+_EXPONENT = re.compile(r"(\d)[.,](\d+)E\+(\d\d)")
+
+
+class Ids(list):
+    """A column that is known to hold only ids as text, and None."""
+
+
+class Together(dict[str, Any]):
+    """Columns, the first of which are those of one (n, keys) array. That saves copying them."""
+
+    def __init__(self, keys: list[str], matrix: np.ndarray) -> None:
+        super().__init__(zip(keys, matrix.T, strict=True))
+        self.first_keys, self.matrix = keys, matrix
+
+
+def factorised(fields: Sequence[Any]) -> tuple[list, np.ndarray]:
+    """The distinct fields, and each row's index among them."""
+    if isinstance(fields, np.ndarray):
+        distinct, codes = np.unique(fields, return_inverse=True)
+        return distinct.tolist(), codes
+    indexes: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = np.fromiter(map(indexes.__getitem__, fields), np.intp, len(fields))
+    except TypeError:
+        return factorised([NESTED if isinstance(it, list | dict) else it for it in fields])
+    return list(indexes), codes
+
+
+def floats(fields: Sequence[Any]) -> np.ndarray | None:
+    """(n,) with NaN for null and infinity. None unless every field is a number or null."""
+    if isinstance(fields, np.ndarray):
+        return fields
+    pack = struct.Struct(f"{len(fields)}d").pack  # checks and converts at once, quicker than NumPy
+    try:
+        found = np.frombuffer(pack(*fields))
+    except struct.error:
+        return floats([nan if it is None else it for it in fields]) if None in fields else None
+    infinite = np.isinf(found)
+    return np.where(infinite, nan, found) if np.count_nonzero(infinite) else found
+
+
+def numbers(fields: Sequence[Any], decimal: str, unit: str | None) -> tuple[np.ndarray, str | None]:
+    """(n,) values and their unit: `unit`, or else the first that a field states.
+
+    A field in another unit is converted. One that cannot be, or is no number, is `ABSENT`.
+    """
+    if (found := floats(fields)) is not None:
+        return found, unit
+    distinct, codes = factorised(fields)
+    found = np.full(len(distinct), ABSENT)
+    for at, field in enumerate(distinct):
+        if number := values.number(field, decimal):
+            value, stated = number
+            unit = unit or stated
+            if factor := units.factor(stated, unit) if stated else 1:
+                found[at] = value * factor if isfinite(value * factor) else nan
+    return found[codes], unit
+
+
+def labels(fields: Sequence[Any]) -> np.ndarray:
+    distinct, codes = factorised(fields)
+    return np.array([values.label(field) for field in distinct])[codes]
+
+
+def ids(fields: Sequence[Any], exact: bool, decimal: str) -> tuple[list, dict[str, str]]:
+    """Each row's id as text, or None; and the ids that cannot be used, with the cause.
+
+    If `exact`, text stays as it was sent.
+    """
+    if isinstance(fields, Ids):
+        return fields[:], {}
+    distinct, codes = factorised(fields)
+    texts, unusable = [], {}
+    for field in distinct:
+        text = field if exact and isinstance(field, str) else values.identity(field)
+        if field is NESTED:
+            unusable[NESTED] = "a list or an object in place of an id"
+        elif text and not exact and not text.isalnum():
+            if decimal == "," and _GROUPED_BY_POINTS.fullmatch(text):
+                text = text.replace(".", "")
+            elif (found := _EXPONENT.fullmatch(text)) and len(found[2]) >= int(found[3]):
+                text = found[1] + found[2][: int(found[3])]
+            elif found:
+                unusable[text] = ROUNDED
+        texts.append(text or None)
+    return np.array(texts, object)[codes].tolist(), unusable

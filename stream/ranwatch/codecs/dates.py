@@ -1,0 +1,72 @@
+"""One date or time of day in text, in the spellings that loggers and vendors use."""
+
+import re
+from datetime import datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*"
+_YEAR = r"(?P<year>\d{4}|\d\d)(?!\d)"
+_CLOCK = (
+    r"(?P<hour>[01]?\d|2[0-4])(?:[:._-]?(?P<minute>\d\d)"
+    r"(?:[:._-]?(?P<second>\d\d)[.,:_]?(?P<fraction>\d*))?)?"
+    r" ?(?P<half>[AP]M)? ?(?:UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)? ?(?P<zone>Z|[A-Z]{3,4})?"
+)
+_DAYS = [
+    r"(?P<year>\d{4})[-/._](?P<month>\d\d?)[-/._](?P<day>\d\d?)(?!\d)",
+    r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+    rf"(?P<first>\d\d?)[-/.](?P<next>\d\d?)[-/.]{_YEAR}",
+    rf"(?P<day>\d\d?)[- /]?{_MONTH}[- /]?{_YEAR}",
+    rf"{_MONTH} +(?P<day>\d\d?),? {_YEAR}",
+]
+_SPELLINGS = [
+    *(rf"(?:[a-z]{{3,9}},? )??{day}(?:[ T_:,@-]*{_CLOCK})?" for day in _DAYS),  # after any weekday
+    rf"[a-z]{{3}} {_MONTH} +(?P<day>\d\d?) {_CLOCK} {_YEAR}",
+    rf"(?=\d\d?:\d\d(?![.\d])){_CLOCK}",
+]
+_PATTERNS = [re.compile(spelling, re.IGNORECASE) for spelling in _SPELLINGS]
+# Hours ahead of UTC. CST, IST, BST and others stand for several zones, so they are not here.
+_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+_HOURS |= {"MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
+_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str, order: str | None, zone: tzinfo | None = None) -> datetime | None:
+    """Has no tzinfo unless the text names a zone. A time of day is on 1970-01-01.
+
+    `order` is "dmy" or "mdy": with neither, 03/04/2026 is not read.
+    """
+    found = next(filter(None, (pattern.fullmatch(text.strip()) for pattern in _PATTERNS)), None)
+    try:
+        return found and _in_zone(_moment(found.groupdict(""), order), found["zone"], zone)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _moment(parts: dict[str, str], order: str | None) -> datetime:
+    day, month = parts.get("day", "1"), parts.get("month", "1").lower()
+    if "first" in parts:
+        day, month = parts["first"], parts["next"]
+        if not order and day != month and max(int(day), int(month)) <= 12:
+            raise ValueError
+        if order == "mdy" or (not order and int(month) > 12):
+            day, month = month, day
+    year, hour = int(parts.get("year", 1970)), int(parts["hour"] or 0)
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
+    return datetime.fromisoformat(
+        f"{year if year > 99 else 2000 + year:04}-"
+        f"{_MONTHS.index(month) + 1 if month in _MONTHS else month:0>2}-{day:0>2}"
+        f"T00:{parts['minute']:0>2}:{parts['second']:0>2}.{parts['fraction']}0{parts['offset']}"
+    ) + timedelta(hours=hour)
+
+
+def _in_zone(moment: datetime, name: str | None, zone: tzinfo | None) -> datetime | None:
+    if moment.tzinfo or not name:
+        return moment
+    for local in (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1)):
+        if zone and (local.tzname() == name or name == "DST"):  # Huawei marks summer time so
+            return local
+    hours = 1 if name == "DST" else _HOURS.get(name.upper())
+    return None if hours is None else moment.replace(tzinfo=timezone(timedelta(hours=hours)))

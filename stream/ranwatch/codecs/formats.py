@@ -1,0 +1,116 @@
+"""Recognises the format of a JSON message, and gives a flat row for each report in it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ranwatch.codecs import srsran, telegraf, ves
+
+READ = (
+    "ranwatch reads CSV, Excel workbooks, Parquet, InfluxDB's annotated CSV and line protocol, "
+    "and JSON: native, flat, srsRAN, Telegraf, O-RAN SC and VES perf3gpp."
+)
+_DEEPEST = 4
+_OTLP = {"resourceMetrics", "resource_metrics", "resourceLogs", "resourceSpans"}
+
+# By the first bytes of a message or a file.
+_FOREIGN = {
+    rb"\0\0..[^\0]": "Avro or Protobuf framed for a schema registry",
+    rb"Obj\x01": "Avro",
+    rb"(\xef\xbb\xbf)?\s*<[?!a-zA-Z][^,;\n]*[ >]": "XML, such as a 3GPP measurement file",
+    rb"\n.{1,3}\n.{1,40}(service|host|telemetry)\.": "OpenTelemetry (OTLP)",
+}
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    name: str
+    rows: Callable[[Row], list[Row]]
+    # Given the columns of rows with the same keys. None means that they are not reports.
+    corrected: Callable[[Row], Row | None] = lambda columns: columns
+
+
+class NotRead(ValueError):
+    """A format that we recognise and do not read."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"it is {what}, which is not read.\n{READ}")
+
+
+def not_read(start: bytes) -> str | None:
+    """The refusal, if these first bytes are those of a format that we recognise and do not read."""
+    found = (name for it, name in _FOREIGN.items() if re.match(it, start[:200], re.DOTALL))
+    return next(map(str, map(NotRead, found)), None)
+
+
+def format_of(message: Row) -> Format:
+    if "kpis" in message or (len(message) <= 3 and message.keys() <= {"ts", "cell", "ue"}):
+        return NATIVE
+    if _MARKS.isdisjoint(message):
+        return FLAT
+    if ("fields" in message and "name" in message) or isinstance(message.get("metrics"), list):
+        return TELEGRAF
+    if "ue_list" in message:
+        return OLDER_SRSRAN
+    if isinstance(message.get("cells"), list):
+        return NEWER_SRSRAN
+    if srsran.is_another_layer(message):
+        return ANOTHER_LAYER
+    if "ueMeasReport" in message:
+        return ORAN_SC
+    if ves.is_event(message):
+        return VES
+    if not _OTLP.isdisjoint(message):
+        raise NotRead("OpenTelemetry (OTLP)")
+    return FLAT
+
+
+def _native(message: Row) -> list[Row]:
+    """Its KPIs get keys such as `kpis.cqi`. One with a cell and no `ue` has a `ue` of null."""
+    row = {"ue": None, **message} if "cell" in message else dict(message)
+    for name, value in (row.pop("kpis", None) or {}).items():
+        row[f"kpis.{name}"] = value
+    return [row]
+
+
+def _flattened(message: Row, prefix: str = "", depth: int = _DEEPEST) -> Row:
+    """{"dl": {"mcs": 9}} → {"dl_mcs": 9}."""
+    if not prefix and dict not in map(type, message.values()):
+        return message
+    row: Row = {}
+    for key, value in message.items():
+        if isinstance(value, dict) and depth:
+            row |= _flattened(value, f"{prefix}{key}_", depth - 1)
+        else:
+            row[prefix + key] = value
+    return row
+
+
+def _measurement_report(message: Row) -> list[Row]:
+    """Under the names that O-RAN SC's own CSV files have, so that a model serves both."""
+    about = dict(message["ueMeasReport"])
+    rows = []
+    for ue in about.pop("ueMeasReportList"):
+        row = about | ue
+        row |= row.pop("servingCellRfReport", None) or {}
+        for index, neighbour in enumerate(row.pop("neighbourCellList", None) or ()):
+            for key, value in (neighbour.get("nbCellRfReport") or {}).items():
+                row[f"{key}_nb{index}"] = value
+        rows.append(row)
+    return rows
+
+
+NATIVE = Format("native JSON", _native)
+FLAT = Format("flat JSON", lambda message: [_flattened(message)])
+TELEGRAF = Format("Telegraf JSON", telegraf.from_json, telegraf.corrected)
+LINE_PROTOCOL = Format("Influx line protocol", telegraf.from_json, telegraf.corrected)
+OLDER_SRSRAN = Format("srsRAN JSON", srsran.until_25_04, srsran.corrected_until_25_04)
+NEWER_SRSRAN = Format("srsRAN JSON", srsran.from_25_10, srsran.corrected_from_25_10)
+ANOTHER_LAYER = Format("srsRAN JSON", lambda message: [])
+ORAN_SC = Format("O-RAN SC ueMeasReport", _measurement_report)
+VES = Format("VES perf3gpp", ves.rows)
+_MARKS = {"fields", "metrics", "ue_list", "cells", "ueMeasReport", *_OTLP}
+_MARKS |= srsran.OTHER_LAYERS | ves.KEYS

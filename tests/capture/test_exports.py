@@ -1,0 +1,229 @@
+"""What operators export: vendors' tables, workbooks, long tables and local times."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+import xlsxwriter
+
+from ranwatch.capture import open_capture
+from ranwatch.errors import CaptureError
+from ranwatch.settings import CaptureSettings
+from tests.capture.test_columns import trained_on
+from tests.codecs.reading import T0, opened, rows
+
+CASES = Path(__file__).parent / "cases"  # the shapes of real exports, with invented values
+HOUR, QUARTER = 3_600_000, 900_000
+
+
+def column(capture, kpi):
+    return [row[3][kpi] for row in rows(capture)]
+
+
+@pytest.mark.parametrize(
+    ("name", "records", "cells", "series", "kpis", "period_ms"),
+    [
+        ("gnettrack.txt", 120, 6, 6, 4, 1000),
+        ("hhmm_label.csv", 192, 2, 2, 2, QUARTER),
+        ("huawei_pmresult.csv", 120, 3, 3, 3, QUARTER),
+        ("influx_annotated.csv", 40, 1, 1, 3, 1000),
+        ("kpi_names_dropped.csv", 40, 1, 1, 15, HOUR),
+        ("long_name_value.csv", 60, 1, 1, 3, 1000),
+        ("nokia_18_cells.csv", 720, 18, 18, 1, HOUR),
+        ("nokia_hourly.csv", 240, 6, 6, 3, HOUR),
+        ("nokia_hourly.xlsx", 240, 6, 6, 3, HOUR),
+        ("ns3_imsi_zero.txt", 120, 1, 3, 2, 1),
+        ("nsoran_du-cell-2.txt", 120, 1, 3, 7, 100),
+        ("tz_abbrev.csv", 56, 1, 1, 1, QUARTER),
+        ("ves_perf3gpp.jsonl", 60, 2, 2, 2, QUARTER),
+        ("zte_hourly.csv", 240, 6, 6, 3, HOUR),
+    ],
+)
+def test_an_export_is_read_with_no_flag_and_fits_its_own_model(
+    name, records, cells, series, kpis, period_ms
+):
+    it = open_capture([CASES / name])
+    assert (it.records, it.cells, it.series, len(it.kpis)) == (records, cells, series, kpis)
+    assert set(it.survey.steps) == {period_ms}
+    assert rows(open_capture([CASES / name], manifest=trained_on(it))) == rows(it)
+
+
+@pytest.mark.parametrize(
+    ("name", "kpi", "lowest", "highest"),
+    [
+        ("gnettrack.txt", "level", -98, -80),
+        ("grafana_formatted.csv", "dl_brate", 0.855, 1.12),
+        ("grafana_formatted.csv", "latency", 16, 1500),
+        ("late_comma.csv", "thp", 109, 131),
+        ("si_suffix.csv", "brate", 0, 14e6),
+    ],
+)
+def test_a_kpis_values_are_on_one_scale(name, kpi, lowest, highest):
+    values = [it for it in column(open_capture([CASES / name]), kpi) if it is not None]
+    assert (min(values), max(values)) == pytest.approx((lowest, highest))
+
+
+@pytest.mark.parametrize("name", ["pm_32435.xml", "oai_nrMAC_stats.log", "srsran_console.txt"])
+def test_a_kind_of_file_that_is_not_read_is_refused_with_those_that_are(name):
+    with pytest.raises(CaptureError, match=r"is not read.\nranwatch reads CSV"):
+        open_capture([CASES / name])
+
+
+def series(header, *fields):
+    return f"ts,{header}\n" + "".join(f"{T0 + 1000 * at},{it}\n" for at, it in enumerate(fields))
+
+
+@pytest.mark.parametrize(
+    ("header", "fields", "expected"),
+    [
+        ("k", ["850k", "1.2M", "920", "2.0G", "3 K"], [850e3, 1.2e6, 920, 2e9, 3e3]),
+        ("k", ["80 kbps", "1 Mb/s", "1 kB/s", "0", "5 dBm"], [80, 1000, 8, 0, None]),
+        ("k", ["1 KiB", "1 MiB", "512 B"], [1, 1024, 0.5]),
+        ("k (ms)", ["20", "1.5 s", "500 µs"], [20, 1500, 0.5]),
+    ],
+)
+def test_suffixes_and_units_are_converted(header, fields, expected, tmp_path):
+    assert column(opened(tmp_path, series(header, *fields)), "k") == pytest.approx(expected)
+
+
+def test_a_late_comma_that_could_be_either_mark_is_not_guessed(tmp_path):
+    text = series("k", *[121] * 300, "120;250").replace(",", "\t").replace(";", ",")
+    with pytest.raises(CaptureError, match="--decimal comma"):
+        opened(tmp_path, text)
+    assert column(opened(tmp_path, text, decimal="comma"), "k")[-1] == 120.25
+    assert column(opened(tmp_path, text, decimal="point"), "k")[-1] == 120250
+    assert column(opened(tmp_path, text.replace("120,250", "120,25")), "k")[-1] == 120.25
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "cells"),
+    [
+        ("eNodeB Name,Cell ID", "a,1", "b,1", ["a/1", "b/1"]),
+        ("eNodeB Name,Cell ID", "a,1", "b,2", ["1", "2"]),
+        ("site,sector", "a,1", "b,1", ["a/1", "b/1"]),
+        ("Cell Name,Cell ID", "a_1,1", "b_1,1", ["a_1", "b_1"]),
+        ("eNodeB Name,LocalCell Id", "a,1", "b,2", ["a/1", "b/2"]),
+        ("ERBS,EUtranCellFDD", "a,a1", "b,b1", ["a1", "b1"]),
+        ("Managed\xa0Element,E-UTRAN\xa0FDD\xa0Cell Name", "a,a1", "b,b1", ["a1", "b1"]),
+    ],
+)
+def test_cells_of_different_sites_are_never_merged(header, first, second, cells, tmp_path):
+    one, other = (series(f"{header},k", f"{it},5") for it in (first, second))
+    for contents in ([one, other], [one + other]):
+        assert [row[1] for row in rows(opened(tmp_path, *contents))] == cells
+
+
+def test_advice_names_the_column_that_tells_rows_apart_and_never_merges_them(tmp_path):
+    text = (CASES / "nokia_18_cells.csv").read_text().replace("LNCEL name", "Zelle")
+    with pytest.raises(CaptureError, match='--cell "Zelle"') as raised:
+        opened(tmp_path, text)
+    assert "--period" not in str(raised.value)
+    assert "rounded" not in str(raised.value)
+    with pytest.raises(CaptureError, match=r'--time "Beginn"$'):
+        opened(tmp_path, text.replace("Period start time", "Beginn"))
+
+
+@pytest.mark.parametrize(
+    ("header", "stamps"),
+    [
+        ("DATE_ID,HOUR_ID", ["2026-03-16,0", "2026-03-16,1"]),
+        ("Date,Hour,Minute", ["16/03/2026,0,0", "16/03/2026,1,0"]),
+        ("Start Date,Start Time", ["2026-03-16,0:00", "2026-03-16,1:00"]),
+        ("PERIOD_START_TIME", ["03.16.2026 00:00:00", "03.16.2026 01:00:00"]),
+        ("Time", ["2026031600", "2026031601"]),
+        ("Time", ["46097", "46097.0416666667"]),
+        ("Time", ["2026-03-15 19:00 EST", "2026-03-16 10:00+09:00"]),
+    ],
+)
+def test_vendors_times_are_read(header, stamps, tmp_path):
+    text = f"{header},k\n" + "".join(f"{stamp},1\n" for stamp in stamps)
+    assert [row[0] for row in rows(opened(tmp_path, text))] == [1773619200000, 1773622800000]
+
+
+def test_nokias_dates_with_points_are_not_taken_day_first(tmp_path):
+    with pytest.raises(CaptureError, match="--date-order"):
+        opened(tmp_path, "Period start time,k\n03.04.2026 00:00:00,1\n")
+
+
+def test_an_abbreviation_of_several_zones_needs_the_time_zone(tmp_path):
+    text = "time,k\n2026-06-25 17:12:56 IST,1\n"
+    with pytest.raises(CaptureError, match="--timezone"):
+        opened(tmp_path, text)
+    assert rows(opened(tmp_path, text, timezone="Asia/Kolkata"))[0][0] == T0
+
+
+@pytest.mark.parametrize("order", ["in order", "newest first", "long", "a file a row"])
+@pytest.mark.parametrize("step", [QUARTER, HOUR, 601_007])
+@pytest.mark.parametrize(
+    ("zone", "night"),
+    [("Europe/Berlin", (2026, 10, 24, 23)), ("America/Chicago", (2026, 11, 1, 5))],
+)
+def test_the_hour_that_summer_time_repeats_is_read_in_the_time_zone(
+    zone, night, step, order, tmp_path
+):
+    moments = [
+        datetime(*night, tzinfo=UTC) + timedelta(milliseconds=it) for it in range(0, 4 * HOUR, step)
+    ]
+    lines = [f"{it.astimezone(ZoneInfo(zone)):%F %T.%f},A,{at}\n" for at, it in enumerate(moments)]
+    texts = {
+        "in order": ["time,cell,k\n" + "".join(lines)],
+        "newest first": ["time,cell,k\n" + "".join(reversed(lines))],
+        "long": ["time,cell,kpi,value\n" + "".join(lines).replace(",A,", ",A,k,")],
+        "a file a row": [f"time,cell,k\n{line}" for line in lines],
+    }[order]
+    for at, text in enumerate(texts):
+        (tmp_path / f"{at:02}.csv").write_text(text)
+    with pytest.raises(CaptureError, match=r"(?s)clock change.*--timezone"):
+        open_capture([tmp_path])
+    capture = open_capture([tmp_path], CaptureSettings(timezone=zone))
+    expected = [(round(it.timestamp() * 1000), {"k": at}) for at, it in enumerate(moments)]
+    assert [(row[0], row[3]) for row in rows(capture)] == expected
+
+
+def test_a_workbooks_data_is_found_among_notes_and_totals(tmp_path, caplog):
+    with xlsxwriter.Workbook(
+        tmp_path / "a.xlsx", {"default_date_format": "yyyy-mm-dd hh:mm"}
+    ) as book:
+        book.add_worksheet("About").write_column(0, 0, ["Hourly report"] * 30)
+        for name, hour in (("Data 1", 0), ("Data 2", 1)):
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 1, ["Cell report"])
+            sheet.write_row(2, 1, ["Time", "Cell Name", "LocalCell Id", "Drop (%)", "Users"])
+            sheet.write_row(
+                3, 1, [datetime(2026, 3, 16, hour), "North", 1, 1.234, "NIL" if hour else 7]
+            )
+            sheet.write_row(4, 1, ["Total", "", "", 99, 99])
+        book.add_worksheet("Counters").write_row(0, 0, ["Name", "Meaning"])
+    assert rows(open_capture([tmp_path])) == [
+        (1773619200000, "North", None, {"drop": 1.234, "users": 7}),
+        (1773622800000, "North", None, {"drop": 1.234, "users": None}),
+    ]
+    assert 'skipped the sheet "Counters"' in caplog.text
+
+
+def test_long_tables_are_merged_across_files_with_their_units(tmp_path):
+    rate = series("cell,Counter,Value,Unit", "A,rate,1.5,Mbps", "A,rate,900,kbps", "A,rate,2,Mbps")
+    cqi = series("cell,kpi,value", "A,CQI,9", "A,pci,1", "A,cqi,-1").replace("000,A", "004,A")
+    assert rows(opened(tmp_path, rate, cqi)) == [
+        (T0, "A", None, {"rate": 1.5, "cqi": 9}),
+        (T0 + 1000, "A", None, {"rate": 0.9, "cqi": None}),
+        (T0 + 2000, "A", None, {"rate": 2, "cqi": None}),
+    ]
+
+
+def test_a_wide_table_with_columns_called_name_and_value_stays_wide(tmp_path):
+    assert opened(tmp_path, series("name,value,cqi", "a,1,9", "a,2,8")).kpis == ["value", "cqi"]
+
+
+def test_influxdbs_tables_may_have_different_columns(tmp_path):
+    text = (
+        "#group,false,false,false,false,true,true\r\n"
+        "#datatype,string,long,dateTime:RFC3339,double,string,string\r\n#default,_result,,,,,\r\n"
+        ",result,table,_time,_value,_field,cell\r\n,,0,2026-06-25T11:42:56Z,1.5,rate,A\r\n\r\n"
+        "#group,false,false,true,true,true,false,false\r\n"
+        "#datatype,string,long,string,string,string,dateTime:RFC3339,long\r\n"
+        "#default,_result,,,,,,\r\n,result,table,_field,band,cell,_time,_value\r\n"
+        ",,1,users,78,A,2026-06-25T11:42:56Z,7\r\n\r\n"
+    )
+    assert rows(opened(tmp_path, text)) == [(T0, "A", None, {"rate": 1.5, "users": 7})]
