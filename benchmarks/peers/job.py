@@ -65,8 +65,7 @@ class Job:
 
     def values(self, records: list) -> np.ndarray:
         """(records, KPIs) float64."""
-        rows = list(map(msgspec.structs.astuple, [record.kpis for record in records]))
-        return matrix(rows, len(self.manifest.kpis))
+        return matrix([record.kpis for record in records], len(self.manifest.kpis))
 
     def score(
         self,

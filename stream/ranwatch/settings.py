@@ -22,6 +22,12 @@ class KafkaSettings:
         str, Option(help="Output goes to PREFIX.scores, .incidents, .dead-letter and .checkpoints.")
     ] = "ranwatch"
     partitions: Annotated[int, Option(min=1, help="For topics that ranwatch creates.")] = 6
+    replicas: Annotated[
+        int | None,
+        Option(
+            min=1, help="For topics that ranwatch creates. By default 3, or one on each broker."
+        ),
+    ] = None
     tls: Annotated[
         bool, Option(help="Encrypt, and verify the broker. Any --tls-… setting implies it.")
     ] = False
@@ -83,6 +89,10 @@ class CaptureSettings:
     ] = None
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 03/04/2026.")
+    ] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        Option(help="The decimal mark, which decides how a number such as 1,250 is read."),
     ] = None
     timezone: Annotated[
         str | None,
@@ -152,7 +162,7 @@ class WorkerSettings:
     ] = 5.0
     session_seconds: Annotated[
         float, Option(min=1, max=300, help="A worker unheard for this long loses its partitions.")
-    ] = 10.0
+    ] = 15.0  # longer than a cluster takes to replace a frozen coordinator
     cell_timeout_seconds: Annotated[
         float, Option(min=1, help="A cell that sends nothing for this long is dropped.")
     ] = 60.0

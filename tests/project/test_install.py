@@ -26,9 +26,9 @@ def run(*command, cwd, status=0):
     return done
 
 
-def install(requirement, folder):
+def install(requirement, folder, python=sys.executable):
     if not (folder / "venv").exists():
-        run(UV, "venv", "--python", sys.executable, "venv", cwd=folder)
+        run(UV, "venv", "--python", python, "venv", cwd=folder)
     constraints = ("--constraint", ROOT / "constraints.txt")
     run(UV, "pip", "install", "--python", "venv", *constraints, requirement, cwd=folder)
     return folder / "venv" / "bin" / "ranwatch"
@@ -75,5 +75,6 @@ def test_the_dependencies_are_those_that_the_code_imports():
         {canonicalize_name(Requirement(line).name) for line in lines}
         for lines in (project["dependencies"], project["optional-dependencies"]["train"])
     )
-    assert imported("stream") == runtime - {"aiokafka"}  # which is listed only to hold it back
+    # aiokafka is listed only to hold it back, and tzdata is loaded by zoneinfo.
+    assert imported("stream") == runtime - {"aiokafka", "tzdata"}
     assert imported("training") - runtime == training
