@@ -49,7 +49,7 @@ def check_replaceable(folder: Path) -> None:
     except BundleError:
         # A damaged bundle is known by its graphs. Other programs use the rest of these names too.
         if folder.is_dir() and names & {"scorer.onnx", "explainer.onnx"}:
-            names -= {MANIFEST, *(f"{graph}.onnx" for graph in _GRAPHS)}
+            names -= {MANIFEST, BASELINES, *(f"{graph}.onnx" for graph in _GRAPHS)}
     if names:
         raise BundleError(
             f"{folder} holds {min(names)}, which is no part of a bundle and would be lost. "
