@@ -59,6 +59,14 @@ def test_awkward_kpis_give_a_sound_model(trained, spoil, rows):
     assert_sound(trained(capture(values)), fresh)
 
 
+def test_one_implausible_value_in_training_hides_no_later_fault(trained):
+    values, fresh = noise(4000), noise(500, seed=1)
+    values[1333, 0] = 2**32 - 1
+    fresh[100:, 0] += 100
+    bundle = trained(capture(values), kpi_kind=["k0=delay", "k1=quality", "k2=quality"])
+    assert (output(bundle, capture(fresh))[105:] >= 1).all()
+
+
 @pytest.mark.parametrize(
     ("kpis", "settings"),
     [(1, {"window": 2, "regimes": 1}), (2, {"window": 100, "reservoir": 1}), (60, {"regimes": 32})],

@@ -30,6 +30,7 @@ class Inputs:
         self.kpis = list(self.entries)
         self.counters = [name for name in self.kpis if found[name].counter]
         self.suspect: Callable[[Records], np.ndarray] | None = None  # marks unlabelled faults
+        self.plausible: np.ndarray | None = None  # (2, D): other values are read as missing
         if not self.kpis:
             raise TrainingError(
                 f"{whole.sources[0]}: each KPI is a setting or never changes, so there is nothing "
@@ -48,6 +49,11 @@ class Inputs:
                 tracked = tracker.push(batch)
                 batch.values[:] = np.nan
                 batch.values[tracked.accepted] = tracked.values
+            if self.plausible is not None:
+                beyond = (batch.values < self.plausible[0]) | (batch.values > self.plausible[1])
+                if batch.label is not None:
+                    beyond[batch.label == 1] = False
+                batch.values[beyond] = np.nan
             if self.suspect:
                 label = np.full(len(batch), np.nan) if batch.label is None else batch.label
                 # What the user has labelled is never doubted.

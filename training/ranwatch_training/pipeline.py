@@ -27,7 +27,7 @@ from ranwatch_training.fitting.baselines import fit_baselines
 from ranwatch_training.fitting.descent import apply
 from ranwatch_training.fitting.detector import fit_detector
 from ranwatch_training.fitting.measurements import with_limits
-from ranwatch_training.fitting.scaling import fit_scaling, usual_range, wild_beyond
+from ranwatch_training.fitting.scaling import fit_scaling, plausible_range, usual_range, wild_beyond
 from ranwatch_training.fitting.screening import find_faults
 from ranwatch_training.fitting.thresholds import calibrate
 from ranwatch_training.inputs import Inputs
@@ -100,6 +100,8 @@ def prepare(source: Source, settings: TrainingSettings, among: Among = everywher
             f"{place}: {len(rows)} normal records are too few to train on. "
             f"Give at least {_FEWEST_RECORDS}, and some thousands for a threshold that holds."
         )
+    inputs.plausible = low, high = plausible_range(rows)
+    rows[(rows < low) | (rows > high)] = np.nan
     if not settings.keep_all:
         signals = table(derive(inputs.entries, rows, source.columns.units, ""), inputs.kpis)
         inputs.suspect = find_faults(inputs, signals[signals["kpi"] >= 0], settings.window)

@@ -6,6 +6,7 @@ from ranwatch.engine.scaling import Scaler, Scaling
 
 _HEAVY = 6  # a kurtosis above this is a heavy tail; a Gaussian has 3
 _FARTHEST_USUAL = 5  # scaled: a rare but usual value must not look like an outlier
+_IMPLAUSIBLE = 1000  # times the range of all but the few most extreme values
 
 
 def fit_scaling(rows: np.ndarray) -> Scaling:
@@ -44,6 +45,13 @@ def _tamed(values: np.ndarray) -> np.ndarray:
     values = np.sort(values)
     few = min(max(len(values) // 2000, 2), len(values) // 2)
     return values.clip(values[few], values[-1 - few])
+
+
+def plausible_range(rows: np.ndarray) -> np.ndarray:
+    """(2, D) in the user's units. A value outside it is no measurement, as 2³² − 1 is no delay."""
+    low, high = np.array([_tamed(_present(column))[[0, -1]] for column in rows.T]).T
+    margin = np.where(high > low, _IMPLAUSIBLE * (high - low), np.inf)
+    return np.array([low - margin, high + margin])
 
 
 def wild_beyond(rows: np.ndarray, scaling: Scaling) -> np.ndarray:
