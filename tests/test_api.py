@@ -56,6 +56,9 @@ def test_a_row_that_is_not_scored_keeps_its_place_and_says_why(frame, bundle):
 
 def test_a_capture_read_without_the_bundle_is_not_scored_on_the_wrong_columns(frame, bundle):
     capture = ranwatch.read_capture(frame, kpis=bundle.manifest.kpis[::-1])
+    scores = (ranwatch.score(source, bundle).columns["score"] for source in (capture, frame))
+    assert np.array_equal(*scores)
+    capture = ranwatch.read_capture(frame, kpis=bundle.manifest.kpis[1:])
     with pytest.raises(ranwatch.RanwatchError, match="bundle="):
         ranwatch.score(capture, bundle)
 

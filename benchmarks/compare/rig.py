@@ -21,6 +21,8 @@ from tests.servers.process import ROOT, eventually
 PARTITIONS = KafkaSettings.partitions
 _PATIENCE_SECONDS = 180
 
+_SOURCES = ROOT, ROOT / "stream"  # every contender runs this checkout
+
 
 class Broker(Kafka):
     """The tests' broker, with the compiler, collector and heap that a deployment would have."""
@@ -105,7 +107,7 @@ class Run:
                 subprocess.Popen(
                     self.command,
                     cwd=self.folder,
-                    env=inherited | {"PYTHONPATH": str(ROOT)},
+                    env=inherited | {"PYTHONPATH": os.pathsep.join(map(str, _SOURCES))},
                     stdout=log,
                     stderr=log,
                 )

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 import ranwatch
 from ranwatch import limits
 from ranwatch.bundle.store import demo_bundle, load_bundle, read_manifest, write_bundle
+from ranwatch.engine.pipeline import Engine
 from ranwatch.errors import BundleError
 
 
@@ -35,7 +36,8 @@ def test_a_bundle_of_format_1_still_gives_the_results_it_was_recorded_with():
     values = low + (high - low) * (0.4 + 0.2 * np.sin(np.outer(step, range(1, 14))))
     frame = pd.DataFrame(values, columns=bundle.manifest.kpis)
     frame.loc[30:, "sinr"] = frame.sinr[30]
-    scored = ranwatch.score(frame.assign(ts=1_700_000_000_000 + 20 * step, ue="1"), bundle)
+    table = frame.assign(ts=1_700_000_000_000 + 20 * step, ue="1")
+    scored = ranwatch.score(table, bundle)
     recorded = {  # while the window fills, once it is full, and with a KPI stuck
         "cluster": [-1, 2, 2],
         "cluster_confidence": [np.nan, 0.985725, 0.995133],
@@ -48,7 +50,11 @@ def test_a_bundle_of_format_1_still_gives_the_results_it_was_recorded_with():
         np.testing.assert_allclose(scored.columns[name][[5, 29, 59]], expected, rtol=1e-4)
     opened = scored.incidents[0]
     assert opened.model == "8af45ac4"
-    assert [(kpi.name, kpi.observed, kpi.expected) for kpi in opened.kpis] == [
+    # The incident rule says at which record the blame is taken. These are those of record 19.
+    engine, [records] = Engine(bundle), ranwatch.read_capture(table, bundle=bundle).batches()
+    frames = engine.process(records).tracked.frames
+    assert opened.kpis == engine._explain(frames, records.ts.tolist().index(opened.ts))
+    assert [(kpi.name, kpi.observed, kpi.expected) for kpi in engine._explain(frames, 19)] == [
         ("bler", 0.137, 0.0422),
         ("mcs", 10.3, 14.5),
         ("delay", 42.6, 21.6),
@@ -56,7 +62,7 @@ def test_a_bundle_of_format_1_still_gives_the_results_it_was_recorded_with():
 
 
 def test_the_id_follows_the_contents(folder):
-    before = read_manifest(folder).id
+    before = rewrite(folder).id
     assert rewrite(folder).id == before
     assert (
         rewrite(folder, trained_on={"records": 1}).id == load_bundle(folder).manifest.id != before
@@ -103,7 +109,7 @@ def test_a_change_to_any_graph_is_refused_by_name(folder):
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({"gap_ms": 1}, "changed after training"), ({"format_version": 2}, "Upgrade ranwatch")],
+    [({"gap_ms": 1}, "changed after training"), ({"format_version": 3}, "Upgrade ranwatch")],
 )
 def test_an_edited_or_newer_manifest_is_refused(folder, change, words):
     file = folder / "manifest.json"
@@ -178,7 +184,9 @@ def test_a_graph_cannot_name_data_in_another_file(folder, tmp_path, monkeypatch,
         lambda manifest: {"usual_range": manifest.usual_range[1:]},
         lambda manifest: {"regimes": manifest.regimes * 100},
         lambda manifest: {"scaling": replace(manifest.scaling, offset=[1e39] * len(manifest.kpis))},
-        lambda manifest: {"graphs": {"explainer.onnx": b"not a graph"}},
+        lambda manifest: {"graphs": {"scorer.onnx": b"not a graph"}},
+        lambda manifest: {"graphs": {"baselines.msgpack": b"not baselines"}},
+        lambda manifest: {"signals": manifest.signals[1:]},
     ],
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

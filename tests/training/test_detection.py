@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
+from benchmarks.incidents import compare
+from benchmarks.week import openings
 from ranwatch.bundle.store import load_bundle
 from ranwatch.simulator import KINDS, KPIS
 from ranwatch.training_settings import TrainingSettings
@@ -37,10 +39,15 @@ def test_the_false_alarm_budget_is_not_passed_on_fresh_data_and_while_windows_fi
     assert (output(bundle, newcomers) >= 1).mean() <= 0.001
 
 
-def test_each_kind_of_fault_stays_over_the_threshold(bundle):
+def test_each_kind_of_fault_stays_over_the_threshold_and_congestion_opens_incidents(bundle):
     score, fault = output(bundle, FAULTY), truth(FAULTY, "fault")
-    for kind in KINDS:
+    for kind in set(KINDS) - {"congestion"}:
         assert (score[fault == kind] >= 1).mean() > 0.8, kind
+    # One UE's load is no evidence, and a UE with little traffic hardly feels congestion.
+    opened = openings(bundle, FAULTY)
+    congested = [compare(it, opened) for it in FAULTY.faults if it.kind == "congestion"]
+    assert len(congested) > 5
+    assert all(np.isfinite(delay) and of_cell for delay, _, of_cell in congested)
     assert np.median(score[fault == ""]) < 0.65
 
 
@@ -51,7 +58,7 @@ def test_unlabelled_faults_in_training_harm_neither_the_ranking_nor_the_threshol
     label = truth(FAULTY, "fault") != ""
     clean, after = output(bundle, FAULTY), output(load_bundle(tmp_path), FAULTY)
     assert roc_auc_score(label, after) + 0.03 > roc_auc_score(label, clean) > 0.98
-    assert (after[label] >= 1).mean() > 0.8
+    assert (after[label & (truth(FAULTY, "fault") != "congestion")] >= 1).mean() > 0.8
 
 
 def test_the_regimes_follow_the_traffic_and_are_told_apart(bundle):
