@@ -163,14 +163,16 @@ class Engine:
         return news
 
     def finish(self) -> list[Incident]:
-        """Ends a capture. A cell that stopped long before the others has had an outage."""
+        """The incidents of `end_capture`."""
+        return [incident for news in self.end_capture() for incident in news.incidents]
+
+    def end_capture(self) -> list[News]:
+        """A cell that stopped long before the others has had an outage."""
         cells = self.tracker.cells_in(0)
         now = self.detection.memory.cells["now"][cells]
         silent_ms = now.max(initial=0) - now
         dead = silent_ms > self.detection.silence_limits(cells)
-        return (
-            self.fall_silent(cells[dead], silent_ms[dead]).incidents + self.drop_cells().incidents
-        )
+        return [self.fall_silent(cells[dead], silent_ms[dead]), self.drop_cells()]
 
     def snapshot(self, partition: int = 0) -> State:
         """A partition's state, in a form that suits any bundle with the same KPIs and window."""

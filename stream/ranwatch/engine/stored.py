@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 # By field of Memory: the arrays that have a row for each group, and those that have one in all.
 _BY_GROUP = ("baselines", "pending", "expectations")
 _BY_SIGNAL = ("sums", "cell_tracks")
-_LEARNED = ("period_ms", "ues_seen", "slot_weight", "usual_silences", "usual_silence_ms")
+LEARNED = ("period_ms", "ues_seen", "slot_weight", "usual_silences", "usual_silence_ms")
 
 
 class StoredCell(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,7 +82,7 @@ def load(
     (state,) = np.frombuffer(stored.arrays["cells"], layouts.STATE)
     if with_time:
         cell[0] = state
-    for field in (*_LEARNED, "learned_until", "rewinds"):
+    for field in (*LEARNED, "learned_until", "rewinds"):
         cell[field] = state[field]
 
     def array(name: str, *shape: int) -> np.ndarray:
