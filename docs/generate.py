@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
+import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
 
 from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.cli import COMMANDS
 from ranwatch.engine.pipeline import Engine
-from ranwatch.events import Blame, DeadLetter, Incident, Result
+from ranwatch.events import Blame, CellSummary, DeadLetter, Incident, KpiSummary, Result
 from ranwatch.kafka.topics import topic_configs
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings
@@ -22,7 +24,7 @@ from ranwatch.simulator import Simulation, SimulationSettings
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Generated from the code by `make generate`. -->"
-TOPICS = {"scores": Result, "incidents": Incident, "dead-letter": DeadLetter}
+TOPICS = {"scores": Result, "incidents": Incident, "cells": CellSummary, "dead-letter": DeadLetter}
 HOUR_MS = 3_600_000
 
 
@@ -94,6 +96,8 @@ def topics_page() -> str:
         parts.append(_fields(message))
         if message is Incident:
             parts += ["Each entry of `kpis`:", _fields(Blame)]
+        if message is CellSummary:
+            parts += ["Each value of `kpis`:", _fields(KpiSummary)]
     return _page(parts)
 
 
@@ -117,7 +121,8 @@ def _type(schema: dict[str, Any]) -> str:
 
 def metrics_page() -> str:
     rows = []
-    for family in sorted(_busy_metrics().registry.collect(), key=lambda family: family.name):
+    families = text_string_to_metric_families(_busy_metrics().text().decode())
+    for family in sorted(families, key=lambda family: family.name):
         if family.name.startswith("ranwatch_"):
             name = family.name + "_total" * (family.type == "counter")
             labels = ", ".join(f"`{label}`" for label in family.samples[-1].labels)
@@ -139,13 +144,14 @@ def _busy_metrics() -> Metrics:
     metrics = Metrics("ranwatch", worst_ues=1)
     metrics.show_model(bundle.manifest, refused=False)
     metrics.dead_letters.labels("late")
+    metrics.topic_unusable.labels("ranwatch.cells")
     engine, meter = Engine(bundle), metrics.new_meter()
     for records in Simulation(SimulationSettings(seconds=12, cells=1)).batches():
         outcome = engine.process(records)
         meter.add(engine, records, outcome)
         meter.add_incidents(outcome.incidents)
     last_seen = dict.fromkeys(engine.tracker.cells.by_name, 0.0)
-    metrics.cells, metrics.lags = meter.gauges(engine, last_seen), {0: 0}
+    metrics.cells, metrics.lags = meter.gauges(engine, last_seen, np.zeros(1)), {0: 0}
     return metrics
 
 

@@ -1,7 +1,8 @@
 """ranwatch from Python: the worker's engine, with no Kafka."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,20 +11,22 @@ import msgspec
 import numpy as np
 
 from ranwatch import training_extra
+from ranwatch.bundle.manifest import Manifest
 from ranwatch.bundle.store import Bundle, load_bundle
 from ranwatch.capture import Capture, capture_of_frame, open_capture
 from ranwatch.codecs.refusals import refusals_of, refused
-from ranwatch.codecs.results import encoder, results
+from ranwatch.codecs.results import encoder, results, summaries
 from ranwatch.codecs.wire import Decoder, Refusal
-from ranwatch.engine.pipeline import LARGEST_BATCH, Engine
+from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, Summaries
 from ranwatch.engine.scorer import NO_CLUSTER, Scores
 from ranwatch.errors import CaptureError
-from ranwatch.events import Incident, Result
+from ranwatch.events import CellSummary, Incident, Result
 from ranwatch.settings import CaptureSettings
 from ranwatch.training_settings import TrainingSettings
 
 StrPath = str | PathLike[str]
 _RESULTS = msgspec.json.Decoder(Result)
+_SUMMARIES = msgspec.json.Decoder(CellSummary)
 
 
 def read_capture(
@@ -64,7 +67,20 @@ def train(source: Capture | StrPath | Any, out: StrPath, **settings: Any) -> Bun
 
 
 @dataclass(frozen=True)
-class Scored:
+class _WithCells:
+    _summaries: list[tuple[Summaries, Manifest]] = field(
+        default_factory=list, kw_only=True, repr=False, compare=False
+    )
+
+    @cached_property
+    def cells(self) -> list[CellSummary]:
+        """The cell summaries, as on `ranwatch.cells`. They are built when first read."""
+        lines = (encoder.encode_lines(summaries(*part)) for part in self._summaries)
+        return [summary for part in lines for summary in _SUMMARIES.decode_lines(part)]
+
+
+@dataclass(frozen=True)
+class Scored(_WithCells):
     """`columns` has a result's fields, and `refused`: a cause, or None where the row was scored.
 
     For a table the rows are the table's own, so `frame.assign(**scored.columns)` adds them. For
@@ -87,20 +103,21 @@ def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0)
     height = capture.frame_rows
     places = np.arange(capture.records) if height is None else capture.positions()
     size = capture.records if height is None else height
-    columns = {field.name: np.full(size, np.nan) for field in fields(Scores)}
+    columns = {it.name: np.full(size, np.nan) for it in fields(Scores)}
     columns["cluster"] = np.full(size, NO_CLUSTER)
     columns["unusual"] = np.zeros(size, bool)
     columns["refused"] = np.array(["no_kpis_or_time"], object).repeat(size)
     identity: dict[str, list[Any]] = {"ts": [], "cell": [], "ue": []}
     engine = Engine(bundle, line)
-    incidents = []
+    incidents, found = [], []
     for records in capture.batches():
         rows, places = np.split(places, [len(records)])
         outcome = engine.process(replace(records, values=records.values[:, inputs]))
         incidents += outcome.incidents
+        found.append((outcome.summaries, bundle.manifest))
         scored = rows[outcome.tracked.accepted]
-        for field in fields(Scores):
-            columns[field.name][scored] = getattr(outcome.scores, field.name)
+        for it in fields(Scores):
+            columns[it.name][scored] = getattr(outcome.scores, it.name)
         columns["refused"][scored] = None
         for positions, cause, _ in refused(outcome.tracked.status):
             columns["refused"][rows[positions]] = cause
@@ -111,11 +128,14 @@ def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0)
     columns["anomaly"] = columns["score"] >= 1
     if height is None:
         columns = {name: np.concatenate(parts) for name, parts in identity.items()} | columns
-    return Scored(columns, incidents + engine.finish())
+    for news in engine.end_capture():
+        incidents += news.incidents
+        found.append((news.summaries, bundle.manifest))
+    return Scored(columns, incidents, _summaries=found)
 
 
 @dataclass(frozen=True)
-class Update:
+class Update(_WithCells):
     """What the worker would publish for some messages. A refusal names one by its position."""
 
     results: list[Result]
@@ -131,13 +151,15 @@ class Detector:
     ) -> None:
         self._engine = Engine(bundle, line, cell_lines)
         self._decoder = Decoder(bundle.manifest.kpis, bundle.manifest.columns)
+        self._summaries: list[tuple[Summaries, Manifest]] = []  # for the next update
 
     def feed(self, messages: Iterable[Mapping[str, Any] | bytes | str]) -> Update:
         """Takes native records, or any message that the worker reads. Batches are much quicker."""
         if isinstance(messages, Mapping | bytes | str):
             messages = [messages]
         decoded = self._decoder.decode(list(map(_payload, messages)))
-        update = Update([], [], decoded.refusals)
+        found, self._summaries = self._summaries, []
+        update = Update([], [], decoded.refusals, _summaries=found)
         for start in range(0, len(decoded.records), LARGEST_BATCH):
             records = decoded.records[start : start + LARGEST_BATCH]
             outcome = self._engine.process(records)
@@ -145,13 +167,20 @@ class Detector:
             lines = encoder.encode_lines(results(records, outcome, self._engine.manifest.id))
             update.results.extend(_RESULTS.decode_lines(lines))
             update.incidents.extend(outcome.incidents)
+            found.append((outcome.summaries, self._engine.manifest))
             update.refusals.extend(refusals_of(outcome.tracked.status, decoded.message[start:]))
         update.refusals.sort()
         return update
 
     def close(self, cells: Iterable[str] | None = None) -> list[Incident]:
-        """Forgets cells that have stopped reporting, or all, and closes their incidents."""
-        return self._engine.drop_cells(cells).incidents
+        """Forgets cells that have stopped reporting, or all, and closes their incidents.
+
+        Their last summaries come with the next update: `feed([])` gives them at once.
+        """
+        news = self._engine.drop_cells(cells)
+        if news.summaries.cells:
+            self._summaries.append((news.summaries, self._engine.manifest))
+        return news.incidents
 
 
 def _payload(message: Mapping[str, Any] | bytes | str) -> bytes:

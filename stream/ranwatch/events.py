@@ -65,6 +65,38 @@ class Incident(Struct, frozen=True, kw_only=True):
     ] = None
     model: ModelId
 
+    @property
+    def is_outage(self) -> bool:
+        """Whether the cell has stopped reporting."""
+        blamed = [(kpi.name, kpi.observed) for kpi in self.kpis]
+        return self.ue is None and blamed == [("reports", None)]
+
+
+class KpiSummary(Struct, gc=False):
+    """One KPI of a cell, in the units of the input."""
+
+    value: Annotated[
+        float | None,
+        Meta(description="The total of a load, else the typical value. Null if not measured."),
+    ]
+    expected: Annotated[float | None, Meta(description="Null until there is a baseline.")]
+    low: Annotated[float | None, Meta(description="The low end of the expected range.")]
+    high: Annotated[float | None, Meta(description="The high end. Both are null if unknown.")]
+
+
+class CellSummary(Struct, gc=False):
+    """One cell over one interval: a second, or its period if that is longer. It has no UE ids."""
+
+    ts: Annotated[int, Meta(description="The start of the interval, in epoch milliseconds.")]
+    cell: str
+    interval_ms: Annotated[int, Meta(description="The length of the interval.")]
+    ues: Annotated[int, Meta(description="The UEs that reported in it.")]
+    expected_ues: Annotated[float | None, Meta(description="Null until there is a baseline.")]
+    score: Annotated[float, Meta(description="How much worse than expected; 1 is the threshold.")]
+    learning: Annotated[bool, Meta(description="The cell is still learning its baselines.")]
+    model: ModelId
+    kpis: Annotated[dict[str, KpiSummary], Meta(description="By the name of the KPI.")]
+
 
 class DeadLetter(Struct, kw_only=True):
     """A message that was refused, in whole or in part."""

@@ -11,6 +11,11 @@ from typer import Option
 from ranwatch import limits
 from ranwatch.errors import CaptureError, RanwatchError
 
+CellTimeout = Annotated[
+    float,
+    Option(min=1, help="A cell is silent after this long with no record, or 3 periods if longer."),
+]
+
 
 @dataclass(frozen=True, kw_only=True)
 class KafkaSettings:
@@ -19,7 +24,7 @@ class KafkaSettings:
     broker: Annotated[str, Option(help="HOST:PORT, or several with commas.")] = "127.0.0.1:9092"
     topic: Annotated[str, Option(help="The topic of KPI records.")] = "ranwatch.kpis"
     output_prefix: Annotated[
-        str, Option(help="Output goes to PREFIX.scores, .incidents, .dead-letter and .checkpoints.")
+        str, Option(help="Output goes to PREFIX.scores, PREFIX.incidents and so on.")
     ] = "ranwatch"
     partitions: Annotated[int, Option(min=1, help="For topics that ranwatch creates.")] = 6
     replicas: Annotated[
@@ -66,9 +71,22 @@ class KafkaSettings:
         return f"{self.output_prefix}.checkpoints"
 
     @property
+    def cells_topic(self) -> str:
+        return f"{self.output_prefix}.cells"
+
+    @property
+    def baselines_topic(self) -> str:
+        return f"{self.output_prefix}.baselines"
+
+    @property
+    def optional_topics(self) -> tuple[str, ...]:
+        """A worker that cannot use these goes on without them."""
+        return self.cells_topic, self.baselines_topic
+
+    @property
     def output_topics(self) -> tuple[str, ...]:
         results = self.scores_topic, self.incidents_topic, self.dead_letter_topic
-        return *results, self.checkpoints_topic
+        return *results, self.checkpoints_topic, *self.optional_topics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,9 +181,7 @@ class WorkerSettings:
     session_seconds: Annotated[
         float, Option(min=1, max=300, help="A worker unheard for this long loses its partitions.")
     ] = 15.0  # longer than a cluster takes to replace a frozen coordinator
-    cell_timeout_seconds: Annotated[
-        float, Option(min=1, help="A cell that sends nothing for this long is dropped.")
-    ] = 60.0
+    cell_timeout_seconds: CellTimeout = 60.0
 
 
 @dataclass(frozen=True)

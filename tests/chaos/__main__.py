@@ -22,7 +22,7 @@ tell(f"Logs are in {folder}, which is kept if the run fails.")
 
 def show(title, outcome):
     """Exits if anything is lost or wrong."""
-    for kind, found in zip(("results", "incident events"), outcome, strict=True):
+    for kind, found in zip(("results", "incident events", "cell summaries"), outcome, strict=True):
         print(
             f"{title}, {found.expected:,} {kind}: {len(found.lost):,} lost, "
             f"{len(found.wrong):,} wrong, {found.repeated:,} repeated"

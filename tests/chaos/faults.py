@@ -26,15 +26,15 @@ WEIGHTS = {
 class Faults:
     def __init__(self, broker, rig, random):
         self.broker, self.rig, self.random = broker, rig, random
+        # Shorter than the broker's longest absence, which must not count as the cells' silence.
+        rig.timeout = {"cell_timeout_seconds": 45}
         self.live = []
         self.add_worker()
 
     def add_worker(self):
         """Some workers commit all the time, and some leave much to repeat."""
         often = self.random.choice([0.1, 0.1, 1, 5])
-        # Shorter than the broker's longest absence, which must not count as the cells' silence.
-        times = {"cell_timeout_seconds": 45, "session_seconds": _SESSION_SECONDS}
-        self.live.append(self.rig.worker(commit_seconds=often, **times))
+        self.live.append(self.rig.worker(commit_seconds=often, session_seconds=_SESSION_SECONDS))
 
     def pick(self):
         return self.live.pop(self.random.randrange(len(self.live)))
@@ -109,7 +109,7 @@ def plan(count, seed):
 
 
 def run(folder, names, seed, tell=print):
-    """How the results, and the incidents, differ from an undisturbed run's."""
+    """How the results, the incidents and the summaries differ from an undisturbed run's."""
     with Kafka(folder / "kafka") as broker, Rig(broker.address, folder, partitions=4) as rig:
         faults = Faults(broker, rig, Random(seed))
         with feeding(rig, seed, in_every_way):

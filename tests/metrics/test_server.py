@@ -5,7 +5,7 @@ import sys
 from types import SimpleNamespace
 from urllib.request import Request, urlopen
 
-from prometheus_client import CollectorRegistry, Gauge
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from ranwatch.metrics.server import serving
 from ranwatch.settings import WorkerSettings
@@ -13,8 +13,9 @@ from tests.servers.process import free_port
 
 
 def test_a_scrape_gives_way_to_the_worker_and_is_compressed_on_request():
-    metrics, port = SimpleNamespace(registry=CollectorRegistry()), free_port()
-    Gauge("switch", "Seconds.", registry=metrics.registry).set_function(sys.getswitchinterval)
+    registry, port = CollectorRegistry(), free_port()
+    metrics = SimpleNamespace(text=lambda: generate_latest(registry))
+    Gauge("switch", "Seconds.", registry=registry).set_function(sys.getswitchinterval)
     url, usual = f"http://127.0.0.1:{port}/metrics", sys.getswitchinterval()
     probes = SimpleNamespace(is_healthy=bool, is_ready=bool)
     with serving(metrics, probes, WorkerSettings(metrics_port=port)):

@@ -26,6 +26,11 @@ def test_a_line_says_where_since_when_how_many_and_which_kpi():
     assert line(CELL) == "00:00:01 incident open (critical) cell c1, 3 UEs: sinr 3.1, expected 18.4"
 
 
+def test_an_outage_says_that_the_cell_stopped_reporting():
+    outage = replace(CELL, kpis=[Blame("reports", None, 3)])
+    assert line(outage).endswith("cell c1, 3 UEs: outage: the cell stopped reporting")
+
+
 def test_a_ues_incident_is_shown_only_when_its_cells_does_not_speak_for_it():
     closed = replace(CELL, event="close")
     assert headline([UE, CELL]) == [CELL]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 result_key = itemgetter("cell", "ue", "ts")
 event_key = itemgetter("id", "event")
+summary_key = itemgetter("cell", "ts")
 
 
 class Differences(NamedTuple):

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import uuid
 from contextlib import ExitStack, closing, suppress
 from urllib.error import HTTPError
@@ -32,7 +33,20 @@ from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from tests.commands import RANWATCH
 from tests.servers.process import Command, eventually
 from tests.servers.prometheus import get
-from tests.worker.comparison import differences, event_key, result_key
+from tests.worker.comparison import differences, event_key, result_key, summary_key
+
+
+def hurried(times):
+    """Launches a worker for which the cells' silence passes so many times as fast."""
+    code = (
+        "from ranwatch import cli; from ranwatch.worker.silence import Silence as S; c = S.count; "
+        f"S.count = lambda self, partition, seconds: c(self, partition, {times} * seconds); "
+    )
+    return [sys.executable, "-c", f"{code}cli.main()"]
+
+
+def is_outage(event):
+    return event["kpis"][0]["name"] == "reports"
 
 
 def ranwatch(*arguments, **options):
@@ -129,11 +143,12 @@ class Rig(ExitStack):
         self.admin = AdminClient(client_config(self.kafka))
         self.sender = Sender(self.kafka, patience_seconds=0)
         self.workers = []
+        self.timeout = {"cell_timeout_seconds": 3600}  # for the workers and for `score`
         ensure_topics(self.kafka, list(topic_configs(self.kafka)))
 
     def worker(self, launcher=RANWATCH, **settings):
         quick = {"metrics_port": 0, "commit_seconds": 0.5, "session_seconds": 3}
-        values = self.place | quick | {"model": self.model, "cell_timeout_seconds": 3600} | settings
+        values = self.place | quick | {"model": self.model} | self.timeout | settings
         folder = self.folder / f"worker-{len(self.workers)}"
         self.workers.append(WorkerProcess(folder, [*launcher, "run", *flags(**values)]))
         return self.enter_context(self.workers[-1])
@@ -205,9 +220,9 @@ class Rig(ExitStack):
         return {e["id"] for e in events} - {e["id"] for e in events if e["event"] == "close"}
 
     def scored(self, capture=None, **settings):
-        """The results and the incidents of `ranwatch score`, for all that was sent."""
-        files = {name: self.folder / f"{name}.jsonl" for name in ("out", "incidents")}
-        arguments = flags(**{"model": self.model} | files | settings)
+        """The results, incidents and summaries of `ranwatch score`, for all that was sent."""
+        files = {name: self.folder / f"{name}.jsonl" for name in ("out", "incidents", "cells")}
+        arguments = flags(**{"model": self.model} | self.timeout | files | settings)
         capture = str(capture or self.capture)
         build()(["score", capture, "--allow-misfit", *arguments], standalone_mode=False)
         return [map(json.loads, file.read_bytes().splitlines()) for file in files.values()]
@@ -217,21 +232,38 @@ class Rig(ExitStack):
         for worker in self.workers:
             if worker.process.poll() is None:
                 worker.stop()
-        last = self.worker(**settings, cell_timeout_seconds=1).ready()
+        last = self.worker(hurried(1000), **settings).ready()
         eventually(last.partitions)
-        eventually(lambda: not last.total("open_incidents") + last.total("active_ues"), 90)
+
+        def all_are_silent():
+            limits = {s.labels["cell"]: s.value for s in last.samples("silence_limit_seconds")}
+            silent = [
+                s.value > limits.get(s.labels["cell"], 0) for s in last.samples("silent_seconds")
+            ]
+            return all(silent) and not last.total("lag_messages") + last.total("active_ues")
+
+        eventually(all_are_silent, 90)
         last.stop()
 
     def compare(self, closed=False, **settings):
-        """How the results, and the incidents, differ from those of `ranwatch score`. Unless
-        `closed`, the closings that come of the capture's end are not expected yet."""
-        results, events = self.scored(**settings)
-        if not closed:
+        """How the results, the incidents and the summaries differ from those of `ranwatch score`.
+
+        Unless `closed`, what comes of the capture's end is not expected yet. If it is, the worker
+        has also seen each cell stop, and may have opened an outage that a file does not have.
+        """
+        results, events, summaries = map(list, self.scored(**settings))
+        last = {result["cell"]: result["ts"] for result in results}
+        published = self.read("incidents")
+        if closed:
+            published = [e for e in published if not is_outage(e) or e["since"] <= last[e["cell"]]]
+        else:
             end = json.loads(self.capture.read_bytes().splitlines()[-1])["ts"]
             events = [e for e in events if e["reason"] != "silent" or e["ts"] < end]
+            summaries = [s for s in summaries if s["ts"] + s["interval_ms"] <= last[s["cell"]]]
         return (
             differences(results, self.each("scores"), result_key),
-            differences(events, self.each("incidents"), event_key),
+            differences(events, published, event_key),
+            differences(summaries, self.each("cells"), summary_key),
         )
 
     def assert_undisturbed(self, **settings):

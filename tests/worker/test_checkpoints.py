@@ -12,11 +12,10 @@ from msgspec.structs import replace
 from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.engine.pipeline import Engine
 from ranwatch.kafka.reader import read_topic
-from ranwatch.records import Records
-from ranwatch.simulator import KPIS
-from ranwatch.simulator.population import START_TS
 from ranwatch.worker.checkpoints import Checkpoints, Unusable, decode, encode, read_pointer
+from ranwatch.worker.migrations import from_format_1
 from ranwatch.worker.partition import Partition
+from tests.freeze import ramp
 from tests.servers.process import eventually
 from tests.worker.rig import traffic
 
@@ -29,8 +28,11 @@ def bundle():
     return load_bundle(demo_bundle())
 
 
-def restored(engine, payload):
-    checkpoint = decode(payload)
+def version_1(bundle):
+    return from_format_1(VERSION_1.read_bytes(), bundle)
+
+
+def restored(engine, checkpoint):
     partition = Partition(0, checkpoint.next_offset)
     partition.restore(engine, checkpoint)
     return partition
@@ -38,40 +40,45 @@ def restored(engine, payload):
 
 def test_a_checkpoint_of_format_version_1_resumes_its_windows_and_incidents(bundle):
     engine, undisturbed = (Engine(bundle) for _ in range(2))
-    partition = restored(engine, VERSION_1.read_bytes())
+    partition = restored(engine, version_1(bundle))
     assert (partition.next_offset, partition.keys) == (400, {"c": b"c"})
     assert sorted(str(incident.ue) for incident in engine.incidents.open()) == ["None", "a", "b"]
     undisturbed.process(ramp(0, 400))
     resumed, expected = engine.process(ramp(400, 410)), undisturbed.process(ramp(400, 410))
     assert np.allclose(resumed.scores.energy, expected.scores.energy, rtol=1e-4)
-    assert [event.event for event in engine.drop_cells()] == ["close"] * 3
+    assert [event.event for event in engine.drop_cells().incidents] == ["close"] * 3
 
 
 @pytest.mark.parametrize("series", [0, 1, 2])
-def test_a_checkpoint_is_written_as_version_1_is_read(series):
-    checkpoint = decode(VERSION_1.read_bytes())
+def test_a_checkpoint_is_read_as_it_was_written(bundle, series):
+    checkpoint = version_1(bundle)
     checkpoint.arrays = {name: array[:series] for name, array in checkpoint.arrays.items()}
     again = decode(b"".join(encode(checkpoint)))
     assert replace(again, arrays={}) == replace(checkpoint, arrays={})
-    np.testing.assert_equal(again.arrays, checkpoint.arrays)
+    assert list(again.arrays) == list(checkpoint.arrays)
+    for ours, theirs in zip(again.arrays.values(), checkpoint.arrays.values(), strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        assert ours.tobytes() == theirs.tobytes()
 
 
-def ramp(start, stop):
-    """Two UEs, whose values are far from any real ones and never the same twice."""
-    row = np.arange(start, stop)
-    values = -1e4 - row[:, None] * np.arange(1.0, len(KPIS) + 1)
-    ues = ["ab"[number % 2] for number in row]
-    return Records(START_TS + 10 * row, ["c"] * len(row), ues, values, np.zeros(len(row), bool))
+def test_encoding_copies_no_array(bundle):
+    checkpoint = version_1(bundle)
+    parts = [np.frombuffer(part, np.uint8) for part in encode(checkpoint)]
+    assert any(np.shares_memory(part, checkpoint.arrays["windows.raw"]) for part in parts)
 
 
-@given(st.data())
-def test_any_damage_is_either_harmless_to_decode_or_a_fresh_start(bundle, data):
-    payload = bytearray(VERSION_1.read_bytes())
-    for place in data.draw(st.lists(st.integers(0, 1800), min_size=1, max_size=3)):
+@pytest.mark.parametrize("version", [1, 2])
+@given(data=st.data())
+def test_any_damage_is_either_harmless_to_decode_or_a_fresh_start(bundle, version, data):
+    payload = bytearray(b"".join(encode(version_1(bundle))))
+    if version == 1:
+        payload = bytearray(VERSION_1.read_bytes())
+    for place in data.draw(st.lists(st.integers(0, len(payload) - 1), min_size=1, max_size=3)):
         payload[place] = data.draw(st.integers(0, 255))
     engine = Engine(bundle)
     try:
-        restored(engine, bytes(payload))
+        payload = bytes(payload)
+        restored(engine, from_format_1(payload, bundle) if version == 1 else decode(payload))
     except Unusable:
         assert not len(engine.tracker.cells)  # the worker's other partitions share it
     else:
@@ -90,15 +97,15 @@ def test_a_pointer_of_format_version_1_is_read():
     assert (pointer.keys(), pointer.crc32, pointer.offset) == ([b"k/0", b"k/1"], 7, 5)
 
 
-def test_a_checkpoint_larger_than_a_message_outlives_later_ones_of_a_stale_worker(rig):
+def test_a_checkpoint_larger_than_a_message_outlives_later_ones_of_a_stale_worker(rig, bundle):
     store = Checkpoints(rig.kafka, rig.name)
     noise = np.random.default_rng(0).random(2**19)
-    checkpoint = replace(decode(VERSION_1.read_bytes()), arrays={"noise": noise})
+    checkpoint = replace(version_1(bundle), arrays={"noise": noise})
     first, later = store.write([(0, checkpoint), (0, replace(checkpoint, arrays={}))], 3, "x")
     store.delete(later)
     store.flush()
     assert first.chunks > 8 and not {*first.keys()} & {*later.keys()}
-    assert (store.read(first).arrays["noise"] == noise).all()
+    assert (decode(store.read(first)).arrays["noise"] == noise).all()
 
 
 def test_an_idle_partitions_checkpoint_is_renewed_before_retention_can_take_it(rig):

@@ -13,21 +13,23 @@ from msgspec.structs import replace
 from ranwatch.kafka.connection import list_topics
 from ranwatch.kafka.sender import Sender
 from ranwatch.kafka.topics import ensure_topics
-from ranwatch.worker.checkpoints import Checkpoints, read_pointer
+from ranwatch.worker.checkpoints import Checkpoints, decode, read_pointer
 from tests.servers.process import eventually
 from tests.worker.comparison import differences, result_key
-from tests.worker.rig import Rig, traffic
+from tests.worker.rig import Rig, is_outage, traffic
 
 
 def rewritten(rig, pointer, change):
     store = Checkpoints(rig.kafka, rig.name)
-    checkpoint = store.read(pointer)
+    checkpoint = decode(store.read(pointer))
     return store.write([(0, replace(checkpoint, **change(checkpoint)))], 1, pointer.topic_id)[0]
 
 
 def with_arrays(change):
     def arrays(checkpoint):
-        return {"arrays": checkpoint.arrays | {"raw": change(checkpoint.arrays["raw"])}}
+        return {
+            "arrays": checkpoint.arrays | {"windows.raw": change(checkpoint.arrays["windows.raw"])}
+        }
 
     return partial(rewritten, change=arrays)
 
@@ -53,7 +55,7 @@ HARMS = [
     ("checkpoint_damaged", garbled),
     ("checkpoint_damaged", with_arrays(lambda raw: raw[1:])),
     ("checkpoint_damaged", with_arrays(lambda raw: raw[:, 1:])),
-    ("checkpoint_unfit", lambda rig, pointer: replace(pointer, version=2)),
+    ("checkpoint_unfit", lambda rig, pointer: replace(pointer, version=3)),
     ("checkpoint_unfit", partial(rewritten, change=lambda old: {"kpis": old.kpis[::-1]})),
     ("offsets_reset", lambda rig, pointer: None),
     ("offsets_reset", partial(rewritten, change=lambda old: {"next_offset": old.next_offset - 1})),
@@ -162,7 +164,9 @@ def test_added_partitions_are_counted_and_the_cells_that_move_close_their_incide
     assert len(set(map(result_key, rig.read("scores")))) == sum(map(len, seconds))
     assert not rig.read("dead-letter")
     rig.close_incidents()
-    assert not rig.unclosed()
+    # Each cell has stopped once. One that has only moved has had no outage.
+    unclosed = [e for e in rig.read("incidents") if e["id"] in rig.unclosed()]
+    assert all(is_outage(event) and event["since"] > seconds[-1].ts[0] for event in unclosed)
 
 
 def test_what_a_crashed_worker_opened_is_closed_if_the_next_has_another_line(rig):

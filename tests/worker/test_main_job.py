@@ -4,8 +4,8 @@ import json
 
 from tests.servers.process import eventually
 from tests.servers.prometheus import Prometheus
-from tests.worker.comparison import differences, event_key, result_key
-from tests.worker.rig import flags, ranwatch
+from tests.worker.comparison import differences, event_key, result_key, summary_key
+from tests.worker.rig import flags, is_outage, ranwatch
 
 
 def test_the_workers_results_on_tractor_equal_those_of_score_and_prometheus_agrees(
@@ -22,7 +22,10 @@ def test_the_workers_results_on_tractor_equal_those_of_score_and_prometheus_agre
         return done.stdout
 
     command("train", *training, "--out", model)
-    scored = command("score", *live, "--model", model, "--incidents", incidents)
+    cells = tmp_path / "summaries.jsonl"
+    scored = command(
+        "score", *live, *flags(model=model, incidents=incidents, cells=cells, **rig.timeout)
+    )
     expected = list(map(json.loads, scored.splitlines()))
     worker = rig.worker(**place, model=model)  # it makes the topics
     with Prometheus.scraping(tmp_path / "prometheus", worker.address) as prometheus:
@@ -37,4 +40,9 @@ def test_the_workers_results_on_tractor_equal_those_of_score_and_prometheus_agre
 
     assert differences(expected, rig.each("scores", "tractor"), result_key)[1:] == (0, [], [])
     events = map(json.loads, incidents.read_text().splitlines())
-    assert differences(events, rig.each("incidents", "tractor"), event_key)[1:] == (0, [], [])
+    last = {result["cell"]: result["ts"] for result in expected}
+    published = rig.read("incidents", "tractor")  # only the worker sees the cells stop for good
+    published = [e for e in published if not is_outage(e) or e["since"] <= last[e["cell"]]]
+    assert differences(events, published, event_key)[1:] == (0, [], [])
+    summaries = map(json.loads, cells.read_text().splitlines())
+    assert differences(summaries, rig.each("cells", "tractor"), summary_key)[1:] == (0, [], [])

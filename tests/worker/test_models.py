@@ -62,7 +62,7 @@ def test_a_candidate_sees_every_record_and_writes_only_to_its_own_topics(rig, tm
     rig.send(traffic(6))
     rig.drained(trial)
     rig.assert_undisturbed()
-    expected, _ = rig.scored(model=tmp_path / "candidate")
+    expected = rig.scored(model=tmp_path / "candidate")[0]
     assert differences(expected, rig.each("scores", trial), result_key)[1:] == (0, [], [])
     assert {event["model"] for event in rig.read("incidents", trial)} == {candidate}
     assert (

@@ -5,8 +5,11 @@ import os
 import socket
 import ssl
 import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 from types import SimpleNamespace
 
 import pytest
@@ -20,13 +23,16 @@ from ranwatch.settings import KafkaSettings
 from tests.project.test_install import install
 from tests.servers.kafka import Kafka
 from tests.servers.process import ROOT, eventually, free_port, program
+from tests.worker.comparison import differences, result_key
 from tests.worker.rig import RANWATCH, Rig, WorkerProcess, flags, ranwatch, traffic
 
 PASSWORD = "c0rrect-h0rse"
 OUTPUTS = ("scores", "incidents", "dead-letter", "checkpoints")
+NEW_RIGHTS = [("cells", "WRITE"), ("baselines", "READ"), ("baselines", "WRITE")]
 # As docs/operating.md lists them. Nobody may create a topic.
-WORKER_RIGHTS = [("kpis", "READ"), ("incidents", "READ"), ("checkpoints", "READ")]
-WORKER_RIGHTS += [(topic, "WRITE") for topic in OUTPUTS] + [(None, "READ")]
+FIRST_RIGHTS = [("kpis", "READ"), ("incidents", "READ"), ("checkpoints", "READ")]
+FIRST_RIGHTS += [(topic, "WRITE") for topic in OUTPUTS] + [(None, "READ")]
+WORKER_RIGHTS = FIRST_RIGHTS + NEW_RIGHTS
 
 
 def certify(folder, name, *options):
@@ -201,6 +207,36 @@ def test_a_right_that_is_lacking_stops_the_worker_and_is_named(rig, strict, lack
     rig.send(traffic(1))
     worker = rig.worker(**strict.sasl)
     assert words in worker.fails() and "Traceback" not in worker.said
+
+
+@pytest.mark.parametrize("topics", ["missing", "visible", "readable"])
+def test_a_worker_with_the_first_releases_rights_goes_on_and_says_so_once(rig, strict, topics):
+    names = rig.kafka.optional_topics
+    extra = {"visible": "DESCRIBE", "readable": "READ"}.get(topics)
+    allow(rig, FIRST_RIGHTS + [(topic, extra) for topic in ("cells", "baselines") if extra])
+    if topics == "missing":
+        for deletion in rig.admin.delete_topics(list(names)).values():
+            deletion.result()
+    often = (
+        "from ranwatch import cli; import ranwatch.kafka.optional_topic as t; t._RETRY_SECONDS = 1"
+    )
+    worker = rig.worker([sys.executable, "-c", f"{often}; cli.main()"], **strict.sasl)
+    for records in traffic(7):
+        rig.send([records])
+        rig.drained()
+    assert [worker.total("topic_unusable", topic=name) for name in names] == [1, 1]
+    assert [worker.said.count(f"Cannot use topic {name}") for name in names] == [1, 1]
+    results, events, _ = rig.scored()
+    assert differences(results, rig.each("scores"), result_key)[1:] == (0, [], [])
+    assert {event["id"] for event in events} == rig.unclosed()
+
+    ensure_topics(rig.kafka, names)
+    allow(rig, NEW_RIGHTS)
+    later = islice(traffic(600), 7, None)
+    eventually(
+        lambda: rig.send([next(later)]) or time.sleep(0.2) or not worker.total("topic_unusable")
+    )
+    assert rig.read("cells") and sum(rig.ends(rig.kafka.baselines_topic))
 
 
 def test_a_session_that_the_broker_does_not_allow_is_named(rig):

@@ -14,10 +14,11 @@ log = logging.getLogger(__name__)
 
 
 class LiveModel:
-    def __init__(self, folder: Path, lines: LineSettings) -> None:
+    def __init__(self, folder: Path, lines: LineSettings, cell_timeout_seconds: float) -> None:
         self._folder = folder
-        self._lines = (lines.line, lines.by_cell())
+        self._settings = (lines.line, lines.by_cell(), cell_timeout_seconds)
         self._rules = f"{version('ranwatch')} {lines.line} {sorted(lines.by_cell().items())}"
+        self._rules += f" {cell_timeout_seconds}"
         self._stamp = self._look()
         self.bundle = load_bundle(folder)
         self.refused = False  # the folder holds something other than the bundle in use
@@ -28,7 +29,7 @@ class LiveModel:
         return f"{self.bundle.manifest.id} {self._rules}"
 
     def new_engine(self) -> Engine:
-        return Engine(self.bundle, *self._lines)
+        return Engine(self.bundle, *self._settings)
 
     def reload(self) -> bool:
         """True when another bundle is now in use. One that does not fit is refused, once."""

@@ -35,3 +35,4 @@ def replay(
     batches = laps(capture.batches, capture.period_ms, gap_ms) if loop else capture.batches()
     sent = sum(send_records(Sender(kafka), kafka.topic, paced(batches, speed), capture.kpis))
     log.info("Kafka has confirmed all %s messages.", f"{sent:,}")
+    log.info("These cells are now silent, so a worker will soon report outages for them.")

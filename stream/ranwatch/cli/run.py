@@ -13,5 +13,6 @@ def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: Lin
     from ranwatch.worker.app import running
     from ranwatch.worker.worker import Worker
 
-    with running(Worker(kafka, settings, LiveModel(model, lines))) as stop:
+    live_model = LiveModel(model, lines, settings.cell_timeout_seconds)
+    with running(Worker(kafka, settings, live_model)) as stop:
         stop.wait()

@@ -10,7 +10,7 @@ from typer import Option
 
 from ranwatch.cli.options import Captures, Model
 from ranwatch.errors import RanwatchError
-from ranwatch.settings import CaptureSettings, LineSettings
+from ranwatch.settings import CaptureSettings, CellTimeout, LineSettings, WorkerSettings
 
 log = logging.getLogger(__name__)
 
@@ -22,22 +22,24 @@ def score(
     lines: LineSettings,
     out: Annotated[Path | None, Option(help="Write results here, not to standard output.")] = None,
     incidents: Annotated[Path | None, Option(help="Write incidents here, as JSON lines.")] = None,
+    cells: Annotated[Path | None, Option(help="Write cell summaries here, as JSON lines.")] = None,
     report: Annotated[
         Path | None, Option(help="Write an HTML page here, with a timeline and the incidents.")
     ] = None,
+    cell_timeout_seconds: CellTimeout = WorkerSettings.cell_timeout_seconds,
 ) -> None:
     """Score a capture with the worker's engine, and write the results as JSON lines."""
     from ranwatch.atomic import replacing_file
     from ranwatch.bundle.store import load_bundle
     from ranwatch.capture import open_capture
     from ranwatch.codecs.refusals import refused
-    from ranwatch.codecs.results import encoder, results
-    from ranwatch.engine.pipeline import Engine
+    from ranwatch.codecs.results import encoder, results, summaries
+    from ranwatch.engine.pipeline import Engine, News
     from ranwatch.progress import progress_bar
 
-    _check_outputs([path for path in (out, incidents, report) if path], captures)
+    _check_outputs([path for path in (out, incidents, cells, report) if path], captures)
     bundle = load_bundle(model)
-    engine = Engine(bundle, lines.line, lines.by_cell())
+    engine = Engine(bundle, lines.line, lines.by_cell(), cell_timeout_seconds)
     capture = open_capture(captures, columns, manifest=bundle.manifest)
     scored = anomalies = events = 0
     refusals: Counter[tuple[str, str]] = Counter()
@@ -45,6 +47,15 @@ def score(
         advance = files.enter_context(progress_bar("Scoring", capture.records))
         result_file = files.enter_context(replacing_file(out)) if out else sys.stdout.buffer
         incident_file = files.enter_context(replacing_file(incidents or Path(os.devnull)))
+        cell_file = files.enter_context(replacing_file(cells or Path(os.devnull)))
+
+        def write(news: News) -> int:
+            """Returns the number of incidents that opened."""
+            incident_file.write(encoder.encode_lines(news.incidents))
+            if cells:
+                cell_file.write(encoder.encode_lines(summaries(news.summaries, bundle.manifest)))
+            return sum(event.event == "open" for event in news.incidents)
+
         if report:
             from ranwatch.report import Report
 
@@ -53,21 +64,21 @@ def score(
         for records in capture.batches():
             outcome = engine.process(records)
             result_file.write(encoder.encode_lines(results(records, outcome, bundle.manifest.id)))
-            incident_file.write(encoder.encode_lines(outcome.incidents))
+            events += write(outcome)
             if report:
                 page.add(records, outcome)
             advance(len(records))
             scored += len(outcome.scores.score)
             anomalies += int((outcome.scores.score >= 1).sum())
-            events += sum(event.event == "open" for event in outcome.incidents)
             for rows, cause, detail in refused(outcome.tracked.status):
                 refusals[cause, detail] += len(rows)
         # The capture's end is a silence, as it would be to the worker.
-        incident_file.write(encoder.encode_lines(closing := engine.finish()))
+        events += sum(map(write, ending := engine.end_capture()))
         result_file.flush()  # a full disk is found before any of the outputs is replaced
         incident_file.flush()
+        cell_file.flush()
         if report:
-            page.close(closing)
+            page.close([incident for news in ending for incident in news.incidents])
             report_file.write(page.html().encode())
     for (cause, detail), count in refusals.items():
         log.warning(f"{count:,} records were refused ({cause}). {detail}")

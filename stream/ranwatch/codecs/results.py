@@ -1,4 +1,4 @@
-"""Arrays out to JSON: results, and native records."""
+"""Arrays out to JSON: results, cell summaries and native records."""
 
 from collections.abc import Iterator, Sequence
 from itertools import repeat
@@ -6,10 +6,11 @@ from itertools import repeat
 import msgspec
 import numpy as np
 
+from ranwatch.bundle.manifest import Manifest
 from ranwatch.codecs.typed import kpi_struct
-from ranwatch.engine.pipeline import Outcome
+from ranwatch.engine.pipeline import Outcome, Summaries
 from ranwatch.engine.scorer import NO_CLUSTER
-from ranwatch.events import Result
+from ranwatch.events import CellSummary, KpiSummary, Result
 from ranwatch.records import Records
 
 encoder = msgspec.json.Encoder()
@@ -37,6 +38,33 @@ def results(records: Records, outcome: Outcome, model: str) -> Iterator[Result]:
         (scores.score >= 1).tolist(),
         scores.unusual.tolist(),
     )
+
+
+def summaries(found: Summaries, manifest: Manifest) -> Iterator[CellSummary]:
+    """As in `results`, a NaN stands for null."""
+    if not found.cells:
+        return iter(())
+    headlines = found.headlines
+    ranges = map(KpiSummary, *_rounded(found.values).reshape(-1, 4).T.tolist())
+    return map(
+        CellSummary,
+        headlines["ts"].tolist(),
+        [name for _, name in found.cells],
+        headlines["ms"].tolist(),
+        headlines["ues"].tolist(),
+        _rounded(headlines["expected_ues"]).tolist(),
+        (np.floor(headlines["score"] * _MILLION) / _MILLION).tolist(),
+        headlines["learning"].tolist(),
+        repeat(manifest.id),
+        (dict(zip(manifest.kpis, ranges, strict=False)) for _ in found.cells),
+    )
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """To six significant figures, or to a whole number if that has more."""
+    with np.errstate(divide="ignore"):
+        scale = 10.0 ** np.clip(5 - np.floor(np.log10(np.abs(values))), 0, 22)
+    return np.rint(values * scale) / scale + 0.0
 
 
 class _Native(msgspec.Struct, gc=False, omit_defaults=True):

@@ -26,6 +26,7 @@ def topic_configs(settings: KafkaSettings) -> dict[str, dict[str, int | str]]:
         },
         settings.scores_topic: {"retention.ms": _DAY_MS, **hourly},
         settings.incidents_topic: {"retention.ms": 30 * _DAY_MS},
+        settings.cells_topic: {"retention.ms": 7 * _DAY_MS, **hourly},
         settings.dead_letter_topic: {"retention.ms": 7 * _DAY_MS, "retention.bytes": 2**30},
         settings.checkpoints_topic: {
             "cleanup.policy": "compact,delete",  # deletion clears what a crashed worker left
@@ -33,6 +34,12 @@ def topic_configs(settings: KafkaSettings) -> dict[str, dict[str, int | str]]:
             "segment.ms": 600_000,
             "segment.bytes": 2**28,
             "delete.retention.ms": 600_000,
+            "min.cleanable.dirty.ratio": "0.1",
+        },
+        settings.baselines_topic: {
+            "cleanup.policy": "compact,delete",  # deletion clears the cells that were retired
+            "retention.ms": 400 * _DAY_MS,
+            "segment.ms": 600_000,
             "min.cleanable.dirty.ratio": "0.1",
         },
     }

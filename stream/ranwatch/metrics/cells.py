@@ -2,8 +2,8 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,22 +11,29 @@ from ranwatch.engine import groups
 from ranwatch.engine.pipeline import Engine, Outcome
 from ranwatch.engine.tracker import Cell
 from ranwatch.events import Incident
-from ranwatch.metrics.totals import BUCKETS, COLUMNS, MOST_REGIMES, WIDTH, Totals
+from ranwatch.metrics.kpis import KpiMeter
+from ranwatch.metrics.totals import BUCKETS, COLUMNS, MOST_REGIMES, SCOPES, WIDTH, Totals
 from ranwatch.records import Records
 
 _PUT_BY = 32_768  # records
-_DRIFT_SAMPLE = 7  # every so many records; odd, so that it does not lock on to one UE
-_BLAME_SECONDS = 120  # an incident's KPIs stay on show this long, so that no scrape misses them
+_BLAME_SECONDS = 180  # an incident's KPIs stay on show this long, to outlast its alert
 
 
-@dataclass(frozen=True, slots=True)
-class CellGauges:
+class CellGauges(NamedTuple):
     last_seen: float  # epoch seconds
+    silent_seconds: float
+    silence_limit: float  # seconds, like the period
+    period: float
     active_ues: int
-    cell_incidents: int
-    ue_incidents: int
+    incidents: tuple[int, ...]  # that are open, by scope
+    severity: str | None  # of the cell's own incident
     worst: list[tuple[str, float]]  # UEs and their latest scores
     blamed: Incident | None
+    kpis: np.ndarray | None  # a row of `KpiMeter.rows`; None once the cell has been dropped
+
+
+def scope(incident: Incident) -> str:
+    return "ue" if incident.ue is not None else "outage" if incident.is_outage else "cell"
 
 
 class CellMeter:
@@ -35,8 +42,7 @@ class CellMeter:
         self._worst_ues = worst_ues
         self._results: list[tuple[np.ndarray, ...]] = []
         self._heartbeats: list[np.ndarray] = []
-        self._samples: list[np.ndarray] = []
-        self._filled: np.ndarray | int = 0
+        self._kpis = KpiMeter()
         self._waiting = 0
         self._latest = np.zeros(0, np.float32)  # score, by series slot
         self._blamed: dict[str, tuple[Incident, float]] = {}  # and until when
@@ -44,13 +50,12 @@ class CellMeter:
     def add(self, engine: Engine, records: Records, outcome: Outcome) -> None:
         tracked, scores = outcome.tracked, outcome.scores
         signals = (getattr(scores, name) for name in BUCKETS)
-        self._results.append((tracked.cell[tracked.accepted], scores.cluster, *signals))
+        cell = tracked.cell[tracked.accepted]
+        self._results.append((cell, scores.cluster, scores.unusual, *signals))
         self._heartbeats.append(tracked.cell[records.heartbeat])
-        self._samples.append(
-            records.values[tracked.accepted[-self._waiting % _DRIFT_SAMPLE :: _DRIFT_SAMPLE]]
-        )
+        self._kpis.add(cell, tracked.values, outcome.summaries)
         if tracked.frames.missing.any():
-            self._filled = self._filled + np.count_nonzero(tracked.frames.missing, axis=0)
+            self._totals.add_filled(np.count_nonzero(tracked.frames.missing, axis=0))
         if self._worst_ues:
             self._latest = groups.grown(self._latest, len(engine.tracker.series.names))
             self._latest[tracked.slot[tracked.accepted]] = scores.score
@@ -63,9 +68,11 @@ class CellMeter:
             shown = self._blamed.get(event.cell)
             if shown is None or event.ue is None or shown[0].ue is not None or shown[0].reason:
                 self._blamed[event.cell] = (event, time.monotonic() + _BLAME_SECONDS)
+            if scope(event) == "cell":
+                self._totals.note_cell_incident(event.cell, event.severity)
             if event.event == "open":
                 row = np.zeros((1, WIDTH))
-                row[:, COLUMNS["cell_incidents" if event.ue is None else "ue_incidents"]] = 1
+                row[0, COLUMNS["incidents"].start + SCOPES.index(scope(event))] = 1
                 self._totals.add_cells([event.cell], row)
 
     def settle(self, engine: Engine) -> None:
@@ -76,7 +83,7 @@ class CellMeter:
         row = np.array(
             [names.setdefault(n, len(names)) for _, n in engine.tracker.cells.names], int
         )
-        cell, cluster, *signals = map(np.concatenate, zip(*self._results, strict=True))
+        cell, cluster, unusual, *signals = map(np.concatenate, zip(*self._results, strict=True))
         heartbeats = np.concatenate(self._heartbeats)
         cell, heartbeats = row[cell], row[heartbeats[heartbeats >= 0]]
         rows = np.zeros((len(names), WIDTH))
@@ -90,6 +97,7 @@ class CellMeter:
         count("records", cell)
         count("heartbeats", heartbeats)
         count("anomalies", cell[signals[0] >= 1])
+        count("unusual_records", cell[unusual])
         count("regimes", cell[full], np.minimum(cluster[full], MOST_REGIMES - 1))
         for (name, bounds), values in zip(BUCKETS.items(), signals, strict=True):
             cells, values = (cell, values) if name == "score" else (cell[full], values[full])
@@ -100,50 +108,56 @@ class CellMeter:
             rows[:, COLUMNS[f"{name}_sum"].start] = np.bincount(cells, values, len(names))
         heard = np.count_nonzero(rows, axis=1) > 0
         self._totals.add_cells(list(compress(names, heard)), rows[heard])
+        self._kpis.settle(engine)
+        self._results, self._heartbeats, self._waiting = [], [], 0
 
-        sample = np.concatenate(self._samples)
-        low, high = np.array(engine.manifest.usual_range).T
-        slack = 1e-6 * np.maximum(np.abs(low), np.abs(high))  # the range was kept as float32
-        outside = ((sample < low - slack) | (sample > high + slack)).sum(axis=0)
-        self._totals.add_kpis(
-            self._filled + np.zeros(len(low)), outside, np.isfinite(sample).sum(axis=0)
-        )
-        self._results, self._heartbeats, self._samples = [], [], []
-        self._filled = self._waiting = 0
+    def forget_cells(self, engine: Engine, cells: np.ndarray) -> None:
+        """Call it before the engine drops them, while its slots still name them."""
+        self.settle(engine)
+        self._kpis.forget(engine, cells)
 
     def forget_slots(self) -> None:
         self._latest[:] = 0
+        self._kpis = KpiMeter()
 
-    def gauges(self, engine: Engine, last_seen: dict[Cell, float]) -> dict[str, CellGauges]:
-        """Where a cell has moved between partitions, the one that heard it last speaks for it."""
+    def gauges(
+        self, engine: Engine, last_seen: dict[Cell, float], silent_seconds: np.ndarray
+    ) -> dict[str, CellGauges]:
+        """`silent_seconds` is by cell slot. Where a cell has moved between partitions, the one
+        that heard it last speaks for it."""
         self.settle(engine)
         tracker = engine.tracker
         active = tracker.active_series()
         cell = tracker.state["cell"][active]
-        counts = np.bincount(cell, minlength=len(tracker.cells.names)).tolist()
-        is_active = np.zeros(len(tracker.series.names), bool)
-        is_active[active] = True
+        slots = np.arange(len(tracker.cells.names))
+        state = engine.detection.memory.cells[: len(slots)]
+        ues = np.bincount(cell[~tracker.is_own[active]], minlength=len(slots)) * ~state["is_silent"]
+        limit_ms = engine.detection.silence_limits(slots)
+        columns = silent_seconds[slots], limit_ms / 1000, state["period_ms"] / 1000, ues
+        numbers = list(zip(*(column.tolist() for column in columns), strict=True))
+        kpis = self._kpis.rows(engine)
         worst = self._worst(engine, active, cell)
         incidents = engine.incidents.open()
-        opened = Counter((incident.cell, incident.ue is None) for incident in incidents)
+        opened = Counter((incident.cell, scope(incident)) for incident in incidents)
+        by_scope = {name: tuple(opened[name, it] for it in SCOPES) for name, _ in opened}
+        severity = {it.cell: it.severity for it in incidents if scope(it) == "cell"}
         now = time.monotonic()
         self._blamed = {name: shown for name, shown in self._blamed.items() if shown[1] > now}
         blamed = {name: shown[0] for name, shown in self._blamed.items()}
         # An open incident comes before a closed one, and a cell's before a UE's.
         blamed |= {i.cell: i for i in sorted(incidents, key=lambda i: (i.ue is None, i.ts))}
-        gauges = {}
-        for (partition, name), seen in sorted(last_seen.items(), key=lambda item: item[1]):
-            ues = 0
-            if (slot := tracker.cells.by_name.get((partition, name))) is not None:
-                own = tracker.series.by_name.get((partition, name, None))
-                ues = counts[slot] - int(own is not None and is_active[own])
-            gauges[name] = CellGauges(
-                seen,
-                ues,
-                opened[name, True],
-                opened[name, False],
-                worst.get((partition, name), []),
-                blamed.get(name),
+        period = engine.manifest.period_ms / 1000
+        limit = max(float(engine.detection.memory.settings["timeout_ms"][0]) / 1000, 3 * period)
+        gauges, wall, none = {}, time.time(), (0,) * len(SCOPES)
+        for key, seen in sorted(last_seen.items(), key=lambda item: item[1]):
+            slot, name = tracker.cells.by_name.get(key), key[1]
+            own = (wall - seen, limit, period, 0) if slot is None else numbers[slot]
+            gauges[name] = CellGauges._make(
+                (
+                    *(seen, *own),
+                    *(by_scope.get(name, none), severity.get(name)),
+                    *(worst.get(key, []), blamed.get(name), None if slot is None else kpis[slot]),
+                )
             )
         return gauges
 

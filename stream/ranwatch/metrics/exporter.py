@@ -5,18 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from ranwatch.bundle.manifest import Manifest
+from ranwatch.metrics import exposition
 from ranwatch.metrics.cells import CellGauges, CellMeter
-from ranwatch.metrics.totals import BUCKETS, COLUMNS, DRIFT_SECONDS, Totals
+from ranwatch.metrics.exposition import CellTable, labelled
+from ranwatch.metrics.kpis import DRIFT_SECONDS, OF_CELL, OF_KPI
+from ranwatch.metrics.totals import BUCKETS, COLUMNS, RECENT_SECONDS, SCOPES, Totals
 
 FRESH_START_CAUSES = (
     "checkpoint_damaged",
@@ -30,6 +28,29 @@ _CELL_COUNTERS = {
     "records": "Records scored.",
     "heartbeats": "Heartbeats, which say that an empty cell is alive.",
     "anomalies": "Records whose score was 1 or more.",
+    "unusual_records": "Records that the models found unusual. They page nobody.",
+}
+_CELL_GAUGES = {  # by field of CellGauges
+    "last_seen": ("last_seen_timestamp_seconds", "When its last record or heartbeat was read."),
+    "silent_seconds": ("silent_seconds", "The cell's silence, counted while the worker kept up."),
+    "silence_limit": ("silence_limit_seconds", "The cell is silent after this long."),
+    "period": ("period_seconds", "The time between a series' records in this cell."),
+    "active_ues": ("active_ues", "UEs that reported lately, by the cell's own time."),
+}
+_SUMMARY_GAUGES = {  # by name in OF_CELL
+    "learning": ("cell_learning", "1 while the cell is learning its baselines."),
+    "expected_ues": ("expected_ues", "The active UEs that the cell's baseline expects."),
+}
+_KPI_GAUGES = {  # by name in OF_KPI
+    "value": ("kpi_value", "The KPI in the cell's last summary. NaN while the cell is silent."),
+    "expected": ("kpi_expected", "The value that the cell's baseline expects."),
+    "low": ("kpi_expected_low", "The low end of the expected range."),
+    "high": ("kpi_expected_high", "The high end of the expected range."),
+    "drift": (
+        "drift_ratio",
+        f"Share of the last {DRIFT_SECONDS // 60} minutes' values, or 30 periods' if longer, "
+        "outside the range that held 99% of them in training.",
+    ),
 }
 _CELL_HISTOGRAMS = {
     "score": "Scores of records; 1 is the anomaly line.",
@@ -78,6 +99,12 @@ class Metrics(Collector):
         self._refused = Gauge(
             "ranwatch_model_refused", "1 while a new bundle is being refused.", registry=registry
         )
+        self.topic_unusable = Gauge(
+            "ranwatch_topic_unusable",
+            "1 while the worker goes on without a topic that is missing or forbidden.",
+            ["topic"],
+            registry=registry,
+        )
         for cause in FRESH_START_CAUSES:
             self.fresh_starts.labels(cause)
         for result in ("done", "refused"):
@@ -89,15 +116,17 @@ class Metrics(Collector):
         return CellMeter(self.totals, self._worst_ues)
 
     def show_model(self, manifest: Manifest, refused: bool) -> None:
-        if getattr(self, "manifest", manifest).id != manifest.id:
-            self.totals.restart_drift()
         self.manifest = manifest
         self._refused.set(refused)
 
+    def text(self) -> bytes:
+        """All metrics, in Prometheus's text format."""
+        tables = "".join((*self._cell_counters(), *self._cell_gauges()))
+        return prometheus_client.generate_latest(self.registry) + tables.encode()
+
     def collect(self) -> Iterator[Metric]:
         yield from self._model()
-        yield from self._cell_counters()
-        yield from self._cell_gauges()
+        yield from self._incident_gauges()
         yield _gauge(
             "lag_messages",
             "Messages waiting in a partition that this worker owns.",
@@ -125,73 +154,79 @@ class Metrics(Collector):
             ["signal"],
             [((name,), getattr(manifest.thresholds, name, 1)) for name in BUCKETS],
         )
-        zeros = [0.0] * len(manifest.kpis)
-        filled, drift = self.totals.kpis()
         kpis = [(kpi,) for kpi in manifest.kpis]
         yield _counter(
             "filled_values",
             "Missing values that were filled in.",
             ["kpi"],
-            list(zip(kpis, filled or zeros, strict=True)),
-        )
-        yield _gauge(
-            "drift_ratio",
-            f"Share of the last {DRIFT_SECONDS // 60} minutes' values outside the range that held "
-            "99% of them in training.",
-            ["kpi"],
-            list(zip(kpis, drift or zeros, strict=True)),
+            list(zip(kpis, self.totals.filled(len(kpis)), strict=True)),
         )
 
-    def _cell_counters(self) -> Iterator[Metric]:
+    def _cell_counters(self) -> Iterator[str]:
         names, rows = self.totals.cells()
-
-        def column(name: str, *labels: str, at: int = 0) -> Samples:
-            values = rows[:, COLUMNS[name]][:, at].tolist()
-            return [((cell, *labels), value) for cell, value in zip(names, values, strict=True)]
-
+        table = CellTable(names)
         for name, text in _CELL_COUNTERS.items():
-            yield _counter(name, text, ["cell"], column(name))
-        yield _counter(
-            "incidents",
-            "Incidents opened, for the whole cell or for one UE.",
-            ["cell", "scope"],
-            [*column("cell_incidents", "cell"), *column("ue_incidents", "ue")],
+            yield table.family(f"{name}_total", "counter", text, rows[:, COLUMNS[name]])
+        yield table.family(
+            "incidents_total",
+            "counter",
+            "Incidents opened. The scope is cell, ue or outage.",
+            rows[:, COLUMNS["incidents"]],
+            labelled("scope", SCOPES),
         )
-        regimes = range(len(self.manifest.regimes))
-        yield _counter(
-            "regime_records",
+        regimes = len(self.manifest.regimes)
+        yield table.family(
+            "regime_records_total",
+            "counter",
             "Records whose window was in each regime.",
-            ["cell", "regime"],
-            [sample for k in regimes for sample in column("regimes", str(k), at=k)],
+            rows[:, COLUMNS["regimes"]][:, :regimes],
+            labelled("regime", map(str, range(regimes))),
         )
         for name, text in _CELL_HISTOGRAMS.items():
-            family = HistogramMetricFamily(f"ranwatch_{name}", text, labels=["cell"])
-            bounds = [floatToGoString(bound) for bound in (*BUCKETS[name], np.inf)]
-            counts = rows[:, COLUMNS[name]].cumsum(axis=1).tolist()
-            for (cell, total), below in zip(column(f"{name}_sum"), counts, strict=True):
-                family.add_metric(cell, list(zip(bounds, below, strict=True)), total)
-            yield family
+            bounds = labelled("le", map(floatToGoString, (*BUCKETS[name], np.inf)))
+            below = rows[:, COLUMNS[name]].cumsum(axis=1)
+            yield exposition.heading(name, "histogram", text)
+            yield table.samples(f"{name}_bucket", below, bounds)
+            yield table.samples(f"{name}_count", below[:, -1])
+            yield table.samples(f"{name}_sum", rows[:, COLUMNS[f"{name}_sum"]])
 
-    def _cell_gauges(self) -> Iterator[Metric]:
+    def _cell_gauges(self) -> Iterator[str]:
+        cells = self.cells
+        table = CellTable(cells)
+        for field, (name, text) in _CELL_GAUGES.items():
+            yield table.family(name, "gauge", text, [getattr(it, field) for it in cells.values()])
+        yield table.family(
+            "open_incidents",
+            "gauge",
+            "Incidents open now. The scope is cell, ue or outage.",
+            [cell.incidents for cell in cells.values()],
+            labelled("scope", SCOPES),
+        )
+        live = {name: cell.kpis for name, cell in cells.items() if cell.kpis is not None}
+        table, kpis = CellTable(live), labelled("kpi", self.manifest.kpis)
+        rows = np.reshape(list(live.values()), (len(live), len(OF_CELL) + len(OF_KPI) * len(kpis)))
+        of_cell, of_kpi = np.split(rows, [len(OF_CELL)], axis=1)
+        for field, (name, text) in _SUMMARY_GAUGES.items():
+            yield table.family(name, "gauge", text, of_cell[:, OF_CELL.index(field)])
+        for field, (name, text) in _KPI_GAUGES.items():
+            values = of_kpi[:, OF_KPI.index(field) :: len(OF_KPI)]
+            yield table.family(name, "gauge", text, values, kpis, digits=7)
+
+    def _incident_gauges(self) -> Iterator[Metric]:
+        """Those that only some cells have."""
         cells = self.cells.items()
         yield _gauge(
-            "last_seen_timestamp_seconds",
-            "When the cell's last record or heartbeat was read.",
-            ["cell"],
-            [((name,), cell.last_seen) for name, cell in cells],
+            "open_cell_incidents",
+            "1 while the cell has an incident of this severity. Outages are not counted.",
+            ["cell", "severity"],
+            [((name, cell.severity), 1) for name, cell in cells if cell.severity],
         )
+        recent = self.totals.recent_cell_incidents().items()
         yield _gauge(
-            "active_ues",
-            "UEs that reported lately, by the cell's own time.",
-            ["cell"],
-            [((name,), cell.active_ues) for name, cell in cells],
-        )
-        yield _gauge(
-            "open_incidents",
-            "Incidents open now, for the whole cell or for one UE.",
-            ["cell", "scope"],
-            [((name, "cell"), cell.cell_incidents) for name, cell in cells]
-            + [((name, "ue"), cell.ue_incidents) for name, cell in cells],
+            "cell_incident_timestamp_seconds",
+            f"When the cell's incident last opened or closed, for {RECENT_SECONDS // 60} minutes.",
+            ["cell", "severity"],
+            [((name, severity), at) for name, (severity, at) in recent],
         )
         yield _gauge(
             "ue_score",

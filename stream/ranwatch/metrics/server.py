@@ -9,8 +9,11 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
-from prometheus_client import make_wsgi_app
-from prometheus_client.exposition import ThreadingWSGIServer, gzip_accepted
+from prometheus_client.exposition import (
+    CONTENT_TYPE_PLAIN_0_0_4,
+    ThreadingWSGIServer,
+    gzip_accepted,
+)
 
 from ranwatch.errors import RanwatchError
 from ranwatch.metrics.exporter import Metrics
@@ -49,16 +52,17 @@ def _giving_way() -> Iterator[None]:
 
 @contextmanager
 def serving(metrics: Metrics, probes: Probes, settings: WorkerSettings) -> Iterator[None]:
-    # The library's level of gzip takes 15 times the CPU of the lowest, to save a fifth.
-    plain = _giving_way()(make_wsgi_app(metrics.registry, disable_compression=True))
     checks = {"/healthz": probes.is_healthy, "/readyz": probes.is_ready}
 
     def scrape(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        if not gzip_accepted(environ.get("HTTP_ACCEPT_ENCODING", "")):
-            return plain(environ, start_response)
-        zipped = ("Content-Encoding", "gzip")
-        body = plain(environ, lambda status, headers: start_response(status, [*headers, zipped]))
-        return [gzip.compress(b"".join(body), 1)]
+        with _giving_way():
+            body = metrics.text()
+        headers = [("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)]
+        if gzip_accepted(environ.get("HTTP_ACCEPT_ENCODING", "")):
+            body = gzip.compress(body, 1)  # the default level takes 15 times the CPU
+            headers.append(("Content-Encoding", "gzip"))
+        start_response("200 OK", headers)
+        return [body]
 
     def route(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         if environ["PATH_INFO"] == "/metrics":

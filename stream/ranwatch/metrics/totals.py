@@ -1,6 +1,5 @@
 """The worker's counts, by cell and by KPI. They outlive a partition, so they sum over workers."""
 
-import math
 import threading
 import time
 
@@ -17,9 +16,11 @@ BUCKETS = {
     "reconstruction_error": (0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1, 2, 5, 20, 100),
 }
 MOST_REGIMES = limits.REGIMES
-COUNTS = ("records", "heartbeats", "anomalies", "cell_incidents", "ue_incidents")
+COUNTS = ("records", "heartbeats", "anomalies", "unusual_records")
+SCOPES = ("cell", "ue", "outage")
 _WIDTHS = {
     **dict.fromkeys(COUNTS, 1),
+    "incidents": len(SCOPES),
     "regimes": MOST_REGIMES,
     **{name: len(bounds) + 1 for name, bounds in BUCKETS.items()},
     **{f"{name}_sum": 1 for name in BUCKETS},
@@ -30,7 +31,7 @@ COLUMNS = {
     name: slice(end - width, end) for (name, width), end in zip(_WIDTHS.items(), _ENDS, strict=True)
 }
 WIDTH = _ENDS[-1]
-DRIFT_SECONDS = 600
+RECENT_SECONDS = 600
 _REMEMBERED_SECONDS = 86_400
 
 
@@ -42,8 +43,9 @@ class Totals:
         self._cells: Slots[str] = Slots()
         self._rows = np.zeros((0, WIDTH))
         self._added = np.zeros(0)  # when each row was last added to
-        self._kpis = np.zeros((3, 0))  # filled in; and, fading, outside the usual range and seen
-        self._faded = time.monotonic()
+        self._filled: np.ndarray | int = 0  # values, by KPI
+        # By cell: the severity and the epoch seconds of its incident's last event, oldest first.
+        self._recent: dict[str, tuple[str, float]] = {}
 
     def add_cells(self, names: list[str], rows: np.ndarray) -> None:
         with self._lock:
@@ -62,25 +64,24 @@ class Totals:
                 stale[2 * limits.CELLS :] = True
                 self._cells.release(live[stale].tolist())
 
-    def add_kpis(self, filled: np.ndarray, outside: np.ndarray, seen: np.ndarray) -> None:
-        with self._lock:
-            if not self._kpis.size:
-                self._kpis = np.zeros((3, len(filled)))
-            now = time.monotonic()
-            self._kpis[1:] *= math.exp((self._faded - now) / DRIFT_SECONDS)
-            self._kpis += [filled, outside, seen]
-            self._faded = now
+    def add_filled(self, filled: np.ndarray) -> None:
+        self._filled = self._filled + filled
 
-    def restart_drift(self) -> None:
+    def note_cell_incident(self, cell: str, severity: str) -> None:
         with self._lock:
-            self._kpis[1:] = 0
+            self._recent.pop(cell, None)
+            self._recent[cell] = severity, time.time()
+            if len(self._recent) > limits.CELLS:
+                del self._recent[next(iter(self._recent))]
 
     def cells(self) -> tuple[list[str], np.ndarray]:
         with self._lock:
             return list(self._cells.by_name), self._rows[self._cells.live()]
 
-    def kpis(self) -> tuple[list[float], list[float]]:
-        """By KPI: values filled in, and the recent share outside the usual range."""
+    def filled(self, kpis: int) -> list[float]:
+        return (np.zeros(kpis) + self._filled).tolist()
+
+    def recent_cell_incidents(self) -> dict[str, tuple[str, float]]:
         with self._lock:
-            filled, outside, seen = self._kpis.copy()
-        return filled.tolist(), (outside / np.maximum(seen, 1)).tolist()
+            oldest = time.time() - RECENT_SECONDS
+            return {cell: last for cell, last in self._recent.items() if last[1] > oldest}

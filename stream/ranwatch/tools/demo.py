@@ -41,8 +41,9 @@ def run_demo(
     metrics_port: int,
 ) -> None:
     """Ends with the records, after `seconds`, or at Ctrl-C."""
-    live_model = LiveModel(model, LineSettings())
     settings = WorkerSettings(metrics_port=metrics_port, session_seconds=6)
+    # In a slowed replay, the wait for the next record is no outage.
+    live_model = LiveModel(model, LineSettings(), settings.cell_timeout_seconds / min(speed, 1))
     console = Console()
     incidents = IncidentLog()
     with embedded_broker() as kafka:

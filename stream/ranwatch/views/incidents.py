@@ -41,7 +41,7 @@ def table(shown: list[Incident], everything: Iterable[Incident], time_format: st
         )
         result.add_row(
             *(Text(printable(cell)) for cell in cells),
-            Text("\n".join(printable(str(kpi)) for kpi in incident.kpis)),
+            Text("\n".join(map(printable, _blamed(incident)))),
             style=_STYLES[incident.severity] if incident.event == "open" else "dim",
         )
     return result
@@ -49,9 +49,15 @@ def table(shown: list[Incident], everything: Iterable[Incident], time_format: st
 
 def line(incident: Incident) -> str:
     where = f"cell {incident.cell}, {_who(incident, 0)}"
-    what = "; ".join(map(str, incident.kpis)) if incident.event == "open" else _state(incident)
+    what = "; ".join(_blamed(incident)) if incident.event == "open" else _state(incident)
     when = _time(incident.ts, "%H:%M:%S")
     return printable(f"{when} incident {incident.event} ({incident.severity}) {where}: {what}")
+
+
+def _blamed(incident: Incident) -> list[str]:
+    if incident.is_outage:
+        return ["outage: the cell stopped reporting"]
+    return list(map(str, incident.kpis))
 
 
 def _state(incident: Incident) -> str:

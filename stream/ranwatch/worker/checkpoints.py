@@ -6,10 +6,9 @@ knowing cannot overwrite the one in force.
 """
 
 import io
-import struct
 import uuid
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
 import msgspec
@@ -17,15 +16,14 @@ import numpy as np
 from confluent_kafka import KafkaError, Message
 from numpy.lib import format as npy
 
-from ranwatch.engine.incidents import Snapshot
+from ranwatch.engine.state import State, packed, unpacked
 from ranwatch.errors import RanwatchError
+from ranwatch.events import Incident
 from ranwatch.kafka.reader import read_topic
 from ranwatch.kafka.sender import Sender
-from ranwatch.records import Series
 from ranwatch.settings import KafkaSettings
 
-FORMAT_VERSION = 1
-_BIN_32 = 0xC6  # MessagePack's mark for bytes, which their length follows
+FORMAT_VERSION = 2
 _CHUNK_BYTES = 2**19
 _BYTES_IN_FLIGHT = 2**21  # or the client would hold a second copy of all the state
 
@@ -47,8 +45,18 @@ class Pointer(msgspec.Struct, frozen=True):
     offset: int  # of the first chunk
     topic_id: str  # of the input topic
 
+    def key_of(self, chunk: int) -> bytes:
+        return f"{self.key}/{chunk}".encode()
+
     def keys(self) -> list[bytes]:
-        return [f"{self.key}/{chunk}".encode() for chunk in range(self.chunks)]
+        return list(map(self.key_of, range(self.chunks)))
+
+
+class Unsent(msgspec.Struct):
+    """What the wall clock has decided. No replay would repeat it, so it is committed first."""
+
+    incidents: list[Incident] = []
+    summaries: list[tuple[str, bytes]] = []  # each one's cell, and its message
 
 
 class Checkpoint(msgspec.Struct, kw_only=True):
@@ -58,41 +66,49 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     unaudited: bool  # see Partition.audit_offset
     kpis: list[str]
     window: int
-    cells: list[str]
-    series: list[Series]
-    incidents: Snapshot
     keys: dict[str, bytes]  # each cell's message key
     last_seen: dict[str, float]  # epoch seconds, by cell
-    arrays: dict[str, np.ndarray]  # must stay the last field: see `encode`
+    silent_seconds: dict[str, float] = {}  # by cell
+    unsent: Unsent = msgspec.field(default_factory=Unsent)
+    arrays: State  # Engine.snapshot
 
 
-def encode(checkpoint: Checkpoint) -> list[memoryview]:
-    """MessagePack, with each array in NumPy's .npy format, in parts that are to be joined.
+def encode(checkpoint: Checkpoint) -> Iterator[memoryview]:
+    """Arrays in NumPy's .npy format, one after another, in parts that are to be joined.
 
-    The largest array goes last, and its data is a part of its own: that is nearly all of the state,
-    and an encoder would hold three copies of it.
+    The first holds the other fields and the names of the rest, as MessagePack. The parts are views
+    of the arrays, which are nearly all of the state.
     """
-    arrays = sorted(checkpoint.arrays.items(), key=lambda item: item[1].nbytes)
-    packed: dict[str, object] = {}
-    data = np.zeros(0, np.uint8)
-    for name, array in arrays:
-        header = io.BytesIO()
-        npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
-        data = array.ravel("A").view(np.uint8)
-        start = struct.pack(">BI", _BIN_32, header.tell() + len(data)) + header.getvalue()
-        packed[name] = msgspec.Raw(start if name == arrays[-1][0] else start + data.tobytes())
-    head = msgspec.msgpack.encode(msgspec.structs.replace(checkpoint, arrays=packed))
-    return [memoryview(head), data.data]
+    header = packed((msgspec.structs.replace(checkpoint, arrays={}), list(checkpoint.arrays)))
+    for array in (header, *checkpoint.arrays.values()):
+        start = io.BytesIO()
+        npy.write_array_header_1_0(start, npy.header_data_from_array_1_0(array))
+        yield start.getbuffer()
+        yield array.ravel("A").view(np.uint8).data
 
 
 def decode(payload: bytes) -> Checkpoint:
-    def unpack(_: type, packed: bytes) -> np.ndarray:
-        return np.load(io.BytesIO(packed), allow_pickle=False)
-
+    stream = io.BytesIO(payload)
     try:
-        return msgspec.msgpack.decode(payload, type=Checkpoint, dec_hook=unpack)
+        checkpoint, names = unpacked(npy.read_array(stream), tuple[Checkpoint, list[str]])
+        checkpoint.arrays = {name: npy.read_array(stream) for name in names}
     except Exception as error:  # NumPy's errors for a bad header have no narrower base
         raise Unusable("checkpoint_damaged", "its checkpoint cannot be decoded") from error
+    return checkpoint
+
+
+def _chunks(parts: Iterable[memoryview]) -> Iterator[bytes]:
+    chunk = bytearray()
+    for part in parts:
+        while len(part):
+            room = _CHUNK_BYTES - len(chunk)
+            chunk += part[:room]
+            part = part[room:]
+            if len(chunk) == _CHUNK_BYTES:
+                yield bytes(chunk)
+                chunk.clear()
+    if chunk:
+        yield bytes(chunk)
 
 
 def read_pointer(metadata: str | None, width: int) -> Pointer:
@@ -101,7 +117,7 @@ def read_pointer(metadata: str | None, width: int) -> Pointer:
         pointer = msgspec.json.decode(metadata or "", type=Pointer)
     except msgspec.DecodeError:
         raise Unusable("offsets_reset", "its offset was set from outside ranwatch") from None
-    if pointer.version != FORMAT_VERSION:
+    if not 1 <= pointer.version <= FORMAT_VERSION:
         raise Unusable("checkpoint_unfit", f"its checkpoint has format version {pointer.version}")
     if pointer.partition >= width:
         raise Unusable("checkpoint_gone", "its checkpoint was in another topic")
@@ -140,12 +156,12 @@ class Checkpoints:
             for pointer in pointers
         ]
 
-    def _send(self, pointer: Pointer, parts: list[memoryview], note: Callable) -> Pointer:
+    def _send(self, pointer: Pointer, parts: Iterable[memoryview], note: Callable) -> Pointer:
         """Gives the pointer its number of chunks and its checksum."""
-        size, crc32 = _CHUNK_BYTES, 0
-        chunks = [part[at : at + size] for part in parts for at in range(0, len(part), size)]
-        pointer = msgspec.structs.replace(pointer, chunks=len(chunks))
-        for key, chunk in zip(pointer.keys(), map(bytes, chunks), strict=True):
+        chunks = crc32 = 0
+        for chunk in _chunks(parts):
+            key = pointer.key_of(chunks)
+            chunks += 1
             self._sender.send(
                 self._topic, [key], [chunk], partition=pointer.partition, on_delivery=note
             )
@@ -153,9 +169,9 @@ class Checkpoints:
             self._in_flight += len(chunk)
             if self._in_flight >= _BYTES_IN_FLIGHT:
                 self.flush()
-        return msgspec.structs.replace(pointer, crc32=crc32)
+        return msgspec.structs.replace(pointer, chunks=chunks, crc32=crc32)
 
-    def read(self, pointer: Pointer) -> Checkpoint:
+    def read(self, pointer: Pointer) -> bytes:
         """Reads only the checkpoint's own stretch of the topic, however long the history is."""
         keys = pointer.keys()
         wanted = set(keys)
@@ -175,7 +191,7 @@ class Checkpoints:
         payload = b"".join(map(chunks.pop, keys))
         if zlib.crc32(payload) != pointer.crc32:
             raise Unusable("checkpoint_damaged", "its checkpoint does not match its checksum")
-        return decode(payload)
+        return payload
 
     def delete(self, pointer: Pointer) -> None:
         """Lets compaction take a checkpoint that no commit points to."""

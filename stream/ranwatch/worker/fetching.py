@@ -84,7 +84,7 @@ class Fetching:
         """Leaves the group, with a last commit if the worker is `sound`."""
         self._sound = sound
         if sound:
-            self._worker.commit(self._client)
+            self._worker.commit(self._client, is_last=True)
             self._worker.close()
         self._client.close()
         if self._large:
@@ -137,7 +137,7 @@ class Fetching:
     def _on_revoke(self, client: Consumer, partitions: list[TopicPartition]) -> None:
         try:
             if self._sound:
-                self._worker.commit(client)
+                self._worker.commit(client, is_last=True)
         except Exception as error:  # the client would turn it into a SystemError
             self._sound, self._failure = False, error
         self._on_lost(client, partitions)

@@ -1,4 +1,4 @@
-"""What the worker publishes: results, incidents and dead letters."""
+"""What the worker publishes: results, incidents, cell summaries and dead letters."""
 
 import logging
 import time
@@ -14,6 +14,7 @@ from ranwatch.codecs.results import encoder, results
 from ranwatch.engine.pipeline import Outcome
 from ranwatch.events import DeadLetter, Incident
 from ranwatch.kafka.incident_log import SOURCE_HEADER, unclosed_incidents
+from ranwatch.kafka.optional_topic import OptionalTopic
 from ranwatch.kafka.sender import Sender
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.records import Records
@@ -35,6 +36,12 @@ class Outputs:
         self._metrics = metrics
         self._logged: dict[str, float] = {}
         self.sender = Sender(kafka, patience_seconds=0)
+        self.cells = OptionalTopic(
+            kafka,
+            kafka.cells_topic,
+            "cell summaries are not published",
+            metrics.topic_unusable.labels(kafka.cells_topic).set,
+        )
         for cause in CAUSES:
             metrics.dead_letters.labels(cause)
 
@@ -57,6 +64,15 @@ class Outputs:
                 list(map(encoder.encode, events)),
                 headers={SOURCE_HEADER: self._source(partition)},
             )
+
+    def summaries(self, messages: list[tuple[str, bytes]]) -> None:
+        """Takes each one's cell, and its message."""
+        self.cells.send([cell for cell, _ in messages], [value for _, value in messages])
+
+    def flush(self) -> None:
+        """Returns once Kafka has confirmed all output."""
+        self.sender.flush()
+        self.cells.flush()
 
     def unclosed(self, partitions: list[int], alive: Callable[[], None]) -> list[list[Incident]]:
         """For each partition, its incidents that are open as far as the topic tells."""

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 import msgspec
-import numpy as np
 
 from ranwatch.engine.pipeline import Engine
+from ranwatch.engine.state import StateError
+from ranwatch.engine.stored import StoredCell
 from ranwatch.events import Incident
-from ranwatch.worker.checkpoints import Checkpoint, Pointer, Unusable
+from ranwatch.worker.checkpoints import Checkpoint, Pointer, Unsent, Unusable
 
 
 @dataclass
@@ -20,6 +21,10 @@ class Partition:
     # One is in force; the next commit frees them all.
     pointers: list[Pointer] = field(default_factory=list)
     uncommitted: bool = False
+    unsaved_seconds: float = 0.0  # of silence, counted since the last commit
+    unsent: Unsent = field(default_factory=Unsent)
+    # The baselines of the cells that were dropped since the last commit.
+    dropped: dict[str, StoredCell] = field(default_factory=dict)
     # An earlier owner may have opened incidents, before this offset, that we never will.
     audit_offset: int | None = None
 
@@ -32,8 +37,9 @@ class Partition:
             if event.id not in known
         ]
 
-    def checkpoint(self, engine: Engine, partitions: int, judge: str) -> Checkpoint:
-        arrays = engine.snapshot(self.number)
+    def checkpoint(
+        self, engine: Engine, partitions: int, judge: str, silent_seconds: dict[str, float]
+    ) -> Checkpoint:
         return Checkpoint(
             next_offset=self.next_offset,
             partitions=partitions,
@@ -41,37 +47,23 @@ class Partition:
             unaudited=self.audit_offset is not None,
             kpis=engine.manifest.kpis,
             window=engine.manifest.window,
-            cells=arrays.pop("cells"),
-            series=arrays.pop("series"),
-            incidents=arrays.pop("incidents"),
             keys=self.keys,
             last_seen=self.last_seen,
-            arrays=arrays,
+            silent_seconds=silent_seconds,
+            unsent=self.unsent,
+            arrays=engine.snapshot(self.number),
         )
 
     def restore(self, engine: Engine, checkpoint: Checkpoint) -> None:
-        """Raises Unusable before it changes anything, since other partitions share the engine."""
+        """After Unusable, the engine is as it was: other partitions share it."""
         manifest = engine.manifest
         if checkpoint.next_offset != self.next_offset:
             raise Unusable("offsets_reset", "its offset was moved from that of its checkpoint")
         if (checkpoint.kpis, checkpoint.window) != (manifest.kpis, manifest.window):
             raise Unusable("checkpoint_unfit", "its checkpoint is for other KPIs or another window")
-        if not _fits(checkpoint, engine.snapshot(self.number)):
-            raise Unusable("checkpoint_damaged", "its checkpoint's parts do not fit")
-        names = {name: getattr(checkpoint, name) for name in ("cells", "series", "incidents")}
-        engine.restore(checkpoint.arrays | names, self.number)
+        try:
+            engine.restore(checkpoint.arrays, self.number)
+        except StateError as error:
+            raise Unusable("checkpoint_damaged", "its checkpoint's parts do not fit") from error
         self.keys, self.last_seen = checkpoint.keys, checkpoint.last_seen
-
-
-def _fits(checkpoint: Checkpoint, empty: dict[str, object]) -> bool:
-    """Whether the arrays are of an engine's own kinds, with one row for each name."""
-    if any(len(set(names)) < len(names) for names in (checkpoint.cells, checkpoint.series)):
-        return False
-    for name, like in empty.items():
-        if isinstance(like, np.ndarray):
-            names = checkpoint.cells if name == "clocks" else checkpoint.series
-            array = checkpoint.arrays.get(name)
-            shape = (len(names), *like.shape[1:])
-            if array is None or (array.dtype, array.shape) != (like.dtype, shape):
-                return False
-    return {*checkpoint.incidents, *(cell for cell, _ in checkpoint.series)} <= {*checkpoint.cells}
+        self.unsent = checkpoint.unsent

@@ -1,45 +1,59 @@
 """Takes each fetched batch through one engine, whichever of the worker's partitions it spans."""
 
 import time
+from collections.abc import Mapping
 from itertools import groupby
 
-import numpy as np
 from confluent_kafka import Message
 
-from ranwatch import limits
 from ranwatch.codecs.refusals import refusals_of
+from ranwatch.codecs.results import encoder, summaries
 from ranwatch.codecs.wire import Decoder
-from ranwatch.engine import groups
-from ranwatch.engine.pipeline import LARGEST_BATCH, Engine
+from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, News
+from ranwatch.engine.stored import StoredCell
 from ranwatch.kafka.batches import BATCH
 from ranwatch.metrics.cells import CellGauges
 from ranwatch.metrics.exporter import Metrics
+from ranwatch.worker.checkpoints import Checkpoint, Unsent
 from ranwatch.worker.keys import by_record, check_keys
 from ranwatch.worker.outputs import Outputs
 from ranwatch.worker.partition import Partition
+from ranwatch.worker.silence import Silence
 
-_REMEMBERED_SECONDS = 86_400  # how long a silent cell is still reported as silent
+_UNSAVED_SECONDS = 30  # of counted silence: the most that a crash forgets
 
 
 class Scoring:
     """Lasts from one rebalance to the next."""
 
     def __init__(
-        self, engine: Engine, outputs: Outputs, metrics: Metrics, only_changes: bool
+        self,
+        engine: Engine,
+        outputs: Outputs,
+        metrics: Metrics,
+        only_changes: bool,
+        saved: Mapping[str, StoredCell],
     ) -> None:
         self.partitions: dict[int, Partition] = {}
         self._outputs = outputs
         self._metrics = metrics
         self._only_changes = only_changes
+        self._saved = saved
         self._meter = metrics.new_meter()
         self._use(engine)
 
     def _use(self, engine: Engine) -> None:
         self.engine = engine
         self._decoder = Decoder(engine.manifest.kpis, engine.manifest.columns)
-        # By cell slot: seconds of silence, counted only while the worker was keeping up.
-        self._silence = np.zeros(0)
-        self._heard = np.zeros(0, bool)
+        self._silence = Silence(engine)
+        engine.detection.saved = self._saved
+
+    def restore(self, partition: Partition, checkpoint: Checkpoint) -> None:
+        partition.restore(self.engine, checkpoint)
+        self._silence.load(partition, checkpoint.silent_seconds)
+
+    def checkpoint(self, partition: Partition, partitions: int, judge: str) -> Checkpoint:
+        return partition.checkpoint(self.engine, partitions, judge, self._silence.save(partition))
 
     def process(self, messages: list[Message], keyed: bool) -> None:
         """Publishes all that comes of `messages`. Unless `keyed`, their keys do not matter."""
@@ -47,6 +61,7 @@ class Scoring:
         numbers: list[int] = []
         for number, stretch in stretches:
             numbers += [number] * len(stretch)
+            self.send_unsent(self.partitions[number])  # left by a refused commit
         decoded = self._decoder.decode(list(map(Message.value, messages)))
         if keyed:
             known = {number: partition.keys for number, partition in self.partitions.items()}
@@ -62,13 +77,13 @@ class Scoring:
             self._outputs.results(records, outcome, self.engine.manifest.id, wanted)
             for number, incident in outcome.events:
                 self._outputs.incidents(number, [incident])
+            self._outputs.summaries(self._summaries(outcome))
             if len(messages) < BATCH:  # nothing more is waiting
                 self._outputs.sender.hurry()
             refusals += refusals_of(outcome.tracked.status, decoded.message[rows])
             self._meter.add(self.engine, records, outcome)
             self._meter.add_incidents(outcome.incidents)
-            self._reserve()
-            self._heard[outcome.tracked.heard] = True
+            self._silence.hear(outcome.tracked.heard)
         self._outputs.dead_letters(messages, refusals)
         for number, stretch in stretches:
             partition = self.partitions[number]
@@ -79,37 +94,42 @@ class Scoring:
         oldest = min(stretch[0].timestamp()[1] for _, stretch in stretches)
         self._metrics.latency.observe(max(time.time() - oldest / 1000, 0))
 
-    def pass_time(self, partition: Partition, seconds: float, timeout_seconds: float) -> bool:
-        """Counts `seconds` against each cell not heard since the last call, and drops the dead.
+    def pass_time(self, partition: Partition, seconds: float) -> bool:
+        """Counts `seconds` against each cell not heard since the last call.
 
-        True if that closed an incident.
+        True if that changed the engine's state. What came of it waits in `partition.unsent`.
         """
-        closings = []
-        self._reserve()
-        cells, last_seen = self.engine.tracker.cells, partition.last_seen
-        live = self.engine.tracker.cells_in(partition.number)
-        self._silence[live] = np.where(self._heard[live], 0, self._silence[live] + seconds)
-        now = time.time()
-        for slot in live[self._heard[live]].tolist():
-            last_seen.pop(cells.names[slot][1], None)
-            last_seen[cells.names[slot][1]] = now
-        self._heard[live] = False
-        # A feed that reports once a minute is not silent after one.
-        timeout_seconds = max(timeout_seconds, self.engine.manifest.gap_ms / 1000)
-        if len(dead := live[self._silence[live] > timeout_seconds]):
-            self._meter.settle(self.engine)  # while its slots still name these cells
-            names = [cells.names[slot][1] for slot in dead]
-            closings = self.engine.drop_cells(names, partition.number)
-            self._outputs.incidents(partition.number, closings)
-            self._meter.add_incidents(closings)
-            partition.uncommitted = True
-        for cell in [c for c in partition.keys if (partition.number, c) not in cells.by_name]:
-            del partition.keys[cell]
-        for cell, seen in list(last_seen.items()):
-            if len(last_seen) <= limits.CELLS and now - seen < _REMEMBERED_SECONDS:
-                break
-            del last_seen[cell]
-        return bool(closings)
+        engine = self.engine
+        self._silence.count(partition, seconds)
+        found = list(filter(None, [self._silence.fall_silent(partition)]))
+        if len(cells := self._silence.given_up(partition)):
+            self._meter.forget_cells(engine, cells)
+            learned = engine.detection.learned(cells)
+            partition.dropped |= learned
+            found.append(engine.drop_cells(learned, partition.number))
+        for news in found:
+            partition.unsent.incidents += news.incidents
+            partition.unsent.summaries += self._summaries(news)
+            self._meter.add_incidents(news.incidents)
+        self._silence.forget(partition)
+        partition.uncommitted |= bool(found) or partition.unsaved_seconds >= _UNSAVED_SECONDS
+        return bool(found)
+
+    def send_unsent(self, partition: Partition) -> None:
+        if partition.unsent.incidents or partition.unsent.summaries:
+            self._outputs.incidents(partition.number, partition.unsent.incidents)
+            self._outputs.summaries(partition.unsent.summaries)
+            partition.unsent, partition.uncommitted = Unsent(), True
+
+    def _summaries(self, news: News) -> list[tuple[str, bytes]]:
+        made = summaries(news.summaries, self.engine.manifest)
+        return [(summary.cell, encoder.encode(summary)) for summary in made]
+
+    def learned(self, partition: Partition, cells: list[str]) -> dict[str, StoredCell]:
+        """The baselines of those of the cells that are live, or were dropped lately."""
+        slots = self.engine.tracker.cells.find(((partition.number, c) for c in cells), len(cells))
+        dropped = {cell: partition.dropped[cell] for cell in cells if cell in partition.dropped}
+        return dropped | self.engine.detection.learned(slots[slots >= 0])
 
     def gauges(self) -> dict[str, CellGauges]:
         last_seen = {
@@ -117,22 +137,19 @@ class Scoring:
             for number, partition in self.partitions.items()
             for cell, seen in partition.last_seen.items()
         }
-        return self._meter.gauges(self.engine, last_seen)
+        return self._meter.gauges(self.engine, last_seen, self._silence.seconds)
 
     def change_engine(self, engine: Engine) -> None:
         """Moves every window and open incident to a new engine, and so to its model."""
         self.settle()
         self._meter.forget_slots()
-        for number, partition in self.partitions.items():
-            engine.restore(self.engine.snapshot(number), number)
-            partition.uncommitted = True
+        old, silence = self.engine, self._silence
         self._use(engine)
+        for number, partition in self.partitions.items():
+            engine.restore(old.snapshot(number), number)
+            self._silence.load(partition, silence.save(partition))
+            partition.uncommitted = True
 
     def settle(self) -> None:
         """Brings the counters up to date."""
         self._meter.settle(self.engine)
-
-    def _reserve(self) -> None:
-        cells = len(self.engine.tracker.cells.names)
-        self._silence = groups.grown(self._silence, cells)
-        self._heard = groups.grown(self._heard, cells)

@@ -13,8 +13,18 @@ from ranwatch.kafka.connection import is_final, list_topics
 from ranwatch.kafka.topics import ensure_topics, topic_configs
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings, WorkerSettings
-from ranwatch.worker.checkpoints import Checkpoint, Checkpoints, Unusable, read_pointer
+from ranwatch.worker.baselines import SavedBaselines
+from ranwatch.worker.checkpoints import (
+    FORMAT_VERSION,
+    Checkpoint,
+    Checkpoints,
+    Pointer,
+    Unusable,
+    decode,
+    read_pointer,
+)
 from ranwatch.worker.health import Health
+from ranwatch.worker.migrations import from_format_1
 from ranwatch.worker.outputs import Outputs
 from ranwatch.worker.partition import Partition
 from ranwatch.worker.scoring import Scoring
@@ -41,14 +51,17 @@ class Worker:
         self.group = settings.group or kafka.output_prefix
         self.metrics = Metrics(self.group, settings.worst_ues)
         self.metrics.show_model(model.bundle.manifest, refused=False)
-        ensure_topics(kafka, list(topic_configs(kafka)))
+        self._needed = [name for name in topic_configs(kafka) if name not in kafka.optional_topics]
+        ensure_topics(kafka, self._needed)
         self.health = health(kafka, self.metrics)
         self._widths: dict[str, int] = {}  # the number of partitions, by topic
         self._topic_id = ""
         self._model = model
         self._outputs = Outputs(kafka, self.group, self.metrics)
         self._checkpoints = Checkpoints(kafka, self.group)
+        self._baselines = SavedBaselines(kafka, self.group, self.metrics)
         self._scoring = self._new_scoring()
+        self._scoring.engine.drop_cells()  # compiles the engine now, before records wait for it
         self._ends: dict[int, int] = {}  # each partition's end at the last tick
         self._last_tick = self._last_commit = self._last_renewal = time.monotonic()
 
@@ -78,6 +91,8 @@ class Worker:
         ]
         try:
             self._check_topics()
+            self._outputs.cells.open(self._widths)
+            self._baselines.read(self._widths, self.health.note_turn)
             for committed in _checked(consumer.committed(wanted, _ASK_SECONDS) if wanted else []):
                 self._scoring.partitions[committed.partition] = self._restored(consumer, committed)
                 self.health.note_turn()
@@ -113,11 +128,12 @@ class Worker:
         if self._scoring.partitions and self.health.topic_id != self._topic_id:
             with suppress(KafkaException, Unreachable):
                 self._check_topics()
+        self._retry_optional_topics()
         seconds = min(now - self._last_tick, 2 * _TICK_SECONDS)  # a pause is no silence
         self._last_tick = now
         # No replay would repeat what the wall clock decides, so that is committed at once.
-        closed = self._tick(consumer, reader, seconds)
-        if closed or now - self._last_commit >= self.settings.commit_seconds:
+        changed = self._tick(consumer, reader, seconds)
+        if changed or now - self._last_commit >= self.settings.commit_seconds:
             if self._model.reload():
                 self._scoring.change_engine(self._model.new_engine())
             if now - self._last_renewal >= _RENEW_SECONDS:
@@ -128,14 +144,29 @@ class Worker:
             self.metrics.show_model(self._model.bundle.manifest, self._model.refused)
             self._last_commit = time.monotonic()
 
-    def commit(self, consumer: Consumer) -> bool:
+    def commit(self, consumer: Consumer, is_last: bool = False) -> bool:
+        """`is_last` before the partitions are given up."""
+        partitions = self._scoring.partitions.values()
+        for partition in partitions:
+            partition.uncommitted |= is_last and partition.unsaved_seconds > 0
+        if not self._commit_state(consumer):
+            return False
+        for partition in partitions:
+            self._scoring.send_unsent(partition)
+            if due := self._baselines.due(partition.last_seen, is_last):
+                self._baselines.write(self._scoring.learned(partition, due))
+            partition.dropped.clear()
+        self._baselines.topic.flush()
+        return self._commit_state(consumer)  # or the next owner would send `unsent` again
+
+    def _commit_state(self, consumer: Consumer) -> bool:
         """Output is confirmed, then the state, and only then is the offset committed."""
-        self._outputs.sender.flush()
+        self._outputs.flush()
         if not (due := [p for p in self._scoring.partitions.values() if p.uncommitted]):
             return True
-        about = self._scoring.engine, self._widths[self.kafka.topic], self._model.judge
+        about = self._widths[self.kafka.topic], self._model.judge
         pointers = self._checkpoints.write(
-            ((p.number, p.checkpoint(*about)) for p in due),
+            ((p.number, self._scoring.checkpoint(p, *about)) for p in due),
             self._widths[self.kafka.checkpoints_topic],
             self._topic_id,
         )
@@ -157,7 +188,7 @@ class Worker:
         for partition in due:
             while len(partition.pointers) > 1:
                 self._checkpoints.delete(partition.pointers.pop(0))
-            partition.uncommitted = False
+            partition.uncommitted, partition.unsaved_seconds = False, 0
         return True
 
     def close(self) -> None:
@@ -166,13 +197,28 @@ class Worker:
     def _check_topics(self) -> None:
         widths, found = list_topics(self.kafka), self.health.probe()
         self._topic_id = self._topic_id or found
-        missing = topic_configs(self.kafka).keys() - widths.keys()
+        missing = self._needed - widths.keys()
         if missing or found != self._topic_id:
             raise BrokerError(
                 f"Topic {min(missing, default=self.kafka.topic)} was deleted, or is now hidden "
                 "from this user. Start the worker again: it creates the topics that are missing."
             )
         self._widths = widths
+
+    def _retry_optional_topics(self) -> None:
+        cells, baselines = self._outputs.cells, self._baselines
+        if (cells.is_due or baselines.topic.is_due) and self.health.is_ready():
+            with suppress(KafkaException, Unreachable):
+                visible = list_topics(self.kafka)
+                cells.open(visible)
+                if not baselines.topic.is_open:
+                    baselines.read(visible, self.health.note_turn)
+
+    def _read(self, pointer: Pointer) -> Checkpoint:
+        payload = self._checkpoints.read(pointer)
+        if pointer.version == FORMAT_VERSION:
+            return decode(payload)
+        return from_format_1(payload, self._model.bundle)
 
     def _restored(self, consumer: Consumer, committed: TopicPartition) -> Partition:
         number, offset = committed.partition, committed.offset
@@ -184,9 +230,9 @@ class Worker:
                 pointers = [read_pointer(committed.metadata, width)]
                 if not (held := held and pointers[0].topic_id == self._topic_id):
                     raise Unusable("input_deleted", f"offset {offset} was deleted, unread")
-                checkpoint = self._checkpoints.read(pointers[0])
+                checkpoint = self._read(pointers[0])
                 partition = Partition(number, offset, pointers=pointers)
-                partition.restore(self._scoring.engine, checkpoint)
+                self._scoring.restore(partition, checkpoint)
                 self._note_changes(partition, checkpoint, end)
                 return partition
         except Unusable as why:
@@ -213,11 +259,12 @@ class Worker:
 
     def _new_scoring(self) -> Scoring:
         only_changes = self.settings.publish == "changes"
-        return Scoring(self._model.new_engine(), self._outputs, self.metrics, only_changes)
+        engine = self._model.new_engine()
+        return Scoring(engine, self._outputs, self.metrics, only_changes, self._baselines)
 
     def _tick(self, consumer: Consumer, reader: Consumer, seconds: float) -> bool:
-        """Expires silent cells and refreshes the gauges. True if that closed an incident."""
-        lags, audits, closed = {}, [], False
+        """Counts the cells' silence and refreshes the gauges. True if that changed the state."""
+        lags, audits, changed = {}, [], False
         places = [TopicPartition(self.kafka.topic, number) for number in self._scoring.partitions]
         for place in reader.position(places):
             partition = self._scoring.partitions[place.partition]
@@ -228,15 +275,13 @@ class Worker:
             kept_up = end >= 0 and position >= self._ends.get(place.partition, end)
             self._ends[place.partition] = end
             watching = seconds if kept_up and self.health.is_ready() else 0
-            closed |= self._scoring.pass_time(
-                partition, watching, self.settings.cell_timeout_seconds
-            )
+            changed |= self._scoring.pass_time(partition, watching)
             if partition.audit_offset is not None and position >= partition.audit_offset:
                 audits.append(partition)
         self.metrics.cells, self.metrics.lags = self._scoring.gauges(), lags
-        if audits and self.health.is_ready():
+        if audits and not changed and self.health.is_ready():  # what changed is published first
             self._audit(consumer, audits)
-        return closed
+        return changed
 
     def _audit(self, consumer: Consumer, partitions: list[Partition]) -> None:
         """Closes the incidents that earlier owners opened, and that no state here will close."""

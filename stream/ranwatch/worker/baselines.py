@@ -1,0 +1,117 @@
+"""Each cell's baselines, saved in a compacted topic so that they outlive a checkpoint.
+
+They are written only from committed state, and used only for a cell that is new to the engine. So
+the records that a crash repeats meet the same baselines again.
+"""
+
+import logging
+import time
+import zlib
+from collections.abc import Callable, Container, Iterator, Mapping
+
+import msgspec
+
+from ranwatch.engine import layouts, stored
+from ranwatch.engine.stored import StoredCell
+from ranwatch.errors import BrokerError, Unreachable
+from ranwatch.kafka.optional_topic import OptionalTopic
+from ranwatch.kafka.reader import read_topic
+from ranwatch.metrics.exporter import Metrics
+from ranwatch.settings import KafkaSettings
+
+log = logging.getLogger(__name__)
+
+_SAVE_SECONDS = 600
+_LARGEST_BYTES = 2**24  # decompressed; far more than the most KPIs need
+
+
+def encode(cell: StoredCell) -> bytes:
+    """MessagePack in zlib's format, which has a checksum."""
+    return zlib.compress(msgspec.msgpack.encode(cell), 1)
+
+
+def decode(payload: bytes) -> StoredCell:
+    """Raises ValueError for anything that the engine could not load."""
+    inflater = zlib.decompressobj()
+    try:
+        packed = inflater.decompress(payload, _LARGEST_BYTES)
+        cell = msgspec.msgpack.decode(packed, type=StoredCell)
+    except (zlib.error, msgspec.MsgspecError) as error:
+        raise ValueError("it cannot be decoded") from error
+    if cell.version != stored.FORMAT_VERSION:
+        raise ValueError(f"it has format version {cell.version}")
+    sizes = {
+        "cells": layouts.STATE.itemsize,
+        "baselines": len(cell.groups) * len(cell.signals) * layouts.BASELINE.itemsize,
+    }
+    fits = sizes == {name: len(array) for name, array in cell.arrays.items()}
+    if not (inflater.eof and fits and set(cell.groups) <= set(layouts.GROUPS)):
+        raise ValueError("its parts do not fit")
+    return cell
+
+
+class SavedBaselines(Mapping[str, StoredCell]):
+    """By cell, for one consumer group and one input topic."""
+
+    def __init__(self, kafka: KafkaSettings, group: str, metrics: Metrics) -> None:
+        self._kafka = kafka
+        self._group = group
+        self._prefix = f"{group}/{kafka.topic}/".encode()
+        self._entries: dict[str, tuple[float, bytes]] = {}  # with the epoch seconds of the saving
+        self.topic = OptionalTopic(
+            kafka,
+            kafka.baselines_topic,
+            "a fresh start will lose what the cells have learned",
+            metrics.topic_unusable.labels(kafka.baselines_topic).set,
+        )
+
+    def __getitem__(self, cell: str) -> StoredCell:
+        return decode(self._entries[cell][1])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def read(self, visible: Container[str], alive: Callable[[], None]) -> None:
+        """A topic that cannot be read is not written either: that would overwrite better ones."""
+        if not self.topic.open(visible):
+            return
+        latest: dict[bytes, tuple[float, bytes]] = {}
+        try:
+            for batch in read_topic(self._kafka, self.topic.name, group=self._group):
+                alive()
+                for message in batch:
+                    if (key := message.key() or b"").startswith(self._prefix):
+                        latest[key] = message.timestamp()[1] / 1000, message.value() or b""
+        except Unreachable:
+            self.topic.postpone()
+            raise
+        except BrokerError:
+            self.topic.close("it cannot be read")
+            return
+        self._entries = {}
+        for key, (saved_at, payload) in latest.items():
+            cell = key.removeprefix(self._prefix).decode(errors="replace")
+            try:
+                if payload:  # none where the entry was deleted
+                    decode(payload)
+                    self._entries[cell] = saved_at, payload
+            except ValueError as error:
+                log.warning("The saved baselines of cell %r are skipped: %s.", cell, error)
+
+    def due(self, last_seen: Mapping[str, float], is_last: bool) -> list[str]:
+        """The cells that have reported since they were saved, if that was long enough ago."""
+        if not self.topic.is_open:
+            return []
+        before = time.time() - (0 if is_last else _SAVE_SECONDS)
+        saved_at = ((cell, self._entries.get(cell, (0.0,))[0]) for cell in last_seen)
+        return [cell for cell, at in saved_at if at <= min(last_seen[cell], before)]
+
+    def write(self, cells: Mapping[str, StoredCell]) -> None:
+        payloads = list(map(encode, cells.values()))
+        self.topic.send([self._prefix + cell.encode() for cell in cells], payloads)
+        now = time.time()
+        if self.topic.is_open:
+            self._entries |= {cell: (now, it) for cell, it in zip(cells, payloads, strict=True)}

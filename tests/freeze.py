@@ -1,0 +1,51 @@
+"""Writes the fixtures that stand for what users have stored: `python -m tests.freeze`.
+
+Run it once, before a format is released. Never run it again for that format.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from ranwatch.bundle.store import demo_bundle, load_bundle
+from ranwatch.engine.pipeline import Engine
+from ranwatch.records import Records
+from ranwatch.simulator import KPIS, Simulation, SimulationSettings
+from ranwatch.simulator.population import START_TS
+from ranwatch.worker import baselines, checkpoints
+from ranwatch.worker.partition import Partition
+
+TESTS = Path(__file__).parent
+BUNDLE = TESTS / "bundle" / "format-2"
+CHECKPOINT = TESTS / "worker" / "checkpoint-2.bin"
+BASELINE = TESTS / "worker" / "baseline-1.bin"
+
+
+def ramp(start, stop):
+    """Two UEs of cell c, whose values are far from any real ones and never the same twice."""
+    row = np.arange(start, stop)
+    values = -1e4 - row[:, None] * np.arange(1.0, len(KPIS) + 1)
+    ues = ["ab"[number % 2] for number in row]
+    return Records(START_TS + 10 * row, ["c"] * len(row), ues, values, np.zeros(len(row), bool))
+
+
+def main():
+    shutil.rmtree(BUNDLE, ignore_errors=True)
+    shutil.copytree(demo_bundle(), BUNDLE)
+
+    engine = Engine(load_bundle(BUNDLE))
+    engine.process(ramp(0, 400))
+    partition = Partition(0, 400, {"c": b"c"}, {"c": 1.8e9})
+    checkpoint = partition.checkpoint(engine, 1, "frozen", {"c": 7.0})
+    CHECKPOINT.write_bytes(b"".join(checkpoints.encode(checkpoint)))
+
+    engine = Engine(load_bundle(BUNDLE))
+    for records in Simulation(SimulationSettings(seconds=40, cells=1, faults=False)).batches():
+        engine.process(records)
+    [cell] = engine.detection.learned(engine.tracker.cells_in(0)).values()
+    BASELINE.write_bytes(baselines.encode(cell))
+
+
+if __name__ == "__main__":
+    main()

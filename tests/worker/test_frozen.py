@@ -1,0 +1,51 @@
+"""What `tests/freeze.py` has stored still opens."""
+
+import numpy as np
+import pytest
+
+from ranwatch.bundle.store import demo_bundle, load_bundle
+from ranwatch.engine.pipeline import Engine
+from ranwatch.simulator import KPIS, Simulation, SimulationSettings
+from ranwatch.worker import baselines, checkpoints
+from ranwatch.worker.partition import Partition
+from tests.freeze import BASELINE, BUNDLE, CHECKPOINT, ramp
+
+
+def healthy(seconds):
+    return Simulation(SimulationSettings(seconds=seconds, cells=1, faults=False)).batches()
+
+
+def test_a_bundle_of_format_2_tells_a_fault_from_health():
+    engine = Engine(load_bundle(BUNDLE))
+    assert engine.manifest.format_version == 2
+    assert not [event for records in healthy(5) for event in engine.process(records).incidents]
+    assert {event.ue for event in engine.process(ramp(0, 400)).incidents} == {None, "a", "b"}
+
+
+@pytest.mark.parametrize("folder", [BUNDLE, demo_bundle()], ids=["frozen", "demo"])
+def test_a_checkpoint_of_format_2_resumes_its_windows_and_incidents(folder):
+    engine, undisturbed = (Engine(load_bundle(folder)) for _ in range(2))
+    checkpoint = checkpoints.decode(CHECKPOINT.read_bytes())
+    Partition(0, 400).restore(engine, checkpoint)
+    assert checkpoint.silent_seconds == {"c": 7}
+    opened = {incident.id: incident.ue for incident in engine.incidents.open()}
+    assert set(opened.values()) == {None, "a", "b"}
+    undisturbed.process(ramp(0, 400))
+    resumed, expected = engine.process(ramp(400, 410)), undisturbed.process(ramp(400, 410))
+    assert np.allclose(resumed.scores.energy, expected.scores.energy, rtol=1e-4)
+    assert not resumed.incidents and resumed.scores.score.min() >= 1
+    assert {event.id for event in engine.drop_cells().incidents} == opened.keys()
+
+
+def test_a_saved_baseline_tells_a_new_cell_what_to_expect():
+    def first_summary(saved):
+        engine = Engine(load_bundle(BUNDLE))
+        engine.detection.saved = saved
+        for records in healthy(3):
+            records.cell[:] = ["new"] * len(records)
+            if len(values := engine.process(records).summaries.values):
+                return values[0, KPIS.index("rsrp")]
+
+    value, expected, low, high = first_summary({"new": baselines.decode(BASELINE.read_bytes())})
+    assert low < value < high and low < expected < high
+    assert np.isnan(first_summary({})[1])
