@@ -111,6 +111,7 @@ services:
     stop_grace_period: 15s
     healthcheck:
       <<: *health
+      start_period: 180s # a new container compiles the engine first, and caches it in its home
       test:
         - CMD
         - python

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from grafana.queries import scoped
+from grafana.queries import gained, scoped, silence_in_limits
 
 GRAFANA = "http://127.0.0.1:3000"  # as those who are paged reach it
 
@@ -14,16 +14,21 @@ _BLAME = scoped(
     "{{ range query (printf `max(ranwatch_blamed_kpi_observed{cell=%q, kpi=%q})`"
     " $labels.cell .Labels.kpi) }}{{ .Value }}{{ end }}, expected {{ .Value }}. {{ end }}"
 )
+# When the first cell of a dead feed passes its limit of 3 periods, the others have missed 2.
+_ALL_ARE_LATE = f"min({silence_in_limits()}) > 0.6"
+_INPUT_DELETED = 'ranwatch_fresh_starts_total{cause="input_deleted"}'
+_THROUGH_RESTARTS = {"keep_firing_for": "2m"}  # a cell's gauges are missing while it changes owner
 
 
 def _rule(
-    name: str, severity: str, query: str, lasting: str, summary: str, board: str, **more: str
+    name: str, severity: str | None, query: str, lasting: str, summary: str, board: str, **more: str
 ) -> dict[str, Any]:
+    """With no `severity`, the query gives that label."""
     return {
         "alert": f"Ranwatch{name}",
         "expr": scoped(query),
         "for": lasting,
-        "labels": {"severity": severity},
+        **({"labels": {"severity": severity}} if severity else {}),
         "annotations": {
             "summary": summary,
             **more,
@@ -36,11 +41,13 @@ def _rule(
 RULES = [
     _rule(
         "CellIncident",
-        "critical",
-        # The counter catches one that opened and closed between two scrapes.
-        'sum by (cell) (ranwatch_open_incidents{scope="cell"}) > 0 or '
-        'sum by (cell) (increase(ranwatch_incidents_total{scope="cell"}[1m])) > 0',
-        "5s",  # one more scrape, by which the KPIs to blame are there
+        None,
+        # The timestamp shows one that opened and closed between two scrapes. It is looked at for
+        # longer than a scrape interval and an evaluation interval of a minute each.
+        "max by (cell, severity) (ranwatch_open_cell_incidents) or on (cell) time() - "
+        "max by (cell, severity) (topk by (cell) (1, ranwatch_cell_incident_timestamp_seconds)) "
+        "< 150",
+        "0s",
         "Cell {{ $labels.cell }} has an incident.",
         _CELL_BOARD,
         description=_BLAME,
@@ -48,14 +55,23 @@ RULES = [
     _rule(
         "CellSilent",
         "critical",
-        # Looking back keeps a dead cell in view when a worker restarts and has never heard of it.
-        # While the workers are away or behind, the silence is ours.
-        "time() - max by (cell) (max_over_time(ranwatch_last_seen_timestamp_seconds[30m])) > 120 "
-        "and on () max(ranwatch_ready) == 1 unless on () sum(ranwatch_lag_messages) > 10000",
+        "min by (cell) (ranwatch_silent_seconds) and on (cell) "
+        f'ranwatch_open_incidents{{scope="outage"}} > 0 and on (cell) {silence_in_limits()} > 1 '
+        f"unless on () {_ALL_ARE_LATE}",
         "1m",
         "Cell {{ $labels.cell }} has sent nothing for {{ $value | humanizeDuration }}.",
         _CELL_BOARD,
-    ),
+    )
+    | _THROUGH_RESTARTS,
+    _rule(
+        "FeedSilent",
+        "critical",
+        f"min(ranwatch_silent_seconds) and {_ALL_ARE_LATE} and max({silence_in_limits()}) > 1",
+        "1m",
+        "No cell has sent anything for {{ $value | humanizeDuration }}.",
+        "ranwatch-network",
+    )
+    | _THROUGH_RESTARTS,
     _rule(
         "WorkerDown",
         "critical",
@@ -74,6 +90,23 @@ RULES = [
         "ranwatch-pipeline",
     ),
     _rule(
+        "WorkerRestarting",
+        "critical",
+        # Each restart begins the waits of the two rules above again.
+        "changes(process_start_time_seconds[15m]) >= 3",
+        "0s",
+        "Worker {{ $labels.instance }} has restarted {{ $value }} times in 15 minutes.",
+        "ranwatch-pipeline",
+    ),
+    _rule(
+        "InputDeleted",
+        "critical",
+        f"sum({gained(_INPUT_DELETED, '15m', 900)}) > 0",
+        "0s",
+        "Kafka deleted input before it was read.",
+        "ranwatch-pipeline",
+    ),
+    _rule(
         "LagGrowing",
         "warning",
         "sum(ranwatch_lag_messages) > 1000 > sum(ranwatch_lag_messages offset 2m)",
@@ -84,17 +117,26 @@ RULES = [
     _rule(
         "DeadLetters",
         "warning",
-        "sum by (cause) (rate(ranwatch_dead_letters_total[2m])) > 0",
-        "5m",
-        "Messages keep being refused: {{ $labels.cause }}.",
+        f"sum by (cause) ({gained('ranwatch_dead_letters_total', '5m', 300)}) > 0",
+        "0s",
+        "Messages were refused: {{ $labels.cause }}.",
         "ranwatch-pipeline",
     ),
     _rule(
         "Drift",
         "warning",
-        "max by (kpi) (ranwatch_drift_ratio) > 0.2",
+        # One cell may well be unlike those of training: its baselines allow for that.
+        "avg by (kpi) (ranwatch_drift_ratio) > 0.2",
         "15m",
         "{{ $value | humanizePercentage }} of {{ $labels.kpi }} is outside its training range.",
+        "ranwatch-pipeline",
+    ),
+    _rule(
+        "TopicUnusable",
+        "warning",
+        "max by (topic) (ranwatch_topic_unusable) == 1",
+        "1m",
+        "The workers go on without topic {{ $labels.topic }}: it is missing, or an ACL is.",
         "ranwatch-pipeline",
     ),
     _rule(

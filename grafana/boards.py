@@ -1,15 +1,34 @@
 """The three dashboards."""
 
 from grafana_foundation_sdk.builders import dashboard
-from grafana_foundation_sdk.models.dashboard import VariableRefresh, VariableSort
+from grafana_foundation_sdk.models.dashboard import VariableOption, VariableRefresh, VariableSort
 
-from grafana.panels import NEUTRAL, SOURCE, Panel, Steps, board, graph, listing, number, red_from
-from grafana.queries import anomalous, open_incidents, quantiles, rate, scoped, silence
+from grafana.panels import (
+    NEUTRAL,
+    SOURCE,
+    Panel,
+    Steps,
+    against_range,
+    board,
+    graph,
+    listing,
+    number,
+    red_from,
+)
+from grafana.queries import (
+    anomalous,
+    gained,
+    open_incidents,
+    quantiles,
+    rate,
+    scoped,
+    silence,
+    silence_in_limits,
+)
 
 SCORE: Steps = {None: "green", 1: "orange", 3: "red"}
 SOME: Steps = {None: "green", 1: "orange"}
 SHARE: Steps = {None: "green", 0.01: "orange", 0.1: "red"}
-SILENCE: Steps = {None: "green", 30: "orange", 120: "red"}
 WAITING: Steps = {None: "green", 1000: "orange", 100_000: "red"}
 
 
@@ -36,12 +55,13 @@ def to_cell(name: str) -> dashboard.DashboardLink:
 
 def network() -> dashboard.Dashboard:
     by_cell = to_cell("__field.labels.cell")
+    opened = 'ranwatch_incidents_total{scope="cell"}'
     return board(
         "network",
         "Network overview",
         number(
             "Cells in an incident",
-            "Cells in which a large share of the active UEs are suffering together.",
+            "Cells that are doing worse than their baselines expect.",
             "none",
             'sum(ranwatch_open_incidents{scope="cell"})',
             red_from(1),
@@ -55,9 +75,9 @@ def network() -> dashboard.Dashboard:
         ),
         number(
             "Silent cells",
-            "Cells with no record or heartbeat for two minutes.",
+            "Cells with no record or heartbeat for the cell timeout, or 3 periods if longer.",
             "none",
-            "sum(time() - max by (cell) (ranwatch_last_seen_timestamp_seconds) > bool 120)",
+            f"sum({silence_in_limits()} > bool 1)",
             red_from(1),
         ),
         number("Active UEs", "UEs that reported lately.", "short", "sum(ranwatch_active_ues)"),
@@ -72,7 +92,9 @@ def network() -> dashboard.Dashboard:
                 "Active UEs": ("sum by (cell) (ranwatch_active_ues)", "none", NEUTRAL),
                 "Anomalous": (anomalous(by="cell"), "percentunit", SHARE),
                 "Records": (rate("ranwatch_records_total", "cell"), "cps", NEUTRAL),
-                "Last heard": (silence(), "s", SILENCE),
+                "Last heard": (silence(), "s", NEUTRAL),
+                "Outage": (open_incidents("outage"), "none", red_from(1)),
+                "Learning": ("max by (cell) (ranwatch_cell_learning)", "none", NEUTRAL),
             },
             links={"cell": to_cell("__value.raw")},
         ).span(24),
@@ -93,12 +115,9 @@ def network() -> dashboard.Dashboard:
         ),
         graph(
             "Cell incidents opened",
-            "In the minute before, so that a short one shows too. For the ten worst cells.",
+            "In the two minutes before, so that a short one shows too. For the ten worst cells.",
             "none",
-            {
-                "{{cell}}": "topk(10, round(sum by (cell) "
-                '(increase(ranwatch_incidents_total{scope="cell"}[1m]))))'
-            },
+            {"{{cell}}": f"topk(10, round(sum by (cell) ({gained(opened, '2m', 120)})))"},
             link=by_cell,
         ),
         regimes(),
@@ -116,81 +135,128 @@ def cell() -> dashboard.Dashboard:
     def last(query: str) -> str:
         return f"last_over_time((max by (kpi) ({query}))[$__range:])"
 
+    records = rate(f"ranwatch_records_total{here}")
+    sides = ("value", "expected", "expected_low", "expected_high")
     observed, expected = (f"ranwatch_blamed_kpi_{side}{here}" for side in ("observed", "expected"))
-    return board(
-        "cell",
-        "One cell",
-        number(
-            "Cell incident",
-            "1 while a large share of the active UEs are suffering together.",
-            "none",
-            'sum(ranwatch_open_incidents{scope="cell", THIS_CELL})',
-            red_from(1),
-        ),
-        number(
-            "UEs in an incident",
-            "UEs with a run of anomalies that has not yet ended.",
-            "none",
-            'sum(ranwatch_open_incidents{scope="ue", THIS_CELL})',
-            SOME,
-        ),
-        number(
-            "Active UEs", "UEs that reported lately.", "none", f"sum(ranwatch_active_ues{here})"
-        ),
-        number(
-            "Anomalous",
-            "The share of records on or over the line.",
-            "percentunit",
-            anomalous(here),
-            SHARE,
-        ),
-        number(
-            "Records", "Records scored in a second.", "cps", rate(f"ranwatch_records_total{here}")
-        ),
-        number("Last heard", "Time since a record or heartbeat.", "s", silence(here), SILENCE),
-        listing(
-            "KPIs to blame",
-            "As each was when an incident last blamed it, in the feed's own units. The top rows "
-            "are the latest incident's. NaN means that the KPI was not reported.",
-            {
-                "Last shown": (
-                    f"1000 * {last(f'timestamp({expected})')}",
-                    "dateTimeFromNow",
-                    NEUTRAL,
-                ),
-                "Observed": (last(observed), "none", NEUTRAL),
-                "Expected": (last(expected), "none", NEUTRAL),
-            },
-        ).no_value("No incident in this time range"),
-        listing(
-            "Worst UEs",
-            "Their latest scores; 1 or more is an anomaly. The worker needs --worst-ues.",
-            {"Score": (f"max by (ue) (ranwatch_ue_score{here})", "none", SCORE)},
-        ),
-        graph(
-            "Incidents and UEs",
-            "When the trouble began, and how many UEs it reached.",
-            "none",
-            {
-                "{{scope}} incidents": f"sum by (scope) (ranwatch_open_incidents{here})",
-                "active UEs": f"sum(ranwatch_active_ues{here})",
-            },
-        ),
-        regimes(here),
-        against_line("score", "All detectors combined. On or over the line is an anomaly."),
-        against_line("energy", "How unlikely the windows are under the regimes seen in training."),
-        against_line("reconstruction_error", "How badly the model reproduces the windows."),
-    ).with_variable(
-        dashboard.QueryVariable("cell")
-        .label("Cell")
-        .datasource(SOURCE)
-        .query(scoped("label_values(ranwatch_records_total, cell)"))
-        .refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
-        .sort(VariableSort.ALPHABETICAL_ASC)
+    return (
+        board(
+            "cell",
+            "One cell",
+            number(
+                "Cell incident",
+                "1 while the cell is doing worse than its baselines expect.",
+                "none",
+                'sum(ranwatch_open_incidents{scope="cell", THIS_CELL})',
+                red_from(1),
+            ),
+            number(
+                "UEs in an incident",
+                "UEs with a run of anomalies that has not yet ended.",
+                "none",
+                'sum(ranwatch_open_incidents{scope="ue", THIS_CELL})',
+                SOME,
+            ),
+            number(
+                "Active UEs", "UEs that reported lately.", "none", f"sum(ranwatch_active_ues{here})"
+            ),
+            number(
+                "Anomalous",
+                "The share of records on or over the line.",
+                "percentunit",
+                anomalous(here),
+                SHARE,
+            ),
+            number(
+                "Records",
+                "Records scored in a second.",
+                "cps",
+                rate(f"ranwatch_records_total{here}"),
+            ),
+            number("Last heard", "Time since a record or heartbeat.", "s", silence(here)),
+            listing(
+                "KPIs to blame",
+                "As each was when an incident last blamed it, in the feed's own units. The top "
+                "rows are the latest incident's. NaN means that the KPI was not reported.",
+                {
+                    "Last shown": (
+                        f"1000 * {last(f'timestamp({expected})')}",
+                        "dateTimeFromNow",
+                        NEUTRAL,
+                    ),
+                    "Observed": (last(observed), "none", NEUTRAL),
+                    "Expected": (last(expected), "none", NEUTRAL),
+                },
+            ).no_value("No incident in this time range"),
+            listing(
+                "Worst UEs",
+                "Their latest scores; 1 or more is an anomaly. The worker needs --worst-ues.",
+                {"Score": (f"max by (ue) (ranwatch_ue_score{here})", "none", SCORE)},
+            ),
+            graph(
+                "Incidents and UEs",
+                "When the trouble began, and how many UEs it reached.",
+                "none",
+                {
+                    "{{scope}} incidents": f"sum by (scope) (ranwatch_open_incidents{here})",
+                    "active UEs": f"sum(ranwatch_active_ues{here})",
+                },
+            ),
+            regimes(here),
+            graph(
+                "Unusual records",
+                "The share of records that the models find unlike training. This pages nobody.",
+                "percentunit",
+                {"unusual": f"{rate(f'ranwatch_unusual_records_total{here}')} / ({records} > 0)"},
+            ),
+            graph(
+                "Learning",
+                "1 while the cell learns its baselines. Only sudden or extreme faults then count.",
+                "none",
+                {"learning": f"max(ranwatch_cell_learning{here})"},
+            )
+            .min(0)
+            .max(1),
+            against_line(
+                "score", "How much worse than expected. On or over the line is an anomaly."
+            ),
+            against_line(
+                "energy", "How unlikely the windows are under the regimes seen in training."
+            ),
+            against_line("reconstruction_error", "How badly the model reproduces the windows."),
+            against_range(
+                "$kpi",
+                "The cell's total of a load, or its typical value, against the expected range.",
+                *(f"max(ranwatch_kpi_{side}{{THIS_CELL, THIS_KPI}})" for side in sides),
+            )
+            .span(24)
+            .repeat("kpi")
+            .repeat_direction("h")
+            .max_per_row(3),
+        )
+        .with_variable(
+            dashboard.QueryVariable("cell")
+            .label("Cell")
+            .datasource(SOURCE)
+            .query(scoped("label_values(ranwatch_records_total, cell)"))
+            .refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
+            .sort(VariableSort.ALPHABETICAL_ASC)
+        )
+        .with_variable(
+            dashboard.QueryVariable("kpi")
+            .label("KPIs")
+            .datasource(SOURCE)
+            .query(scoped("label_values(ranwatch_filled_values_total, kpi)"))
+            .refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
+            .sort(VariableSort.ALPHABETICAL_ASC)
+            .multi(True)
+            .include_all(True)
+            .current(VariableOption(text="All", value="$__all"))
+        )
     )
 
 
 def pipeline() -> dashboard.Dashboard:
+    commits = gained("ranwatch_commits_total", "2m", 120)
     return board(
         "pipeline",
         "Pipeline health",
@@ -201,7 +267,7 @@ def pipeline() -> dashboard.Dashboard:
             "Dead letters",
             "Messages refused in this time range.",
             "short",
-            "round(sum(increase(ranwatch_dead_letters_total[$__range])))",
+            f"round(sum({gained('ranwatch_dead_letters_total', '$__range', '$__range_s')}))",
             SOME,
         ),
         number(
@@ -245,9 +311,9 @@ def pipeline() -> dashboard.Dashboard:
         ),
         graph(
             "Dead letters by cause",
-            "Messages refused in a second. The dead-letter topic has each one, with the remedy.",
-            "cps",
-            {"{{cause}}": rate("ranwatch_dead_letters_total", "cause")},
+            "Messages refused in the two minutes before. The dead-letter topic has each one.",
+            "short",
+            {"{{cause}}": f"sum by (cause) ({gained('ranwatch_dead_letters_total', '2m', 120)})"},
         ),
         graph(
             "Values filled in",
@@ -257,18 +323,18 @@ def pipeline() -> dashboard.Dashboard:
         ),
         graph(
             "Drift",
-            "The share of recent values outside their training range. About 1% is normal.",
+            "The share of recent values outside their training range, as a mean over cells.",
             "percentunit",
-            {"{{kpi}}": "topk(10, max by (kpi) (ranwatch_drift_ratio))"},
+            {"{{kpi}}": "topk(10, avg by (kpi) (ranwatch_drift_ratio))"},
             line=0.2,
         ),
         graph(
             "Commits and fresh starts",
-            "Commits should be steady. A fresh start means that windows had to fill again.",
-            "cps",
+            "In the two minutes before. A fresh start means that windows had to fill again.",
+            "short",
             {
-                "commits {{result}}": rate("ranwatch_commits_total", "result"),
-                "fresh starts": rate("ranwatch_fresh_starts_total"),
+                "commits {{result}}": f"sum by (result) ({commits})",
+                "fresh starts": f"sum({gained('ranwatch_fresh_starts_total', '2m', 120)})",
             },
         ),
         graph(

@@ -1,4 +1,4 @@
-"""A dashboard, and the three kinds of panel that go on it."""
+"""A dashboard, and the kinds of panel that go on it."""
 
 from string import ascii_uppercase
 from typing import Any
@@ -104,6 +104,24 @@ def graph(
         panel.data_links([link])
     if stacked:
         panel.stacking(common.StackingConfig().mode(style.StackingMode.NORMAL)).fill_opacity(70)
+    return panel
+
+
+def against_range(
+    title: str, about: str, value: str, expected: str, low: str, high: str
+) -> timeseries.Panel:
+    """A value over time, with the expected one dashed, and the range between two ends shaded."""
+    queries = {"value": value, "expected": expected, "low": low, "high": high}
+    grey = {"color": {"mode": "fixed", "fixedColor": "gray"}}
+    end = grey | {"custom.lineWidth": 0}
+    looks: dict[str, dict[str, Any]] = {
+        "expected": grey | {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}},
+        "low": end,
+        "high": end | {"custom.fillBelowTo": "low", "custom.fillOpacity": 20},
+    }
+    panel = graph(title, about, "none", queries)
+    for name, look in looks.items():
+        panel.override_by_name(name, _settings(look))
     return panel
 
 

@@ -5,19 +5,20 @@ import re
 # Grafana escapes a value for a regular expression, and PromQL takes a string in backticks as it
 # is. Its default escaping would let a quote in a cell's name end the string.
 _THIS_CELL = "cell=~`${cell:regex}`"
+_THIS_KPI = "kpi=~`${kpi:regex}`"
 
 
 def scoped(query: str) -> str:
     """Holds each metric to the job `ranwatch`, so that a candidate worker shows and pages nowhere.
 
-    THIS_CELL stands for the cell that is chosen on the dashboard.
+    THIS_CELL stands for the cell that is chosen on the dashboard, and THIS_KPI for a panel's KPI.
     """
     query = re.sub(
         r"\b(ranwatch_\w+|process_\w+|up)\b(\{)?",
         lambda metric: metric[1] + '{job="ranwatch"' + (", " if metric[2] else "}"),
         query,
     )
-    return query.replace("THIS_CELL", _THIS_CELL)
+    return query.replace("THIS_CELL", _THIS_CELL).replace("THIS_KPI", _THIS_KPI)
 
 
 def rate(metric: str, by: str = "") -> str:
@@ -43,3 +44,21 @@ def open_incidents(scope: str) -> str:
 
 def silence(only: str = "") -> str:
     return f"round(time() - max by (cell) (ranwatch_last_seen_timestamp_seconds{only}))"
+
+
+def silence_in_limits() -> str:
+    """Each cell's silence as a multiple of its own limit, which follows its period."""
+    return "min by (cell) (ranwatch_silent_seconds / ranwatch_silence_limit_seconds)"
+
+
+def gained(counter: str, window: str, seconds: str | int) -> str:
+    """`increase`, with what a series had counted before its first scrape.
+
+    That is its whole value, if its worker started within the window or did not have it before.
+    """
+    increase = f"increase({counter}[{window}])"
+    new = (
+        f"({counter} and on (instance) time() - process_start_time_seconds < {seconds} or "
+        f"({counter} unless {counter} offset {window}) and on (instance) up offset {window} == 1)"
+    )
+    return f"({new} > {increase} or {increase} or {new})"

@@ -3,11 +3,10 @@ groups:
 - name: ranwatch
   rules:
   - alert: RanwatchCellIncident
-    expr: sum by (cell) (ranwatch_open_incidents{job="ranwatch", scope="cell"}) > 0 or sum by (cell)
-      (increase(ranwatch_incidents_total{job="ranwatch", scope="cell"}[1m])) > 0
-    for: 5s
-    labels:
-      severity: critical
+    expr: max by (cell, severity) (ranwatch_open_cell_incidents{job="ranwatch"}) or on (cell) time()
+      - max by (cell, severity) (topk by (cell) (1, ranwatch_cell_incident_timestamp_seconds{job="ranwatch"}))
+      < 150
+    for: 0s
     annotations:
       summary: Cell {{ $labels.cell }} has an incident.
       description: '{{ range query (printf `max by (kpi) (ranwatch_blamed_kpi_expected{job="ranwatch",
@@ -17,9 +16,10 @@ groups:
       dashboard: http://127.0.0.1:3000/d/ranwatch-cell?var-cell={{ $labels.cell | urlquery }}
       runbook: docs/runbook.md#ranwatchcellincident
   - alert: RanwatchCellSilent
-    expr: time() - max by (cell) (max_over_time(ranwatch_last_seen_timestamp_seconds{job="ranwatch"}[30m]))
-      > 120 and on () max(ranwatch_ready{job="ranwatch"}) == 1 unless on () sum(ranwatch_lag_messages{job="ranwatch"})
-      > 10000
+    expr: min by (cell) (ranwatch_silent_seconds{job="ranwatch"}) and on (cell) ranwatch_open_incidents{job="ranwatch",
+      scope="outage"} > 0 and on (cell) min by (cell) (ranwatch_silent_seconds{job="ranwatch"} / ranwatch_silence_limit_seconds{job="ranwatch"})
+      > 1 unless on () min(min by (cell) (ranwatch_silent_seconds{job="ranwatch"} / ranwatch_silence_limit_seconds{job="ranwatch"}))
+      > 0.6
     for: 1m
     labels:
       severity: critical
@@ -27,6 +27,19 @@ groups:
       summary: Cell {{ $labels.cell }} has sent nothing for {{ $value | humanizeDuration }}.
       dashboard: http://127.0.0.1:3000/d/ranwatch-cell?var-cell={{ $labels.cell | urlquery }}
       runbook: docs/runbook.md#ranwatchcellsilent
+    keep_firing_for: 2m
+  - alert: RanwatchFeedSilent
+    expr: min(ranwatch_silent_seconds{job="ranwatch"}) and min(min by (cell) (ranwatch_silent_seconds{job="ranwatch"}
+      / ranwatch_silence_limit_seconds{job="ranwatch"})) > 0.6 and max(min by (cell) (ranwatch_silent_seconds{job="ranwatch"}
+      / ranwatch_silence_limit_seconds{job="ranwatch"})) > 1
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: No cell has sent anything for {{ $value | humanizeDuration }}.
+      dashboard: http://127.0.0.1:3000/d/ranwatch-network
+      runbook: docs/runbook.md#ranwatchfeedsilent
+    keep_firing_for: 2m
   - alert: RanwatchWorkerDown
     expr: up{job="ranwatch"} == 0 or absent(up{job="ranwatch"})
     for: 1m
@@ -46,6 +59,32 @@ groups:
       summary: Worker {{ $labels.instance }} is running but not working.
       dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
       runbook: docs/runbook.md#ranwatchworkernotready
+  - alert: RanwatchWorkerRestarting
+    expr: changes(process_start_time_seconds{job="ranwatch"}[15m]) >= 3
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: Worker {{ $labels.instance }} has restarted {{ $value }} times in 15 minutes.
+      dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
+      runbook: docs/runbook.md#ranwatchworkerrestarting
+  - alert: RanwatchInputDeleted
+    expr: sum(((ranwatch_fresh_starts_total{job="ranwatch", cause="input_deleted"} and on (instance)
+      time() - process_start_time_seconds{job="ranwatch"} < 900 or (ranwatch_fresh_starts_total{job="ranwatch",
+      cause="input_deleted"} unless ranwatch_fresh_starts_total{job="ranwatch", cause="input_deleted"}
+      offset 15m) and on (instance) up{job="ranwatch"} offset 15m == 1) > increase(ranwatch_fresh_starts_total{job="ranwatch",
+      cause="input_deleted"}[15m]) or increase(ranwatch_fresh_starts_total{job="ranwatch", cause="input_deleted"}[15m])
+      or (ranwatch_fresh_starts_total{job="ranwatch", cause="input_deleted"} and on (instance) time()
+      - process_start_time_seconds{job="ranwatch"} < 900 or (ranwatch_fresh_starts_total{job="ranwatch",
+      cause="input_deleted"} unless ranwatch_fresh_starts_total{job="ranwatch", cause="input_deleted"}
+      offset 15m) and on (instance) up{job="ranwatch"} offset 15m == 1))) > 0
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: Kafka deleted input before it was read.
+      dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
+      runbook: docs/runbook.md#ranwatchinputdeleted
   - alert: RanwatchLagGrowing
     expr: sum(ranwatch_lag_messages{job="ranwatch"}) > 1000 > sum(ranwatch_lag_messages{job="ranwatch"}
       offset 2m)
@@ -57,16 +96,22 @@ groups:
       dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
       runbook: docs/runbook.md#ranwatchlaggrowing
   - alert: RanwatchDeadLetters
-    expr: sum by (cause) (rate(ranwatch_dead_letters_total{job="ranwatch"}[2m])) > 0
-    for: 5m
+    expr: sum by (cause) (((ranwatch_dead_letters_total{job="ranwatch"} and on (instance) time() - process_start_time_seconds{job="ranwatch"}
+      < 300 or (ranwatch_dead_letters_total{job="ranwatch"} unless ranwatch_dead_letters_total{job="ranwatch"}
+      offset 5m) and on (instance) up{job="ranwatch"} offset 5m == 1) > increase(ranwatch_dead_letters_total{job="ranwatch"}[5m])
+      or increase(ranwatch_dead_letters_total{job="ranwatch"}[5m]) or (ranwatch_dead_letters_total{job="ranwatch"}
+      and on (instance) time() - process_start_time_seconds{job="ranwatch"} < 300 or (ranwatch_dead_letters_total{job="ranwatch"}
+      unless ranwatch_dead_letters_total{job="ranwatch"} offset 5m) and on (instance) up{job="ranwatch"}
+      offset 5m == 1))) > 0
+    for: 0s
     labels:
       severity: warning
     annotations:
-      summary: 'Messages keep being refused: {{ $labels.cause }}.'
+      summary: 'Messages were refused: {{ $labels.cause }}.'
       dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
       runbook: docs/runbook.md#ranwatchdeadletters
   - alert: RanwatchDrift
-    expr: max by (kpi) (ranwatch_drift_ratio{job="ranwatch"}) > 0.2
+    expr: avg by (kpi) (ranwatch_drift_ratio{job="ranwatch"}) > 0.2
     for: 15m
     labels:
       severity: warning
@@ -74,6 +119,15 @@ groups:
       summary: '{{ $value | humanizePercentage }} of {{ $labels.kpi }} is outside its training range.'
       dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
       runbook: docs/runbook.md#ranwatchdrift
+  - alert: RanwatchTopicUnusable
+    expr: max by (topic) (ranwatch_topic_unusable{job="ranwatch"}) == 1
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: 'The workers go on without topic {{ $labels.topic }}: it is missing, or an ACL is.'
+      dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
+      runbook: docs/runbook.md#ranwatchtopicunusable
   - alert: RanwatchModelRefused
     expr: ranwatch_model_refused{job="ranwatch"} == 1
     for: 1m

@@ -25,7 +25,8 @@ def queries(name):
 def answer(prometheus, query, how, cell):
     """A variable's values, or the labels of each series that has a number to draw."""
     escaped = re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", cell)  # Grafana's `regex` format
-    query = query.replace("$__rate_interval", "20s").replace("$__range", "900s")
+    query = query.replace("$__rate_interval", "20s").replace("$__range_s", "900")
+    query = query.replace("$__range", "900s").replace("${kpi:regex}", ".+")
     assert "$" not in query.replace("${cell:regex}", ""), query
     query, now = query.replace("${cell:regex}", escaped), time.time()
     if how == "values":

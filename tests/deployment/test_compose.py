@@ -15,7 +15,7 @@ import pytest
 from typer.main import get_command
 
 from ranwatch.cli import build
-from ranwatch.simulator import Simulation, SimulationSettings
+from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.simulator.writing import write_capture
 from tests.deployment.dashboards import BOARDS, answer, empty_panels, queries
 from tests.deployment.stack import Stack, compose_config
@@ -74,13 +74,15 @@ def test_the_default_stack_fills_every_panel_and_pages_for_a_fault(tmp_path, web
         assert alert["status"] == "firing"
         assert alert["labels"]["alertname"] == "RanwatchCellIncident"
         assert alert["labels"]["cell"] == ODD_CELL
+        assert alert["labels"]["severity"] in ("major", "critical")
         notes = alert["annotations"]
         assert re.search(r"(sinr|rsrq|rssi) -?[\d.]+, expected -?[\d.]+", notes["description"])
         assert parse_qs(urlsplit(notes["dashboard"]).query) == {"var-cell": [ODD_CELL]}
 
         assert_every_panel_has_data(prometheus, ODD_CELL)
-        [variable] = [query for _, query, how in queries("cell") if how == "values"]
+        [variable, kpis] = [query for _, query, how in queries("cell") if how == "values"]
         assert answer(prometheus, variable, "values", "") == ["c2", "c3", ODD_CELL]
+        assert answer(prometheus, kpis, "values", "") == sorted(KPIS)
         # A name is no pattern: this one would match every cell.
         panels = {f"cell: {panel['title']}" for panel in BOARDS["cell"]["panels"]}
         assert empty_panels(prometheus, ".*") == panels

@@ -7,12 +7,12 @@ import pytest
 import yaml
 
 from grafana import alerts, generate
+from tests.deployment.alert_cases import CASES
 from tests.deployment.dashboards import BOARDS, queries
 from tests.deployment.stack import compose_config
 from tests.servers.process import ROOT
 from tests.servers.prometheus import promtool
 
-RULE_TESTS = Path(__file__).with_name("alerts_test.yml")
 GRAFANA = ROOT / "grafana"
 
 
@@ -23,21 +23,30 @@ def test_the_generated_files_are_not_stale():
         assert path.read_text() == text, f"{path.name} is stale: run `make generate`"
 
 
-@pytest.mark.parametrize(
-    "command",
-    [("check", "config", GRAFANA / "prometheus" / "prometheus.yml"), ("test", "rules", RULE_TESTS)],
-    ids=["config", "rules"],
-)
-def test_promtool_passes(command):
+def assert_promtool_passes(*command):
     run = subprocess.run([promtool(), *command], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
 
 
+def test_promtool_accepts_the_configuration():
+    assert_promtool_passes("check", "config", GRAFANA / "prometheus" / "prometheus.yml")
+
+
+@pytest.mark.parametrize("seconds", [15, 60])
+def test_the_rules_fire_as_they_should_at_each_interval(tmp_path, seconds):
+    tests = {
+        "rule_files": [str(GRAFANA / "prometheus" / "alerts.yml")],
+        "evaluation_interval": f"{seconds}s",
+        "tests": [case.for_promtool(seconds) for case in CASES],
+    }
+    (tmp_path / "tests.yml").write_text(yaml.safe_dump(tests))
+    assert_promtool_passes("test", "rules", tmp_path / "tests.yml")
+
+
 def test_every_alert_has_a_test_in_which_it_fires_and_a_runbook_entry():
     names = [rule["alert"] for rule in alerts.RULES]
-    cases = yaml.safe_load(RULE_TESTS.read_text())["tests"]
-    checks = [check for case in cases for check in case.get("alert_rule_test", [])]
-    assert {check["alertname"] for check in checks if "exp_alerts" in check} == set(names)
+    fired = {name for case in CASES for found in case.firing.values() for name, *_ in found}
+    assert {f"Ranwatch{name}" for name in fired} == set(names)
     assert re.findall(r"^## (Ranwatch\w+)", (ROOT / "docs/runbook.md").read_text(), re.M) == names
 
 

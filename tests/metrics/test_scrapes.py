@@ -7,7 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from prometheus_client.parser import text_string_to_metric_families
 
+from ranwatch.metrics.exposition import CellTable, labelled
 from ranwatch.simulator import KPIS
 from tests.servers.process import eventually
 from tests.servers.prometheus import Prometheus, get, promtool
@@ -48,7 +52,10 @@ def test_counters_sum_over_workers_and_gauges_go_with_their_partitions(rig, tmp_
         assert counted("anomalies_total", [result for result in results if result["anomaly"]])
         assert counted('energy_bucket{le="+Inf"}', [r for r in results if r["energy"] is not None])
         assert counted("incidents_total", [event for event in events if event["event"] == "open"])
+        assert counted("unusual_records_total", [r for r in results if r["unusual"]])
         unclosed = rig.unclosed()
+        of_cells = [event for event in events if event["id"] in unclosed and event["ue"] is None]
+        assert counted('open_cell_incidents{severity="critical"}', of_cells)
         assert counted("open_incidents", [event for event in events if event["id"] in unclosed])
         for gauge in ("active_ues", "last_seen_timestamp_seconds"):
             assert list(by_cell(f"count by (cell) (ranwatch_{gauge})").values()) == [1] * 8
@@ -75,16 +82,55 @@ def test_names_are_pinned_and_pass_promtool_and_a_cells_name_stays_text(rig):
     assert "\x1b" not in table and "[bold]<b>é" in table
 
 
-def test_drift_and_filled_values_name_their_kpi(rig):
+def test_gauges_show_each_cells_last_summary_and_its_period(rig):
+    worker = rig.worker()
+    rig.send(replace(r, cell=[cell.replace("c2", "new") for cell in r.cell]) for r in traffic(3))
+    rig.drained()
+    eventually(lambda: worker.total("records_total") == sum(rig.ends()))
+    last = {summary["cell"]: summary for summary in rig.read("cells")}
+    assert last["new"]["learning"] and not last["c1"]["learning"]
+    names = {
+        "value": "value",
+        "expected": "expected",
+        "low": "expected_low",
+        "high": "expected_high",
+    }
+    for field, name in names.items():
+        samples = worker.samples(f"kpi_{name}")
+        assert len(samples) == 4 * len(KPIS)
+        for sample in samples:
+            value = last[sample.labels["cell"]]["kpis"][sample.labels["kpi"]][field]
+            assert sample.value == pytest.approx(
+                np.nan if value is None else value, 1e-5, nan_ok=True
+            )
+    for cell, summary in last.items():
+        assert worker.total("cell_learning", cell=cell) == summary["learning"]
+        assert worker.total("period_seconds", cell=cell) == 0.02
+        assert worker.total("silence_limit_seconds", cell=cell) == 3600
+
+
+@given(
+    st.lists(st.text(), unique=True, max_size=3), st.text(), st.floats(allow_nan=False, width=32)
+)
+def test_any_names_of_cells_and_kpis_stay_text(cells, kpi, value):
+    table = CellTable(cells)
+    text = table.family("x", "gauge", "Help.", [value] * len(cells), labelled("kpi", [kpi]))
+    [family] = text_string_to_metric_families(text)
+    expected = [({"cell": cell, "kpi": kpi}, pytest.approx(value)) for cell in cells]
+    assert [(sample.labels, sample.value) for sample in family.samples] == expected
+
+
+def test_drift_and_filled_values_name_their_cell_and_kpi(rig):
     worker = rig.worker()
     clean = [records for second, records in enumerate(traffic(30)) if second % 10 not in (3, 4, 5)]
     for records in clean:
-        records.values[:, KPIS.index("rsrp")] += 500
+        records.values[np.array(records.cell) == "c2", KPIS.index("rsrp")] += 500
         records.values[::10, KPIS.index("cqi")] = np.nan
     rig.send(clean)
     eventually(lambda: worker.total("records_total") == sum(map(len, clean)))
-    drift = {sample.labels["kpi"]: sample.value for sample in worker.samples("drift_ratio")}
-    assert drift.pop("rsrp") == 1 and max(drift.values()) < 0.2
+    drift = {(s.labels["cell"], s.labels["kpi"]): s.value for s in worker.samples("drift_ratio")}
+    assert drift.pop(("c2", "rsrp")) == 1 and len(drift) == 4 * len(KPIS) - 1
+    assert max(np.mean([v for (_, kpi), v in drift.items() if kpi == name]) for name in KPIS) < 0.2
     missing = sum(np.isnan(records.values).sum() for records in clean)
     eventually(lambda: worker.total("filled_values_total", kpi="cqi") == missing)
     assert worker.total("filled_values_total") == missing

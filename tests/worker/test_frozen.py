@@ -1,5 +1,7 @@
 """What `tests/freeze.py` has stored still opens."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -41,10 +43,9 @@ def test_a_saved_baseline_tells_a_new_cell_what_to_expect():
     def first_summary(saved):
         engine = Engine(load_bundle(BUNDLE))
         engine.detection.saved = saved
-        for records in healthy(3):
-            records.cell[:] = ["new"] * len(records)
-            if len(values := engine.process(records).summaries.values):
-                return values[0, KPIS.index("rsrp")]
+        batches = (replace(it, cell=["new"] * len(it)) for it in healthy(3))
+        found = np.concatenate([engine.process(it).summaries.values for it in batches])
+        return found[0, KPIS.index("rsrp")]
 
     value, expected, low, high = first_summary({"new": baselines.decode(BASELINE.read_bytes())})
     assert low < value < high and low < expected < high

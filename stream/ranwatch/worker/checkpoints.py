@@ -69,6 +69,7 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     keys: dict[str, bytes]  # each cell's message key
     last_seen: dict[str, float]  # epoch seconds, by cell
     silent_seconds: dict[str, float] = {}  # by cell
+    grown_at: float | None = None  # see Partition.grown_at
     unsent: Unsent = msgspec.field(default_factory=Unsent)
     arrays: State  # Engine.snapshot
 

@@ -21,6 +21,7 @@ class Partition:
     # One is in force; the next commit frees them all.
     pointers: list[Pointer] = field(default_factory=list)
     uncommitted: bool = False
+    grown_at: float | None = None  # epoch seconds: when the topic last gained partitions
     unsaved_seconds: float = 0.0  # of silence, counted since the last commit
     unsent: Unsent = field(default_factory=Unsent)
     # The baselines of the cells that were dropped since the last commit.
@@ -50,6 +51,7 @@ class Partition:
             keys=self.keys,
             last_seen=self.last_seen,
             silent_seconds=silent_seconds,
+            grown_at=self.grown_at,
             unsent=self.unsent,
             arrays=engine.snapshot(self.number),
         )
@@ -66,4 +68,4 @@ class Partition:
         except StateError as error:
             raise Unusable("checkpoint_damaged", "its checkpoint's parts do not fit") from error
         self.keys, self.last_seen = checkpoint.keys, checkpoint.last_seen
-        self.unsent = checkpoint.unsent
+        self.grown_at, self.unsent = checkpoint.grown_at, checkpoint.unsent

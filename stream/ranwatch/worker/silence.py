@@ -11,6 +11,7 @@ from ranwatch.worker.partition import Partition
 
 _LONGEST_OUTAGE_MS = 7 * 86_400_000
 _REMEMBERED_SECONDS = 86_400  # a dropped cell is still reported as silent until this age
+_MOVING_SECONDS = 600  # by when every producer has learned of added partitions
 
 
 class Silence:
@@ -47,8 +48,8 @@ class Silence:
 
     def fall_silent(self, partition: Partition) -> News | None:
         """What comes of the cells that are past their limit. None if nothing has changed."""
-        engine, cells = self._engine, self._live(partition)
-        cells = cells[self._ms[cells] > engine.detection.silence_limits(cells)]
+        engine, cells = self._engine, self._overdue(partition)
+        cells = cells[~self._may_have_moved(partition, cells)]
         state = engine.detection.memory.cells
         cells = cells[~(self._has_expired[cells] & state["in_outage"][cells])]
         if not len(cells):
@@ -60,13 +61,25 @@ class Silence:
 
     def given_up(self, partition: Partition) -> np.ndarray:
         """The slots of the cells to drop. Call it after `fall_silent`."""
-        cells, state = self._live(partition), self._engine.detection.memory.cells
-        cells = cells[self._has_expired[cells]]
+        cells, state = self._overdue(partition), self._engine.detection.memory.cells
         # A cell that is often silent has an outage later: at twice its usual silence.
         longest_ms = np.where(
             state["in_outage"][cells], _LONGEST_OUTAGE_MS, 2 * state["usual_silence_ms"][cells]
         )
-        return cells[self._ms[cells] > longest_ms]
+        is_over = self._has_expired[cells] & (self._ms[cells] > longest_ms)
+        return cells[is_over | self._may_have_moved(partition, cells)]
+
+    def _overdue(self, partition: Partition) -> np.ndarray:
+        cells = self._live(partition)
+        return cells[self._ms[cells] > self._engine.detection.silence_limits(cells)]
+
+    def _may_have_moved(self, partition: Partition, cells: np.ndarray) -> np.ndarray:
+        """A cell that has moved to an added partition is silent here, but has no outage."""
+        if partition.grown_at is None:
+            return np.zeros(len(cells), bool)
+        names = self._engine.tracker.cells.names
+        seen = [partition.last_seen.get(names[slot][1], 0) for slot in cells.tolist()]
+        return np.array(seen) < partition.grown_at + _MOVING_SECONDS
 
     def forget(self, partition: Partition) -> None:
         """Removes what the partition remembers of dropped cells."""

@@ -255,7 +255,7 @@ class Worker:
                 *(self.kafka.topic, checkpoint.partitions, width, partition.number),
             )
             self.metrics.fresh_starts.labels("partitions_added").inc()
-            partition.uncommitted = True
+            partition.grown_at, partition.uncommitted = time.time(), True
 
     def _new_scoring(self) -> Scoring:
         only_changes = self.settings.publish == "changes"

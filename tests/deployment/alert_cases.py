@@ -1,0 +1,310 @@
+"""Situations for `promtool test rules`, as functions of time, to be scraped at any interval."""
+
+import json
+from dataclasses import dataclass, field
+from urllib.parse import quote_plus
+
+from grafana.alerts import GRAFANA
+from grafana.queries import gained, scoped
+
+HOUR = 3600
+ODD = 'a "b" & c'
+
+
+def series(name, job="ranwatch", instance="w", **labels):
+    name = name if name.startswith(("up", "process_")) else f"ranwatch_{name}"
+    labels |= {"job": job, "instance": instance}
+    return name + "{" + ", ".join(f"{key}={json.dumps(it)}" for key, it in labels.items()) + "}"
+
+
+def during(start, stop, value=1, otherwise=None):
+    return lambda t: value if start <= t < stop else otherwise
+
+
+def cell(name, stops=None, limit=60, returns=10**9, away=(0, 0), instance="w"):
+    """The gauges of a cell that `stops` at some time. They are missing while its worker is away."""
+
+    def gauge(value):
+        def at(t):
+            silent = t - stops if stops is not None and stops <= t < returns else 0
+            return None if away[0] <= t < away[1] else value(silent)
+
+        return at
+
+    labels = {"cell": name, "instance": instance}
+    return {
+        series("silent_seconds", **labels): gauge(lambda silent: silent),
+        series("silence_limit_seconds", **labels): gauge(lambda _: limit),
+        series("open_incidents", scope="outage", **labels): gauge(lambda s: int(s > limit)),
+    }
+
+
+def alert(name, summary, severity, description=None, **labels):
+    board = "ranwatch-network" if name == "FeedSilent" else "ranwatch-pipeline"
+    if "cell" in labels:
+        board = f"ranwatch-cell?var-cell={quote_plus(labels['cell'])}"
+    notes = {
+        "summary": summary,
+        "dashboard": f"{GRAFANA}/d/{board}",
+        "runbook": f"docs/runbook.md#ranwatch{name.lower()}",
+    } | ({} if description is None else {"description": description})
+    return name, {"exp_labels": labels | {"severity": severity}, "exp_annotations": notes}
+
+
+def of_worker(name, summary, severity):
+    return alert(name, summary, severity, job="ranwatch", instance="w")
+
+
+@dataclass
+class Case:
+    name: str
+    inputs: dict  # by series: its value at each second, or None while it is not exported
+    firing: dict  # by minute: every alert that fires then
+    values: list = field(default_factory=list)  # of queries: (query, minute, value)
+
+    def for_promtool(self, seconds):
+        inputs = {series("up"): lambda _: 1} | self.inputs
+        times = range(0, 60 * max(self.firing) + 1, seconds)
+        names = {name for found in self.firing.values() for name, _ in found}
+
+        def samples(value):
+            return " ".join("stale" if value(t) is None else str(value(t)) for t in times)
+
+        def check(query, minute, value):
+            found = [{"labels": "{}", "value": value}]
+            return {"expr": query, "eval_time": f"{minute}m", "exp_samples": found}
+
+        count = 'count(ALERTS{alertstate="firing"}) or vector(0)'
+        return {
+            "name": self.name,
+            "interval": f"{seconds}s",
+            "input_series": [{"series": it, "values": samples(f)} for it, f in inputs.items()],
+            "alert_rule_test": [
+                {
+                    "alertname": f"Ranwatch{name}",
+                    "eval_time": f"{minute}m",
+                    "exp_alerts": [expected for it, expected in found if it == name],
+                }
+                for minute, found in self.firing.items()
+                for name in sorted(names)
+            ],
+            "promql_expr_test": [
+                *(check(count, minute, len(found)) for minute, found in self.firing.items()),
+                *(check(scoped(query), *rest) for (query, *rest) in self.values),
+            ],
+        }
+
+
+def incident(name, severity, kpis=""):
+    return alert("CellIncident", f"Cell {name} has an incident.", severity, kpis, cell=name)
+
+
+def silent(name, duration):
+    return alert(
+        "CellSilent", f"Cell {name} has sent nothing for {duration}.", "critical", cell=name
+    )
+
+
+def feed_silent(duration):
+    return alert("FeedSilent", f"No cell has sent anything for {duration}.", "critical")
+
+
+def refused(cause):
+    return alert("DeadLetters", f"Messages were refused: {cause}.", "warning", cause=cause)
+
+
+LONG_AGO = {series("process_start_time_seconds"): lambda _: -HOUR}
+DELETED = alert("InputDeleted", "Kafka deleted input before it was read.", "critical")
+
+CASES = [
+    Case(
+        "a cell's incident pages with its KPIs and severity, and a UE's or a candidate's does not",
+        {
+            series("open_cell_incidents", cell=ODD, severity="major"): during(50, 170),
+            series("open_cell_incidents", cell=ODD, severity="critical"): during(170, 290),
+            series("cell_incident_timestamp_seconds", cell=ODD, severity="major"): during(
+                50, 290, 50
+            ),
+            series("blamed_kpi_observed", cell=ODD, kpi="sinr"): during(50, 500, 3.1),
+            series("blamed_kpi_expected", cell=ODD, kpi="sinr"): during(50, 500, 18.4),
+            series("open_incidents", cell="c2", scope="ue"): lambda _: 1,
+            series("open_cell_incidents", "candidate", cell="c3", severity="major"): lambda _: 1,
+        },
+        {
+            0: [],
+            1: [incident(ODD, "major", "sinr 3.1, expected 18.4. ")],
+            3: [incident(ODD, "critical", "sinr 3.1, expected 18.4. ")],
+            6: [],
+        },
+    ),
+    Case(
+        "an incident between two scrapes pages, even in a cell that was never scraped before",
+        {
+            series("cell_incident_timestamp_seconds", cell="c", severity="minor"): during(
+                65, 665, 65
+            )
+        },
+        {1: [], 2: [incident("c", "minor")], 3: [incident("c", "minor")], 4: []},
+    ),
+    Case(
+        "a dead cell pages once, through a restart of its worker, until it returns",
+        cell("dead", 60, returns=600, away=(310, 370)) | cell("alive", away=(310, 370)),
+        {2: [], 5: [silent("dead", "4m 0s")], 7: [silent("dead", "6m 0s")], 13: []},
+    ),
+    Case(
+        "an hourly cell pages after three periods",
+        cell("hourly", 0, 3 * HOUR) | cell("alive"),
+        {179: [], 183: [silent("hourly", "3h 3m 0s")]},
+    ),
+    Case(
+        "a cell that reports to another worker now is not silent",
+        cell("moved", 60) | cell("moved", instance="other") | cell("alive"),
+        {6: []},
+    ),
+    Case(
+        "all cells silent at once is one alert about the feed",
+        cell("a", 60) | cell("b", 62) | cell("c", 60, instance="other"),
+        {2: [], 5: [feed_silent("3m 58s")]},
+    ),
+    Case(
+        "so it is with hourly cells that report at different minutes",
+        cell("a", 0, 3 * HOUR) | cell("b", 3540, 3 * HOUR),
+        {179: [], 183: [feed_silent("2h 4m 0s")], 245: [feed_silent("3h 6m 0s")]},
+    ),
+    Case(
+        "with Kafka away the worker pages, and its cells do not",
+        {
+            series("ready"): during(0, 60, 1, 0),
+            series("last_seen_timestamp_seconds", cell="c"): lambda _: 0,
+        }
+        | cell("c"),
+        {
+            2: [],
+            8: [of_worker("WorkerNotReady", "Worker w is running but not working.", "critical")],
+        },
+    ),
+    Case(
+        "a worker that does not answer pages, and so does having none",
+        {
+            series("up"): lambda t: None if t >= 180 else int(t < 60),
+            series("up", "candidate"): during(0, 180, 0, 1),
+        },
+        {
+            1: [],
+            2: [of_worker("WorkerDown", "Worker w does not answer.", "critical")],
+            5: [alert("WorkerDown", "No worker can be found.", "critical", job="ranwatch")],
+        },
+    ),
+    Case(
+        "a worker in a crash loop pages, and one restart does not",
+        {
+            series("up"): lambda t: int(t % 120 < 100),
+            series("process_start_time_seconds"): lambda t: t - t % 120 if t % 120 < 100 else None,
+            series("process_start_time_seconds", instance="once"): during(0, 100, 0, 100),
+        },
+        {
+            5: [],
+            7: [
+                of_worker(
+                    "WorkerRestarting", "Worker w has restarted 3 times in 15 minutes.", "critical"
+                )
+            ],
+        },
+    ),
+    Case(
+        "input that is deleted under a running worker pages",
+        LONG_AGO
+        | {
+            series("fresh_starts_total", cause="input_deleted"): during(0, 100, 0, 1),
+            series("fresh_starts_total", cause="offsets_reset"): during(0, 30, 0, 1),
+        },
+        {1: [], 2: [DELETED], 18: []},
+    ),
+    Case(
+        "so does input that a worker finds deleted before its first scrape",
+        {
+            series("process_start_time_seconds"): during(70, HOUR, 65),
+            series("fresh_starts_total", cause="input_deleted"): during(70, HOUR, 3),
+        },
+        {1: [], 2: [DELETED], 18: []},
+    ),
+    Case(
+        "lag warns while it grows and not while it drains",
+        {series("lag_messages", partition="0"): lambda t: min(150 * t, 140_000 - 80 * t)},
+        {
+            8: [
+                alert(
+                    "LagGrowing",
+                    "The workers are 72k messages behind, and losing ground.",
+                    "warning",
+                )
+            ],
+            15: [],
+        },
+    ),
+    Case(
+        "a minute of dead letters warns, and old ones do not",
+        LONG_AGO
+        | {
+            series("dead_letters_total", cause="late"): lambda t: min(max(t - 70, 0), 60),
+            series("dead_letters_total", cause="no_key"): lambda _: 500,
+        },
+        {1: [], 3: [refused("late")], 9: []},
+    ),
+    Case(
+        "what was counted before the first scrape warns, and shows on the panels",
+        {
+            series("process_start_time_seconds"): during(70, HOUR, 65),
+            series("dead_letters_total", cause="late"): during(70, HOUR, 500),
+            series("incidents_total", cell="new"): during(590, HOUR, 2),
+        },
+        {1: [], 2: [refused("late")], 13: []},
+        [
+            (f"sum({gained('ranwatch_dead_letters_total', '15m', 900)})", 8, 500),
+            (f"sum({gained('ranwatch_incidents_total', '2m', 120)})", 10, 2),
+            (f"sum({gained('ranwatch_incidents_total', '2m', 120)})", 13, 0),
+        ],
+    ),
+    Case(
+        "lasting drift warns and names its KPI, and that of a short time or one cell does not",
+        {
+            series("drift_ratio", cell=f"c{number}", kpi=kpi): value
+            for number in range(6)
+            for kpi, value in {
+                "sinr": lambda _: 0.4,
+                "delay": during(0, 540, 0.01, 0.4),
+                "rsrp": during(0, HOUR, int(number == 0)),
+            }.items()
+        },
+        {16: [alert("Drift", "40% of sinr is outside its training range.", "warning", kpi="sinr")]},
+    ),
+    Case(
+        "a topic that cannot be used warns once for all workers",
+        {series("topic_unusable", instance=name, topic="t"): during(0, 300, 1, 0) for name in "vw"},
+        {
+            2: [
+                alert(
+                    "TopicUnusable",
+                    "The workers go on without topic t: it is missing, or an ACL is.",
+                    "warning",
+                    topic="t",
+                )
+            ],
+            6: [],
+        },
+    ),
+    Case(
+        "a refused bundle warns",
+        {series("model_refused"): during(0, 60, 0, 1)},
+        {
+            1: [],
+            2: [
+                of_worker(
+                    "ModelRefused",
+                    "Worker w refuses the new bundle, and runs the old one.",
+                    "warning",
+                )
+            ],
+        },
+    ),
+]
