@@ -53,7 +53,9 @@ def test_baselines_are_saved_seldom_and_outlive_a_fresh_start_of_their_own_group
         rig.drained(group)
         worker.stop()
         assert "Fresh start" in worker.said
-        return {s["cell"]: s["kpis"]["rsrp"]["expected"] is not None for s in rig.read("cells")}
+        # A cell with no baseline expects the first value that it sees.
+        first = {s["cell"]: s["kpis"]["rsrp"] for s in reversed(rig.read("cells"))}
+        return {cell: rsrp["expected"] != rsrp["value"] for cell, rsrp in first.items()}
 
     assert knows_what_to_expect(rig.name) == {"new c1": True, "new c2": False}
     assert rig.workers[-1].said.count("baselines of cell 'new c2' are skipped") == 1

@@ -49,4 +49,4 @@ def test_a_saved_baseline_tells_a_new_cell_what_to_expect():
 
     value, expected, low, high = first_summary({"new": baselines.decode(BASELINE.read_bytes())})
     assert low < value < high and low < expected < high
-    assert np.isnan(first_summary({})[1])
+    assert high - low < np.ptp(first_summary({})[2:]) / 2

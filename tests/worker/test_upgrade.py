@@ -1,6 +1,5 @@
 """A worker takes over from the first release in the middle of an incident."""
 
-import shutil
 import zlib
 
 import msgspec
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 from confluent_kafka import TopicCollection, TopicPartition
 
-from ranwatch.bundle.store import demo_bundle
+from ranwatch.bundle.store import demo_bundle, read_manifest, write_bundle
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.worker.checkpoints import Pointer
@@ -44,10 +43,20 @@ def leave_as_the_first_release_would(rig):
     return {of_cell["id"], *(run["incident"]["id"] for run in runs)}
 
 
-@pytest.mark.parametrize("model", [TESTS / "bundle/format-1", demo_bundle()], ids=["1", "2"])
-def test_an_upgraded_worker_keeps_its_windows_and_closes_the_incident(kafka, tmp_path, model):
+def retrained(out):
+    """The demo bundle, as if its first cell had been that of `ramp`."""
+    manifest = read_manifest(demo_bundle())
+    files = {name: (demo_bundle() / name).read_bytes() for name in manifest.checksums}
+    baselines = msgspec.msgpack.decode(files["baselines.msgpack"])
+    baselines["cells"] = {"c": baselines["cells"]["c1"]}
+    write_bundle(out, manifest, files | {"baselines.msgpack": msgspec.msgpack.encode(baselines)})
+    return out
+
+
+@pytest.mark.parametrize("is_retrained", [False, True], ids=["format 1", "retrained"])
+def test_an_upgraded_worker_keeps_its_windows_and_closes_the_incident(kafka, tmp_path, is_retrained):
     with Rig(kafka.address, tmp_path, partitions=1) as rig:
-        rig.model = shutil.copytree(model, tmp_path / "upgraded")
+        rig.model = retrained(tmp_path / "new") if is_retrained else TESTS / "bundle/format-1"
         opened = leave_as_the_first_release_would(rig)
         worker = rig.worker()
         rig.send([ramp(400, 900)])
