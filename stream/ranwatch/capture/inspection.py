@@ -1,6 +1,7 @@
 """What `ranwatch inspect` says: how a capture was understood, and what the engine would keep."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -12,10 +13,15 @@ from ranwatch.capture.opening import Capture
 from ranwatch.codecs import times
 from ranwatch.engine.scaling import Scaling
 from ranwatch.engine.tracker import RecordStatus, Tracker
+from ranwatch.kpis.catalogue import look_up
+from ranwatch.kpis.classification import Classifier
+from ranwatch.kpis.signals import Kind
 
 
 class Kpi(msgspec.Struct):
     column: str | None
+    kind: Kind
+    counter: bool  # it is cumulative, and its increase is used
     missing: int
     min: float | None
     max: float | None
@@ -49,21 +55,26 @@ class Inspection(msgspec.Struct, kw_only=True):
     notes: list[str]
 
 
-def inspected(capture: Capture, window: int, gap_ms: float) -> Inspection:
+def inspected(
+    capture: Capture,
+    window: int,
+    gap_ms: float,
+    given: Mapping[str, Kind],
+    counters: Collection[str] | None = None,
+) -> Inspection:
+    """`given` kinds outrank the catalogue's, and known `counters` what the values say."""
     # Windows fill by time alone, so the tracker is spared the values.
     tracker = Tracker(window, gap_ms, Scaling(median=[0], width=[1], offset=[0], spread=[1]))
     missing = np.zeros(len(capture.kpis), np.int64)
-    low, high = np.full((2, len(capture.kpis)), np.nan)
+    classifier = Classifier(capture.kpis, given)
     statuses = np.zeros(len(RecordStatus), np.int64)
     count: Counter[str] = Counter()
     for records in capture.batches():
         tracked = tracker.push(replace(records, values=np.zeros((len(records), 1))))
         count["full"] += int((tracked.frames.filled >= window).sum())
         statuses += np.bincount(tracked.status, minlength=len(RecordStatus))
-        values = records.values[~records.heartbeat].T.copy()  # (KPIs, n): quicker to reduce
-        missing += np.isnan(values).sum(axis=1)
-        low = np.fmin(low, np.fmin.reduce(values, axis=1, initial=np.nan))
-        high = np.fmax(high, np.fmax.reduce(values, axis=1, initial=np.nan))
+        missing += np.isnan(records.values[~records.heartbeat]).sum(axis=0)
+        classifier.add(records)
         if records.label is not None:
             count["labelled"] += int(np.isfinite(records.label).sum())
             count["anomalous"] += int((records.label == 1).sum())
@@ -90,10 +101,18 @@ def inspected(capture: Capture, window: int, gap_ms: float) -> Inspection:
         kpis=capture.kpis,
         values={
             name: Kpi(
-                capture.kpi_columns.get(name), lacking, *(None if it != it else it for it in span)
+                capture.kpi_columns.get(name),
+                found.entry.kind,
+                found.counter if counters is None else name in counters,
+                lacking,
+                *(None if it != it else it for it in span),
             )
-            for name, lacking, *span in zip(
-                capture.kpis, missing.tolist(), low.tolist(), high.tolist(), strict=True
+            for (name, found), lacking, *span in zip(
+                classifier.result().items(),
+                missing.tolist(),
+                classifier.low.tolist(),
+                classifier.high.tolist(),
+                strict=True,
             )
         },
         left_out=capture.left_out,
@@ -134,15 +153,17 @@ def lines(it: Inspection) -> list[str]:
     text = [f"{name:<9}{fact}" for name, fact in facts.items() if fact]
 
     width = max(map(len, [*it.kpis, "KPIs (000)"]))
-    text += ["", f"{f'KPIs ({len(it.kpis)})':<{width}}  missing {'min':>11} {'max':>11}"]
+    text += ["", f"{f'KPIs ({len(it.kpis)})':<{width}}  kind      missing {'min':>11} {'max':>11}"]
     for name, kpi in it.values.items():
         low, high = ("-" if end is None else f"{end:.5g}" for end in (kpi.min, kpi.max))
         remarks = ["constant"] * (kpi.min == kpi.max and kpi.min is not None)
+        remarks += ["counter"] * kpi.counter
         remarks += [f'from "{kpi.column}"'] * (kpi.column not in (name, None))
         share = f"{kpi.missing / it.records:.1%}" if kpi.missing else "0"
         share = "<0.1%" if share == "0.0%" else share
         text.append(
-            f"{name:<{width}}  {share:>7} {low:>11} {high:>11}  {', '.join(remarks)}".rstrip()
+            f"{name:<{width}}  {kpi.kind:<8}  {share:>7} {low:>11} {high:>11}  "
+            f"{', '.join(remarks)}".rstrip()
         )
 
     by_reason: dict[str, list[str]] = {}
@@ -153,6 +174,10 @@ def lines(it: Inspection) -> list[str]:
         "Under half of the records have a full window. Check the UE and cell columns, "
         "or train with a shorter --window or more --gap-periods."
     ] * (it.full_window_share < 0.5)
+    advice += [
+        "A KPI of unknown kind is an anomaly when it is far from usual in either direction. "
+        "Say which direction is worse with --kpi-kind NAME=KIND, or leave it out with --exclude."
+    ] * any(kpi.kind == "unknown" and look_up(name).pages for name, kpi in it.values.items())
     for heading, items in (("Left out", left_out), ("Notes", it.notes + advice)):
         text += ["", heading, *(f"  {item}" for item in items)] if items else []
     return text

@@ -8,7 +8,7 @@ from typer import Option
 from ranwatch.cli.options import Captures
 from ranwatch.settings import CaptureSettings
 from ranwatch.terminal import printable
-from ranwatch.training_settings import TrainingSettings
+from ranwatch.training_settings import KpiKinds, TrainingSettings
 
 
 def inspect(
@@ -19,18 +19,20 @@ def inspect(
         Path | None, Option(help="Read the capture as this bundle would, and check that it fits.")
     ] = None,
     label: Annotated[str | None, Option(help="A column of labels to count.")] = None,
+    kpi_kind: KpiKinds = None,
     window: Annotated[int, Option(help="Records in a window.")] = TrainingSettings.window,
     gap_periods: Annotated[
         float, Option(help="A pause of more than this many periods starts a window afresh.")
     ] = TrainingSettings.gap_periods,
 ) -> None:
-    """Show how a capture is understood: its columns, series, period, gaps and missing values."""
+    """Show how a capture is understood: its columns, KPI kinds, series, period and gaps."""
     from json import dumps
 
     import msgspec
 
     from ranwatch.bundle.store import read_manifest
     from ranwatch.capture import inspection, open_capture
+    from ranwatch.kpis.classification import given_kinds
 
     TrainingSettings(window=window, gap_periods=gap_periods)  # refuses what training would
     manifest = read_manifest(model) if model else None
@@ -40,7 +42,8 @@ def inspect(
         if manifest
         else (window, gap_periods * capture.period_ms)
     )
-    found = inspection.inspected(capture, *framing)
+    kinds = (manifest.kinds if manifest else {}) | given_kinds(kpi_kind or [], capture.kpis)
+    found = inspection.inspected(capture, *framing, kinds, manifest.counters if manifest else None)
     if json:
         print(dumps(msgspec.to_builtins(found), indent=2))
     else:

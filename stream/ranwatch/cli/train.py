@@ -18,9 +18,7 @@ def train(
     training: TrainingSettings,
     label: Annotated[
         str | None,
-        Option(
-            help="A column of 1 (anomaly), 0 or nothing. It trains a classifier, which decides."
-        ),
+        Option(help="A column of 1 (anomaly), 0 or nothing. It trains a classifier too."),
     ] = None,
 ) -> None:
     """Fit the models to a capture, and write a bundle. No labels are needed."""
@@ -35,5 +33,8 @@ def train(
         f"{manifest.trained_on['records']:,} records, {len(manifest.kpis)} KPIs, "
         f"windows of {manifest.window} at {manifest.period_ms:g} ms"
     )
+    for kind in dict.fromkeys(manifest.kinds.values()):
+        names = [name for name, its_kind in manifest.kinds.items() if its_kind == kind]
+        print(printable(f"{kind}: {', '.join(names)}"))
     for cluster, regime in enumerate(manifest.regimes):
         print(printable(f"regime {cluster}: {regime.share:4.0%}  {regime.description}"))

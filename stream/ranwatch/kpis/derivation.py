@@ -198,8 +198,9 @@ class _Sample:
         if not entry.idle:
             return "measured"
         if traffic is None:
-            # A success rate of zero is a fault, unless healthy cells report it with no attempts.
-            is_usual = entry.kind != "success" or np.mean(values == 0) > _OFTEN
+            # A success rate or a throughput of zero is a fault, unless healthy cells report it too.
+            is_rate = entry.kind == "success" or (entry.kind == "quality" and entry.skewed)
+            is_usual = not is_rate or np.mean(values == 0) > _OFTEN
             return "idle" if is_usual else "measured"
         with_traffic = values[self._columns[traffic] > 0]
         is_usual = not len(with_traffic) or np.mean(with_traffic == 0) > _OFTEN
