@@ -191,6 +191,7 @@ class Detection:
 
     def drop_cells(self, partition: int, cells: np.ndarray) -> None:
         """Frees the slots of cells that have fallen silent, and keeps what they have learned."""
+        self.learn_all(cells)
         self.memory.cells["in_outage"][cells] = False
         self.memory.cells["steady"][cells] = 0  # so that its return opens no outage
         dormant = self._dormant[partition]

@@ -176,11 +176,15 @@ def _step(memory: Memory, number: int, row: Any, on_time: bool) -> int:
         if row.ts > run.last_ts:
             step_ms = row.ts - run.last_ts
             timing.follow_period(cell, step_ms)
-        if step_ms > rule.series_limit(cell):
+        # Its last record was the stray one that came before the end of a silence was believed.
+        was_stray = run.silences != cell.silences and (
+            0 < row.ts - run.last_ts <= timing.silence_limit(memory, cell)
+        )
+        if was_stray or step_ms > rule.series_limit(cell):
             _restart(memory, number, place, slot)
         elif run.silences != cell.silences:
             _end_run(memory, number, place, slot)
-    if run.last_ts == NEVER and not row.is_own:
+    if on_time and run.last_ts == NEVER and not row.is_own:
         cell.block_ues[0] += 1
     run.last_ts, run.silences = row.ts, cell.silences
     if on_time and not row.is_own and run.counted_in != cell.interval:

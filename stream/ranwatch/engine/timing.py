@@ -87,6 +87,7 @@ def _leap(memory: Memory, row: int, place: int, ts: int, utc_offset: int) -> Non
         if abs(ts - cell.stray_ts) <= silence_limit(memory, cell):
             ts = min(ts, cell.stray_ts)
         fall_silent(memory, row, place, ts - cell.now if is_forward else 0)
+        cell.silences += 1  # again, for the stray record that came after a wall clock's silence
         if is_forward:
             gap = ts - cell.now
             cell.usual_silences += 1
@@ -102,6 +103,10 @@ def _resume(memory: Memory, row: int, place: int, ts: int, utc_offset: int) -> N
     cell = memory.cells[place]
     if cell.in_outage:
         rule.write(memory, OUTAGE_ENDED, row, place, -1, ts, ts)
+    if cell.is_silent:
+        # Not before now, so that a stray first record meets the same baselines as in a file.
+        baselines.learn_all(memory, place)
+        cell.summary_score = 0
     cell.is_silent = cell.in_outage = False
     cell.utc_offset, cell.ues[1] = utc_offset, 0
     summaries.begin_interval(memory, place, ts)
@@ -113,15 +118,13 @@ def fall_silent(memory: Memory, row: int, place: int, silent_ms: float) -> None:
     """Ends what was going on in a silent cell, and opens an outage if this silence is one."""
     cell = memory.cells[place]
     limit = silence_limit(memory, cell)
-    was_silent = cell.is_silent
-    if not was_silent:
+    if not cell.is_silent:
         ues = max(cell.ues[0], cell.ues[1])
         summaries.end_interval(memory, row, place, False)
         if cell.is_open:
             rule.write(memory, CELL_SILENT, row, place, -1, cell.now + int(limit), cell.now)
         cell.is_silent, cell.is_open, cell.own_suffered = True, False, NEVER
         cell.ues[1], cell.suffering[1], cell.suffering_since[1] = ues, 0, -NEVER
-        cell.summary_score = 0
         cell.silences += 1
         memory.cell_runs[place].is_open, memory.cell_runs[place].evidence = False, 0
         evidence.forget(memory.cell_tracks[place], True)
@@ -139,5 +142,3 @@ def fall_silent(memory: Memory, row: int, place: int, silent_ms: float) -> None:
         transition = rule.write(memory, OUTAGE, row, place, -1, cell.now + int(limit), since)
         transition.ues, transition.expected[0] = cell.ues[1], cell.period_ms
         baselines.discard(memory, place)
-    if not was_silent:
-        baselines.learn_all(memory, place)
