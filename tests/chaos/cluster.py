@@ -37,6 +37,7 @@ class ClusterFaults:
         # With the default times, as a user runs them.
         names = "commit_seconds", "session_seconds", "cell_timeout_seconds"
         times = {name: getattr(WorkerSettings, name) for name in names}
+        rig.timeout = {"cell_timeout_seconds": times["cell_timeout_seconds"]}  # for `score` too
         self.workers = [rig.worker(**times) for _ in range(2)]
 
     def coordinator(self):
