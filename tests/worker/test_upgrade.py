@@ -54,7 +54,9 @@ def retrained(out):
 
 
 @pytest.mark.parametrize("is_retrained", [False, True], ids=["format 1", "retrained"])
-def test_an_upgraded_worker_keeps_its_windows_and_closes_the_incident(kafka, tmp_path, is_retrained):
+def test_an_upgraded_worker_keeps_its_windows_and_closes_the_incident(
+    kafka, tmp_path, is_retrained
+):
     with Rig(kafka.address, tmp_path, partitions=1) as rig:
         rig.model = retrained(tmp_path / "new") if is_retrained else TESTS / "bundle/format-1"
         opened = leave_as_the_first_release_would(rig)

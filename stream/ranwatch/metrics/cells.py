@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class CellGauges(NamedTuple):
     active_ues: int
     incidents: tuple[int, ...]  # that are open, by scope
     severity: str | None  # of the cell's own incident
-    worst: list[tuple[str, float]]  # UEs and their latest scores
+    worst: Sequence[tuple[str, float]]  # UEs and their latest scores
     blamed: Incident | None
     kpis: np.ndarray | None  # a row of `KpiMeter.rows`; None once the cell has been dropped
 
@@ -146,18 +147,33 @@ class CellMeter:
         blamed = {name: shown[0] for name, shown in self._blamed.items()}
         # An open incident comes before a closed one, and a cell's before a UE's.
         blamed |= {i.cell: i for i in sorted(incidents, key=lambda i: (i.ue is None, i.ts))}
-        period = engine.manifest.period_ms / 1000
-        limit = max(float(engine.detection.memory.settings["timeout_ms"][0]) / 1000, 3 * period)
+        usual_period = engine.manifest.period_ms / 1000
+        timeout = float(engine.detection.memory.settings["timeout_ms"][0]) / 1000
+        usual_limit = max(timeout, 3 * usual_period)
         gauges, wall, none = {}, time.time(), (0,) * len(SCOPES)
         for key, seen in sorted(last_seen.items(), key=lambda item: item[1]):
             slot, name = tracker.cells.by_name.get(key), key[1]
-            own = (wall - seen, limit, period, 0) if slot is None else numbers[slot]
-            gauges[name] = CellGauges._make(
-                (
-                    *(seen, *own),
-                    *(by_scope.get(name, none), severity.get(name)),
-                    *(worst.get(key, []), blamed.get(name), None if slot is None else kpis[slot]),
+            if slot is None:
+                silent, limit, period, active_ues, row = (
+                    wall - seen,
+                    usual_limit,
+                    usual_period,
+                    0,
+                    None,
                 )
+            else:
+                (silent, limit, period, active_ues), row = numbers[slot], kpis[slot]
+            gauges[name] = CellGauges(
+                seen,
+                silent,
+                limit,
+                period,
+                active_ues,
+                by_scope.get(name, none),
+                severity.get(name),
+                worst.get(key, ()),
+                blamed.get(name),
+                row,
             )
         return gauges
 
