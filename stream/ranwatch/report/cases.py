@@ -86,6 +86,8 @@ class Case:
         )
         lead = _LEAD_INTERVALS if incident.ue is None else _LEAD_PERIODS
         self._start = incident.since - round(lead * self.step_ms)
+        # A summary of several periods is drawn in the middle of its interval.
+        self.offset_ms = round((self.step_ms - manifest.period_ms) / 2)
         self._thinning_ms = 1
         self.ts = np.zeros(0, np.int64)
         self.values = np.zeros((0, 4, len(self.drawn)))

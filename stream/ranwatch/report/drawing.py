@@ -58,7 +58,7 @@ class Charts(NamedTuple):
 
 def charts(case: Case, gap_ms: float, capture_end: int) -> Charts | None:
     """None if there are too few points to draw."""
-    ts, values = case.ts, case.values
+    ts, values = case.ts + case.offset_ms, case.values
     if case.is_outage:
         ts, values = _with_silence(case, case.lasts_until(capture_end))
     if len(ts) < 2 or not np.ptp(ts):
