@@ -9,8 +9,8 @@ from tests.commands import RANWATCH, ranwatch
 
 MODEL = ("--model", demo_bundle())
 FIELDS = (
-    "ts cell ue model cluster cluster_confidence energy reconstruction_error ae_error score anomaly "
-    "unusual"
+    "ts cell ue model cluster cluster_confidence energy reconstruction_error ae_error "
+    "score anomaly unusual"
 )
 
 
