@@ -236,11 +236,12 @@ class Rig(ExitStack):
         eventually(last.partitions)
 
         def all_are_silent():
-            limits = {s.labels["cell"]: s.value for s in last.samples("silence_limit_seconds")}
-            silent = [
-                s.value > limits.get(s.labels["cell"], 0) for s in last.samples("silent_seconds")
-            ]
-            return all(silent) and not last.total("lag_messages") + last.total("active_ues")
+            names = "cell_learning", "silence_limit_seconds", "silent_seconds"
+            live, limit, silent = (
+                {s.labels["cell"]: s.value for s in last.samples(n)} for n in names
+            )
+            waiting = [cell for cell in live if silent.get(cell, 0) <= limit.get(cell, 0)]
+            return not (waiting or last.total("lag_messages") or last.total("active_ues"))
 
         eventually(all_are_silent, 90)
         last.stop()

@@ -1,10 +1,12 @@
 """Files, topics and the Python API give the same results, incidents and cell summaries."""
 
+import jsonschema
 import msgspec
 
 import ranwatch
 from ranwatch.kafka.reader import read_topic
 from ranwatch.simulator import KPIS
+from tests.servers.process import ROOT
 from tests.worker.comparison import differences, event_key, result_key, summary_key
 from tests.worker.rig import traffic
 
@@ -44,6 +46,8 @@ def test_files_topics_and_the_python_api_agree(rig):
     rsrp = healthy["kpis"]["rsrp"]
     assert rsrp["low"] < rsrp["value"] < rsrp["high"] and healthy["score"] < 1
     assert broken["kpis"]["rsrp"]["value"] < broken["kpis"]["rsrp"]["low"] and broken["score"] >= 1
+    schema = msgspec.json.decode((ROOT / "docs/schemas/cells.json").read_bytes())
+    jsonschema.validate(healthy, schema)
     batches = read_topic(rig.kafka, rig.kafka.cells_topic)
     for message in (message for batch in batches for message in batch):
         assert message.key().decode() == msgspec.json.decode(message.value())["cell"]
