@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.engine import baselines
+from ranwatch.engine import baselines, expectations
 from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import (
     CELL,
@@ -26,6 +26,7 @@ from ranwatch.engine.layouts import (
 from ranwatch.engine.signals import DIFFERENCE, IN_USE, MODELS, UES, measure
 
 _RATES = (1 / 8, 1 / 32)  # of the two averages
+NOTABLE = 0.3  # of the threshold: evidence that is worth naming in an incident
 _HOLDING = 0.6  # of the threshold: an average above this keeps an incident open
 _SHORTEST_PAST = 8  # records
 _PAST_RECORDS, _PAST_MS = 256, 30 * SECOND  # the memory of a series' own past is the longer
@@ -58,7 +59,7 @@ def compare(memory: Memory, place: int, group: int, index: int, track: Any) -> N
         baseline = memory.baselines[place, group, index]
         if math.isnan(baseline.centre):
             baseline.centre = reading.level
-        baselines.expect_signal(memory, place, group, index)
+        expectations.expect(memory, place, group, index, baselines.block_ms(memory.cells[place]))
     reading.deviation[CELL] = reading.level - expected.level
     reading.deviation[PAST] = math.nan
     if track.past_records >= _SHORTEST_PAST:
@@ -101,7 +102,8 @@ def weigh(
             is_high = lasting * factor >= _HOLDING
             if _has_recovered(track, comparison, reading, expected, signal, is_high):
                 lasting = 0.0
-                track.disagreeing[comparison] += 1
+                # Errors come in bursts, so their averages are kept until an incident closes.
+                track.disagreeing[comparison] += not signal.is_sporadic
                 if track.disagreeing[comparison] >= patience:
                     track.average[comparison, 0] = track.average[comparison, 1] = 0
             if signal.is_load and expected.must_be_sudden:
@@ -116,7 +118,7 @@ def weigh(
                 reading.evidence = max(now, lasting) * factor
                 if comparison == PAST:
                     reading.expected = reading.level - reading.deviation[PAST]
-                elif reading.evidence >= _HOLDING:
+                elif reading.evidence >= NOTABLE:
                     reading.expected = expected.level - expected.shift[0]
         reading.rarity = math.log(product)
         if signal.form == MODELS:

@@ -1,8 +1,9 @@
 """Makes the published events of the rule's transitions, and keeps the incidents that are open."""
 
 import hashlib
+import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -18,10 +19,29 @@ from ranwatch.events import Blame, Incident, Severity
 REPORTS = "reports"  # what an outage blames
 _DEEP_FOR_CELL, _DEEP_FOR_UE = 2.0, 3.0  # scores
 _LONG_MS, _LONG_PERIODS = 900_000, 6  # an incident that lasts for both is one step more severe
+_SEVERITIES: tuple[Severity, ...] = ("minor", "major", "critical")
 
 Reason = Literal["recovered", "silent"]
 Event = tuple[int, Incident]  # with the partition that it came of
 Explain = Callable[[int], list[Blame]]
+
+
+class _Transition(NamedTuple):
+    """A row of `layouts.TRANSITION`."""
+
+    what: int
+    row: int
+    cell: int
+    slot: int
+    ts: int
+    since: int
+    rewinds: int
+    peak: float
+    ues: int
+    signal: list[int]
+    observed: list[float]
+    expected: list[float]
+    stuck: list[int]
 
 
 class Open(Struct):
@@ -50,61 +70,66 @@ class Incidents:
 
     def update(self, transitions: np.ndarray, explain: Explain | None = None) -> list[Event]:
         """`explain` takes a record's position, and replaces the loop's own blame."""
+        if not len(transitions):
+            return []
+        columns = (transitions[name].tolist() for name in _Transition._fields)
         events = []
-        for transition in transitions.tolist():
-            what, row, place, slot, ts, since, rewinds, peak, ues, *blamed = transition
-            partition, cell = self._tracker.cells.names[place]
-            if what == layouts.ADOPTED:
-                incident = self._of_ues[slot]
-                parent = incident.parent or self._of_cells[place].id
-                self._of_ues[slot] = replace(incident, parent=parent)
-                continue
-            if what in (layouts.OPENED, layouts.CELL_OPENED, layouts.OUTAGE):
-                if what == layouts.OUTAGE:
-                    kpis, peak = [Blame(REPORTS, None, max(ues, 1))], 1.0
-                else:
-                    kpis = explain(row) if explain and slot >= 0 else self._blame(*blamed)
-                ue = self._tracker.series.names[slot][2] if what == layouts.OPENED else None
-                # An outage's id comes from its cell's last record, and so is the same in a file.
-                key = (cell, ue, since, *[ts] * (what == layouts.CELL_OPENED))
-                incident = Incident(
-                    id=_identify(*key, *[f"rewind {rewinds}"] * (rewinds > 0)),
-                    event="open",
-                    ts=max(ts, since),
-                    since=since,
-                    cell=cell,
-                    ue=ue,
-                    severity="critical",
-                    score=round(peak, 3),
-                    ues=1 if ue is not None else ues,
-                    kpis=kpis,
-                    model=self._manifest.id,
-                )
-                incident = self._open(what, place, slot, incident)
-            elif what in (layouts.CLOSED, layouts.SILENT):
-                if slot not in self._of_ues:  # a cell's own series has no incident of its own
-                    continue
-                incident = self._close_ue(slot, ts, peak, is_silent=what == layouts.SILENT)
-            elif what == layouts.OUTAGE_ENDED:
-                incident = _closed(self._outages.pop(place), ts, "recovered")
-            else:
-                reason: Reason = "recovered" if what == layouts.CELL_CLOSED else "silent"
-                incident = _closed(self._of_cells.pop(place), ts, reason)
-                incident = self._graded(incident, peak, ues, incident.ts)
-            events.append((partition, incident))
+        for transition in map(_Transition, *columns):
+            if incident := self._apply(transition, explain):
+                events.append((self._tracker.cells.names[transition.cell][0], incident))
         return events
 
-    def _open(self, what: int, place: int, slot: int, incident: Incident) -> Incident:
-        if what == layouts.OUTAGE:
-            self._outages[place] = incident
-            return incident
-        incident = self._graded(incident, incident.score, incident.ues, incident.ts)
-        if what == layouts.CELL_OPENED:
-            self._of_cells[place] = incident
-            return incident
-        parent = self._of_cells.get(place)
-        self._of_ues[slot] = replace(incident, parent=parent and parent.id)
-        return self._of_ues[slot]
+    def _apply(self, it: _Transition, explain: Explain | None) -> Incident | None:
+        match it.what:
+            case layouts.OPENED:
+                self._of_ues[it.slot] = self._opened(it, explain)
+                return self._of_ues[it.slot]
+            case layouts.CELL_OPENED:
+                self._of_cells[it.cell] = self._opened(it, explain)
+                return self._of_cells[it.cell]
+            case layouts.OUTAGE:
+                self._outages[it.cell] = self._opened(it, explain)
+                return self._outages[it.cell]
+            case layouts.ADOPTED if self._of_ues[it.slot].parent is None:
+                parent = self._of_cells[it.cell].id
+                self._of_ues[it.slot] = replace(self._of_ues[it.slot], parent=parent)
+            case layouts.CLOSED | layouts.SILENT if it.slot in self._of_ues:  # not a cell's own
+                return self._close_ue(it.slot, it.ts, it.peak, it.what == layouts.SILENT)
+            case layouts.CELL_CLOSED | layouts.CELL_SILENT:
+                reason: Reason = "recovered" if it.what == layouts.CELL_CLOSED else "silent"
+                incident = _closed(self._of_cells.pop(it.cell), it.ts, reason)
+                return self._graded(incident, it.peak, it.ues, incident.ts)
+            case layouts.OUTAGE_ENDED:
+                return _closed(self._outages.pop(it.cell), it.ts, "recovered")
+        return None
+
+    def _opened(self, it: _Transition, explain: Explain | None) -> Incident:
+        cell, ue, ues, parent = self._tracker.cells.names[it.cell][1], None, it.ues, None
+        if it.what == layouts.OPENED:
+            ue, ues, parent = self._tracker.series.names[it.slot][2], 1, self._of_cells.get(it.cell)
+        severity: Severity
+        if it.what == layouts.OUTAGE:
+            kpis, score, severity = [Blame(REPORTS, None, max(ues, 1))], 1.0, "critical"
+        else:
+            kpis = explain(it.row) if explain and it.slot >= 0 else self._blame(it)
+            score = round(it.peak, 3)
+            severity = self._severity(ue is None, score, ues, it.ts - it.since)
+        # An outage's id comes from its cell's last record, and so is the same in a file.
+        key = (cell, ue, it.since, *[it.ts] * (it.what == layouts.CELL_OPENED))
+        return Incident(
+            id=_identify(*key, *[f"rewind {it.rewinds}"] * (it.rewinds > 0)),
+            event="open",
+            ts=max(it.ts, it.since),
+            since=it.since,
+            cell=cell,
+            ue=ue,
+            severity=severity,
+            score=score,
+            ues=ues,
+            kpis=kpis,
+            parent=parent.id if parent else None,
+            model=self._manifest.id,
+        )
 
     def _close_ue(self, slot: int, ts: int, peak: float, is_silent: bool) -> Incident:
         incident = self._of_ues.pop(slot)
@@ -114,27 +139,25 @@ class Incidents:
         return _closed(incident, ts, "recovered")
 
     def _graded(self, incident: Incident, peak: float, ues: int, now: int) -> Incident:
-        """With the severity that follows from its depth, its duration and whom it affects."""
         score, ues = max(incident.score, round(peak, 3)), max(incident.ues, ues)
-        is_long = now - incident.since >= self._long_ms
-        if incident.ue is not None:
-            step = min((score >= _DEEP_FOR_UE) + is_long, 1)
-        elif ues == 1:  # a cell with one UE
-            step = (score >= _DEEP_FOR_CELL) + (score >= _DEEP_FOR_UE) + is_long
-        else:
-            step = 1 + (score >= _DEEP_FOR_CELL) + is_long
-        severities: list[Severity] = ["minor", "major", "critical"]
-        return replace(incident, score=score, ues=ues, severity=severities[min(step, 2)])
+        severity = self._severity(incident.ue is None, score, ues, now - incident.since)
+        return replace(incident, score=score, ues=ues, severity=severity)
 
-    def _blame(self, *columns: np.ndarray) -> list[Blame]:
+    def _severity(self, of_cell: bool, score: float, ues: int, duration_ms: int) -> Severity:
+        is_long = duration_ms >= self._long_ms
+        if not of_cell:
+            return "major" if score >= _DEEP_FOR_UE or is_long else "minor"
+        step = (score >= _DEEP_FOR_CELL) + is_long + (ues != 1 or score >= _DEEP_FOR_UE)
+        return _SEVERITIES[min(step, 2)]
+
+    def _blame(self, it: _Transition) -> list[Blame]:
         return [
-            Blame(
-                self._names[signal],
-                tidy(observed) if np.isfinite(observed) else None,
-                tidy(expected),
-                bool(stuck and np.isfinite(observed)),
+            Blame(self._names[signal], tidy(observed), tidy(expected), bool(stuck))
+            if math.isfinite(observed)
+            else Blame(self._names[signal], None, tidy(expected))
+            for signal, observed, expected, stuck in zip(
+                it.signal, it.observed, it.expected, it.stuck, strict=True
             )
-            for signal, observed, expected, stuck in zip(*columns, strict=True)
             if signal >= 0
         ]
 
@@ -216,7 +239,7 @@ class Incidents:
 
 def tidy(value: float) -> float:
     """Three significant figures, or as many as tell 99.97% from 100%."""
-    short = float(f"{value:.3g}") if np.isfinite(value) else 0.0
+    short = float(f"{value:.3g}") if math.isfinite(value) else 0.0
     return (float(f"{value:.5g}") if short in (1, 100) else short) + 0.0
 
 

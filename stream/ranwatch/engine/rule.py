@@ -10,6 +10,7 @@ import numpy as np
 
 from ranwatch.engine import baselines
 from ranwatch.engine.compiled import compiled
+from ranwatch.engine.evidence import NOTABLE
 from ranwatch.engine.layouts import (
     BLAMED,
     CELL_CLOSED,
@@ -117,7 +118,7 @@ def blame(memory: Memory, transition: Any, values: np.ndarray, ues: int) -> None
                 weight += 1e3
             if weight > highest or best < 0:
                 best, highest = index, weight
-        if rank and highest < 0.3:
+        if rank and highest < NOTABLE:
             return
         best = max(best, 0)
         signal, reading = memory.signals[best], memory.readings[best]

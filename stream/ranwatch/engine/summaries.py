@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ranwatch.engine import baselines, evidence, rule
-from ranwatch.engine.baselines import MANY_UES
 from ranwatch.engine.compiled import compiled, inlined
+from ranwatch.engine.expectations import MANY_UES
 from ranwatch.engine.layouts import (
     CELL,
     CLOSED,

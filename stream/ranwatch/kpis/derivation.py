@@ -103,8 +103,8 @@ class _Sample:
 
         def add(other: str, sign: str, **fields: Any) -> None:
             own = self.own_signal(name)
-            shared = {"kpi": name, "other": other, "zero": own.zero, "traffic": own.traffic}
-            found.append(Signal(name=f"{name} {sign} {other}", **shared, **fields))
+            fields |= {"kpi": name, "other": other, "zero": own.zero, "traffic": own.traffic}
+            found.append(Signal(name=f"{name} {sign} {other}", **fields))
 
         if entry.role == "sinr" and (rsrp := self._partner(name, "rsrp")):
             # Noise and interference, which do not depend on where the UE is.
@@ -163,7 +163,9 @@ class _Sample:
         if self._is_ratio(name):
             return {"root": 2, "material": entry.material * self._whole(name), "relative": 1.0}
         attempts = self._partner(name, "attempts", same_subject=True)
-        if attempts := attempts or (entry.role == "errors" and self._partner(name, "packets")):
+        if attempts is None and entry.role == "errors":
+            attempts = self._partner(name, "packets")
+        if attempts:
             acknowledged = re.search(r"\b(ok|ack)\b", words(attempts))
             form = "share_of_both" if acknowledged else "share"
             share = {"form": form, "other": attempts, "constant": _FEW_ATTEMPTS, "relative": 1.0}

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from ranwatch.bundle.manifest import Manifest, Scoring
 from ranwatch.engine import layouts, models
-from ranwatch.engine.baselines import MATERIAL
 from ranwatch.engine.detection import Detected, Detection
+from ranwatch.engine.expectations import MATERIAL
 from ranwatch.engine.scorer import Scorer
 from ranwatch.engine.stored import Baselines, nothing_pooled
 from ranwatch.engine.tracker import Tracker
