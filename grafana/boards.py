@@ -100,7 +100,7 @@ def network() -> dashboard.Dashboard:
         ).span(24),
         graph(
             "Anomalous records",
-            "The share of a cell's records on or over the line, for the ten worst cells.",
+            "The share of a cell's records on or over the threshold, for the ten worst cells.",
             "percentunit",
             {"{{cell}}": f"topk(10, {anomalous(by='cell')})"},
             line=0.1,
@@ -129,7 +129,7 @@ def cell() -> dashboard.Dashboard:
 
     def against_line(signal: str, about: str) -> Panel:
         queries = quantiles(f"ranwatch_{signal}", here)
-        queries["the line"] = f'max(ranwatch_line{{signal="{signal}"}})'
+        queries["threshold"] = f'max(ranwatch_line{{signal="{signal}"}})'
         return graph(signal.replace("_", " ").capitalize(), about, "none", queries).span(8)
 
     def last(query: str) -> str:
@@ -161,7 +161,7 @@ def cell() -> dashboard.Dashboard:
             ),
             number(
                 "Anomalous",
-                "The share of records on or over the line.",
+                "The share of records on or over the threshold.",
                 "percentunit",
                 anomalous(here),
                 SHARE,
@@ -217,7 +217,7 @@ def cell() -> dashboard.Dashboard:
             .min(0)
             .max(1),
             against_line(
-                "score", "How much worse than expected. On or over the line is an anomaly."
+                "score", "How much worse than expected. On or over the threshold is an anomaly."
             ),
             against_line(
                 "energy", "How unlikely the windows are under the regimes seen in training."
@@ -339,7 +339,7 @@ def pipeline() -> dashboard.Dashboard:
         ),
         graph(
             "CPU",
-            "A worker uses little more than one core. Near the line, add workers.",
+            "A worker uses little more than one core. Near one core, add workers.",
             "percentunit",
             {"{{instance}}": rate("process_cpu_seconds_total", "instance")},
             line=0.8,

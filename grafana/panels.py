@@ -74,7 +74,7 @@ def graph(
     stacked: bool = False,
     link: dashboard.DashboardLink | None = None,
 ) -> timeseries.Panel:
-    """{legend: query} over time, with a threshold at `line`. "the line" is drawn as one too."""
+    """{legend: query} over time, with a threshold at `line`. "threshold" is drawn as one too."""
     panel = (
         _panel(timeseries.Panel(), title, about, unit, red_from(line) if line else NEUTRAL)
         .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
@@ -89,7 +89,7 @@ def graph(
     )
     for reference, (legend, query) in zip(ascii_uppercase, queries.items(), strict=False):
         panel.with_target(_query(reference, query).legend_format(legend).range())
-        if legend == "the line":
+        if legend == "threshold":
             dashed = _settings(
                 {
                     "color": {"mode": "fixed", "fixedColor": "red"},

@@ -134,7 +134,7 @@ class CaptureSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class LineSettings:
-    """The anomaly line"""
+    """Sensitivity"""
 
     line: Annotated[
         float, Option(min=0.001, help="Scores are divided by this: above 1, fewer are anomalous.")

@@ -53,7 +53,7 @@ _KPI_GAUGES = {  # by name in OF_KPI
     ),
 }
 _CELL_HISTOGRAMS = {
-    "score": "Scores of records; 1 is the anomaly line.",
+    "score": "Scores of records; 1 is the threshold.",
     "energy": "Energies of full windows.",
     "reconstruction_error": "Reconstruction errors of full windows.",
 }
