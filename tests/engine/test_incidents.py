@@ -232,3 +232,18 @@ def test_a_second_replay_of_a_capture_gets_ids_of_its_own():
     once = cell(70, {"1": (60, 62)})
     opened = [event for event in events_of(once + once) if event.event == "open"]
     assert len({event.id for event in opened}) == len(opened) == 2
+
+
+def test_a_collector_that_sends_20_s_again_opens_no_second_incident():
+    rows = cell(60, {"1": (30, 45)})
+    resent = [row for row in rows if row[0] < 40_000] + [row for row in rows if row[0] >= 20_000]
+    assert events_of(resent) == events_of(rows) != []
+
+
+def test_a_short_replay_after_a_silence_gets_ids_of_its_own():
+    engine, rows = level_engine(), records(cell(8, {"1": (1, 3)}))
+    first = engine.process(rows).incidents
+    engine.fall_silent(np.array([0]), 61_000)
+    second = [event for event in engine.process(rows).incidents if event.ue]
+    assert told(first) == told(second) == [("open", "1"), ("close", "1")]
+    assert first[0].id != second[0].id

@@ -105,6 +105,7 @@ TRACK = _layout(
 # By series: a run of anomalies, from the first until they fade or their incident closes.
 RUN = _layout(
     last_ts="<i8",
+    reached="<i8",  # the latest time that two of its records in a row have reached
     since="<i8",
     evidence="<f4",
     peak="<f4",

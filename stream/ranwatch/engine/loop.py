@@ -113,7 +113,7 @@ def _restart(memory: Memory, number: int, place: int, slot: int) -> None:
     _end_run(memory, number, place, slot)
     evidence.forget(memory.tracks[slot], True)
     run.last_ts = run.counted_in = run.suffered_in = run.strayed_at = run.closed = NEVER
-    run.surge = 0
+    run.reached, run.surge = NEVER, 0
 
 
 @compiled
@@ -153,6 +153,8 @@ def _judge(
     elif not run.is_open and run.evidence > 0:  # an idle moment says nothing of a recovery
         holds = math.isnan(memory.readings[run.leading].level)
 
+    if 0 < run.reached - row.ts <= timing.resend_limit(cell):
+        return  # it was sent again, and has been counted once
     if settings.mode == SERVING:
         _apply_rule(memory, number, row, score, holds, step_ms, values)
     if on_time and row.is_own:
@@ -184,6 +186,9 @@ def _step(memory: Memory, number: int, row: Any, on_time: bool) -> int:
             _restart(memory, number, place, slot)
         elif run.silences != cell.silences:
             _end_run(memory, number, place, slot)
+    if run.silences != cell.silences or abs(row.ts - run.reached) > timing.resend_limit(cell):
+        run.reached = NEVER
+    run.reached = max(run.reached, min(row.ts, run.last_ts))
     if on_time and run.last_ts == NEVER and not row.is_own:
         cell.block_ues[0] += 1
     run.last_ts, run.silences = row.ts, cell.silences

@@ -11,6 +11,7 @@ from ranwatch.engine.layouts import (
     NEVER,
     OUTAGE,
     OUTAGE_ENDED,
+    SECOND,
     SERVING,
     Memory,
 )
@@ -25,6 +26,12 @@ _REPLAY_MS = 30 * DAY  # a clock that is farther behind than this was wrong befo
 def silence_limit(memory: Memory, cell: Any) -> float:
     """A cell that has sent nothing for longer has fallen silent."""
     return max(memory.settings[0].timeout_ms, 3 * cell.period_ms)
+
+
+@inlined
+def resend_limit(cell: Any) -> float:
+    """Records up to this far behind were sent again. Beyond it, the clock was set back."""
+    return max(30 * SECOND, 30 * cell.period_ms)
 
 
 @compiled
@@ -43,7 +50,8 @@ def advance(memory: Memory, row: int, place: int, slot: int, ts: int, utc_offset
     """Moves the cell's time to a record's. False if the record's time is a stray one."""
     cell = memory.cells[place]
     limit, ahead = silence_limit(memory, cell), ts - cell.now
-    if cell.now == NEVER or not -max(rule.series_limit(cell), limit) <= ahead <= limit:
+    earliest = 0 if cell.is_silent else -resend_limit(cell)
+    if cell.now == NEVER or not earliest <= ahead <= limit:
         if cell.now != NEVER and not _is_believed(memory, cell, slot, ts, limit):
             return False
         _leap(memory, row, place, ts, utc_offset)
