@@ -41,7 +41,7 @@ def send(rig: Rig, batches: Iterable[Records], count: int) -> int:
 
 
 def start(rig: Rig) -> WorkerProcess:
-    worker = rig.worker(commit_seconds=5, session_seconds=15, cell_timeout_seconds=60)
+    worker = rig.worker(commit_seconds=5, session_seconds=18, cell_timeout_seconds=60)
     resource.prlimit(worker.process.pid, resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
     return worker
 

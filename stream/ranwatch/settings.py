@@ -162,7 +162,7 @@ class WorkerSettings:
     ] = 5.0
     session_seconds: Annotated[
         float, Option(min=1, max=300, help="A worker unheard for this long loses its partitions.")
-    ] = 15.0  # longer than a cluster takes to replace a frozen coordinator
+    ] = 18.0  # a cluster takes up to 15 s to replace a frozen coordinator
     cell_timeout_seconds: Annotated[
         float, Option(min=1, help="A cell that sends nothing for this long is dropped.")
     ] = 60.0

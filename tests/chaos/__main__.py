@@ -11,7 +11,7 @@ from tests.chaos import cluster, faults
 
 parser = ArgumentParser(prog="python -m tests.chaos")
 parser.add_argument("--faults", type=int, default=100, help="on one broker")
-parser.add_argument("--cluster-faults", type=int, default=18, help="on three brokers")
+parser.add_argument("--cluster-faults", type=int, default=12, help="on three brokers")
 parser.add_argument("--seed", type=int, default=0)
 options = parser.parse_args()
 

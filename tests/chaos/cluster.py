@@ -157,6 +157,7 @@ def run(folder, names, seed, tell=print):
             for number, name in enumerate(names, 1):
                 tell(f"{time.strftime('%X')} cluster fault {number}: {name.replace('_', ' ')}")
                 spans.append(faults.inflict(name))
+        rig.sender.flush()
         rig.drained()
         assert not any("Fresh start" in worker.said for worker in rig.workers)
         assert not rig.read("dead-letter")

@@ -32,8 +32,7 @@ def steadily(rig, seed, stop):
     for records in traffic(10**5, cells=CELLS, ues=2, seed=seed):
         rig.sender.send(rig.kafka.topic, records.cell, rig.note(records))
         if stop.wait(2 * _TURN_SECONDS):
-            break
-    rig.sender.flush()
+            return
 
 
 def in_every_way(rig, seed, stop):
