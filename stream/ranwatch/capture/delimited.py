@@ -16,7 +16,7 @@ from ranwatch.errors import CaptureError
 
 _DIALECT = """quote = '"', escape = '"', header = false, auto_detect = false, null_padding = true,
     nullstr = chr(1), strict_mode = false, parallel = false, hive_partitioning = false,
-    max_line_size = 30_000_000, buffer_size = 32_000_000"""
+    max_line_size = 15_000_000, buffer_size = 16_000_000"""
 _FAULT, _LINES = " fault", " lines"  # no column's name starts with a space
 _FAULTS = ["", "empty", COMMENT, "fewer fields than the header", "more fields than the header"]
 _FAULTS.append("a quote is not closed")

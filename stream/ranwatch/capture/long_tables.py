@@ -82,29 +82,30 @@ def merge(store: Store, kpis: dict[int, str]) -> None:
     The KPIs of one report are often stamped a little apart. So a series' parts belong together
     until a pause of a quarter of the period, or until a KPI comes again.
     """
-    parts = "(SELECT *, rowid AS arrival FROM records WHERE kpi IS NOT NULL)"
+    parts = "(FROM records WHERE kpi IS NOT NULL)"
     [(period,)] = store.query(
         "SELECT median(step) FROM (SELECT ts - lag(ts) OVER (PARTITION BY series, kpi ORDER BY ts) "
         f"AS step FROM {parts}) WHERE step > 0"
     )
-    value, stored = store.column(VALUE), {at: store.name(kpi) for at, kpi in kpis.items()}
-    columns = [f"any_value({value}) FILTER (kpi = {at}) AS {it}" for at, it in stored.items()]
+    value, pause = store.column(VALUE), (period or 4000) / 4
+    columns = ", ".join(f"{code} AS {store.name(kpi)}" for code, kpi in kpis.items())
     store.query(
         f"""CREATE OR REPLACE TABLE records AS
         WITH steps AS (
             SELECT *, ts - lag(ts) OVER (PARTITION BY series ORDER BY ts) AS step FROM {parts}
         ), bursts AS (
-            SELECT *, count(*) FILTER (step > ?) OVER (PARTITION BY series ORDER BY ts) AS burst
-            FROM steps
+            SELECT *, count(nullif(step > {pause}, false)) OVER (PARTITION BY series ORDER BY ts)
+                AS burst FROM steps
         ), rounds AS (
             SELECT *, row_number() OVER (PARTITION BY series, burst, kpi ORDER BY ts) AS nth
             FROM bursts
+        ), keyed AS (
+            SELECT min(COLUMNS(['ts', 'source', 'place'])) OVER one, max(label) OVER one AS label,
+                series, heartbeat, nth, kpi AS code, {value} AS value
+            FROM rounds WINDOW one AS (PARTITION BY series, burst, nth)
         )
-        FROM records WHERE kpi IS NULL UNION ALL BY NAME (
-            SELECT min(ts) AS ts, series, heartbeat, min(source) AS source, min(place) AS place,
-                max(label) AS label, {", ".join(columns)}
-            FROM rounds GROUP BY series, heartbeat, burst, nth
-        ) ORDER BY ts, source, place""",
-        (period or 4000) / 4,
+        FROM records WHERE kpi IS NULL
+        UNION ALL BY NAME (PIVOT keyed ON code IN ({columns}) USING any_value(value))
+        ORDER BY ts, source, place"""
     )
     store.in_order = True

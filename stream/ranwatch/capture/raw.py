@@ -43,7 +43,9 @@ class RawTable:
             )
         used = {*layout.texts, *layout.time, *layout.kpis, *layout.long, layout.label}
         self._columns = {name: sql for name, sql in columns.items() if name in used}
-        self._texts = layout.texts  # and the columns that prove to hold more than plain numbers
+        # More columns may prove to be text. DuckDB would read 701_1 as the number 7011.
+        self._texts = layout.texts | {it for it in self._columns if "_" in str(sample[it][:200])}
+        self._gapped: set[str] = set()  # those that prove to have empty fields, which cost more
         self._mark = {"point": ".", "comma": ",", None: None}[builder.settings.decimal]
         self._learn_mark(
             {
@@ -62,7 +64,8 @@ class RawTable:
         if worded := {
             it for it in self._columns.keys() - self._texts if np.ma.is_masked(found[it])
         }:
-            self._texts |= worded
+            self._texts |= worded & self._gapped
+            self._gapped |= worded
             return self.fetch(relation, **more)
         return found
 
@@ -85,11 +88,9 @@ class RawTable:
             return f"{column.removesuffix('::DOUBLE')}::VARCHAR"
         if column.endswith("::DOUBLE"):
             return f"coalesce({column}, 'nan')"
-        odd, text = f"contains({column}, '_')", column  # DuckDB would read 701_1 as 7011
-        if self._mark == ",":
-            odd, text = f"{odd} OR contains({column}, '.')", f"replace({column}, ',', '.')"
-        number = f"if({odd}, NULL, try_cast({text} AS DOUBLE))"
-        return f"if({column} IS NULL OR {column} = '', 'nan'::DOUBLE, {number})"
+        text = f"replace(replace({column}, '.', '?'), ',', '.')" if self._mark == "," else column
+        number, if_empty = f"try_cast({text} AS DOUBLE)", f"if({column} > '', NULL, 'nan'::DOUBLE)"
+        return f"coalesce({number}, {if_empty})" if name in self._gapped else number
 
     def _learn_mark(self, columns: Mapping[str, Iterable[Any]]) -> None:
         """Settles the file's decimal mark once it shows one, which may be far into the file."""

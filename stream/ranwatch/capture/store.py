@@ -31,7 +31,7 @@ class Store:
                 "async_threads": 0,  # they would outlive a read, and be missed after a fork
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
-                "memory_limit": "200MB",
+                "memory_limit": "128MB",
                 "temp_directory": str(self.folder / "database"),
                 "threads": 1,
             }
@@ -40,9 +40,9 @@ class Store:
             "SET enable_progress_bar = false; CREATE TABLE records (ts BIGINT, series INTEGER, "
             "heartbeat BOOLEAN, source INTEGER, place BIGINT, label FLOAT, kpi SMALLINT)"
         )
-        self._writer = self.db.cursor().begin()  # one transaction is thrice as quick as many
+        self._writer = self.db.cursor().begin()  # large transactions are much quicker
         self.in_order = True
-        self._last_ts = -np.inf
+        self._last_ts, self._uncommitted = -np.inf, 0
         self._columns: dict[str, str] = {}  # by KPI
 
     def query(self, sql: str, *parameters: Any) -> list[tuple]:
@@ -57,7 +57,7 @@ class Store:
     def name(self, kpi: str) -> str:
         if kpi not in self._columns and len(self._columns) % 32 == 31:
             # It holds a few blocks of each column at once.
-            self.db.execute(f"SET memory_limit = '{260 + 2 * len(self._columns)}MB'")
+            self.db.execute(f"SET memory_limit = '{190 + 2 * len(self._columns)}MB'")
         return self._columns.setdefault(kpi, f"k{len(self._columns)}")
 
     def add(self, columns: dict[str, np.ndarray]) -> None:
@@ -66,6 +66,10 @@ class Store:
         self._last_ts = ts[-1]
         self._writer.register("added", {it: np.ascontiguousarray(columns[it]) for it in columns})
         self._writer.execute("INSERT INTO records BY NAME FROM added").unregister("added")
+        self._uncommitted += len(ts) * len(columns)
+        if self._uncommitted > 2 * FIELDS_AT_ONCE:  # a transaction is held in memory
+            self._writer.commit().begin()
+            self._uncommitted = 0
 
     def commit(self) -> None:
         """Ends the adding."""

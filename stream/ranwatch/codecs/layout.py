@@ -112,7 +112,12 @@ class Chooser:
             return [_NATIVE_KEYS[role]]
         found = names.best(columns, _ROLES[role])
         if len(found) > 1 and role == "cell":  # such as ZTE's "Cell ID" and "cellId"
-            found = names.best(columns, [names.CELL_NAME]) or found
+            found = names.best(found, [names.VENDOR_SITE])[:1] or found
+            found = (
+                names.best(found, [names.GLOBAL_CELL])
+                or names.best(columns, [names.CELL_NAME])
+                or found
+            )
         if len(found) > 1:
             raise CaptureError(
                 f"the columns {quoted(found)} could each be the {'UE' if role == 'ue' else role}.\n"
@@ -139,16 +144,12 @@ def _with_site(found: list[str], columns: list[str]) -> list[str]:
 
 
 def with_full_cell(layout: Layout) -> Layout:
-    """For files: names each cell with its site or by its name, since its id may be only local."""
+    """For files: names each cell with its site or its name too, since its id may be only local."""
     cell, others = layout.cell, list(layout.left_out)
     if len(cell) != 1 or names.best(cell, [names.GLOBAL_CELL, names.SITE, names.VENDOR_SITE]):
         return layout
-    full = (
-        _site(others) + cell
-        if _site(others)
-        else names.best(others, [names.CELL_NAME, names.OBJECT])[:1]
-    )
-    return replace(layout, cell=full, short_cell=cell) if full else layout
+    full = _site(others) or names.best(others, [names.CELL_NAME, names.OBJECT])[:1]
+    return replace(layout, cell=full + cell, short_cell=cell) if full else layout
 
 
 def _site(columns: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ TIME = (
     f"ts|timestamp|datetime|(?:ts|timestamp|time)?(?:epoch|unix|utc)(?:time|timestamp)?{_TIME_UNIT}",
     f"(?:ts|timestamp|time){_TIME_UNIT}",
     r".*timestamp.*|(?:event|report|meas|measurement|sample|log|local|start|begin)time|createdat",
-    "(?:periodstart|result|record|collect|collection)time|(?:period|interval|rop)start",
+    "(?:periodstart|init|result|record|collect|collection)time|(?:period|interval|rop)start",
     f"(?:t|elapsed|elapsedtime|timeelapsed|uptime|simtime|reltime|timesincestart){_TIME_UNIT}",
     "date|seconds|millis",
     "(?:period)?(?:end|stop)time",
@@ -39,7 +39,7 @@ SITE = "(?:site|gnb|gnodeb|enb|enodeb|e2node|bs|basestation|du)(?:id|name)?"
 VENDOR_SITE = "(?:(?:mr|ln|nr|w)?bts|managedelement|[eg]?nodeb(?:function)?|erbs|ne)(?:id|name)?"
 GLOBAL_CELL = ".*(?:identity|globalid|globalcell|cgi|nci|eci).*"
 CELL_NAME = "(?:.*cell|lncel|nrcel|wcel)name|lncel|nrcel|wcel|e?utrancell(?:fdd|tdd)?|nrcell[cd]u"
-LOCAL_CELL = "(?:local|nrdu|eutran)cell(?:id)?|celllocalid|lcrid|(?:lncel|nrcel)id|ci|cid"
+LOCAL_CELL = "(?:local|nrdu|eutran(?:fdd|tdd)?)cell(?:id)?|celllocalid|lcrid|(?:lncel|nrcel)id|cid"
 OBJECT = "object(?:name)?|measobj(?:instid|ldn)|moid|l?dn"
 CELL = (
     "(?:serving|nr|global)?cell(?:id|identity|globalid)?|n?r?cgi|ecgi|nci|eci",
@@ -71,7 +71,7 @@ _BY_LAST_WORD = {
 # With one of these, a name is a measurement of what its other words name: `rnti_count`.
 _QUANTITY = re.compile(
     r"count|cnt|num|nof|nbr|total|tot|sum|avg|average|mean|max|rate|ratio|percent|pct|usage|"
-    r"utili[sz]ation|throughput|thp|volume|traffic|latency|delay|duration|att|attempts?|succ|"
+    r"utili[sz]ation|throughput|thp|volume|traffic|latency|delay|duration|att|attempts?|succ|sr|"
     r"success(es)?|fail(ures?)?|errors?|drops?|loss|(conflict|collision|confusion|change|update)s?"
 )
 # A name made only of these is a point in time. With any other word it is a duration, and a KPI.
@@ -80,16 +80,17 @@ _TIME_WORDS = re.compile(
     r"gmt|unix|delta|offset|since|elapsed|uptime|connected(time)?|system|sim|wall|clock|of|day|"
     r"(start|begin|end|stop)time|[mun]?s|secs?|seconds|min|\d+"
 )
+_PARTS_OF_TIME = "slot|subframe|frame|tti|year|month|week|weekday|dayofweek|hourofday|second|"
+_PARTS_OF_TIME += "timezone|interval|gran(?:ularity)?(?:period)?|period(?:duration)?"
+_OTHER_IDS = (
+    r"n(?:cell|lac)?\d|cc|node|band|name|operator|carrier|subnet(?:work)?|rac|bsc|rnc|5?qc?i"
+)
 _BY_KEY = {
-    "a time": "|".join(
-        [*TIME, HOUR, MINUTE, "slot|subframe|frame|tti|year|month|week|second|granularity(period)?"]
-    ),
-    "an id": "|".join(
-        [*UE, *CELL, r"n\d|cc|node|band|name|operator|(?:beam|slice|cellhex)(?:id)?"]
-    ),
-    "a position": "(?:pos|position|gps)?[xyz]|long|alt",
-    "a label": "target|(?:fault|attack|class)(?:type|name|kind|flag|on|active|cat)",
-    "a row number": r"index|idx|row|rowid|no|seq|sequence|sample|step|unnamed\d+|indexlevel\d",
+    "a time": "|".join([*TIME, HOUR, MINUTE, _PARTS_OF_TIME]),
+    "an id": "|".join([*UE, *CELL, _OTHER_IDS, "(?:beam|slice|cellhex)(?:id)?"]),
+    "a position": "(?:pos|position|gps)?[xyz]|long|alt|height|azimuth",
+    "a label": "target|(?:is)?(?:outage|incident)|(?:fault|attack|class)(?:type|name|kind|flag|on|active|cat)",
+    "a row number": r"table|index|idx|row|rowid|no|seq|sequence|sample|step|unnamed\d+|indexlevel\d",
     "a host statistic": r"proc[rv]mem(?:kb)?|sysmem|sys(?:tem)?load|threadcount|cpu\d+",
 }
 
