@@ -12,6 +12,7 @@ import numpy as np
 from ranwatch import limits
 from ranwatch.bundle.manifest import Columns, Manifest
 from ranwatch.capture import advice, long_tables
+from ranwatch.capture.series import SeriesNames
 from ranwatch.capture.source import HARMLESS, SAMPLE_ROWS, Sample, Source
 from ranwatch.capture.store import Store
 from ranwatch.capture.timing import FileClock, PeriodClock
@@ -21,7 +22,6 @@ from ranwatch.codecs.layout import DEFAULT_CELL, Chooser, Layout, with_full_cell
 from ranwatch.codecs.names import DECLARED
 from ranwatch.codecs.tables import Rows, Table
 from ranwatch.errors import CaptureError
-from ranwatch.records import Records
 from ranwatch.settings import CaptureSettings
 
 _MOST_SAMPLES = 10  # files whose first rows are kept, to explain an error
@@ -32,7 +32,6 @@ class Tally:
     """What the files hold under one KPI's name."""
 
     column: str
-    code: int
     numbers: int = 0
     unreadable: int = 0
     example: str = ""  # the first unreadable field, and where it is
@@ -60,10 +59,7 @@ class CaptureBuilder:
         self.tallies: dict[str, Tally] = {}
         self.left_out: dict[str, str] = {}
         self._units = dict(known.units)  # by KPI: what a field in another unit is converted to
-        self._series: dict[
-            tuple, int
-        ] = {}  # by the file's part of the name, cell, UE and heartbeat
-        self._short_cells: dict[tuple[str, str], str] = {}  # by that part, and the full name
+        self.series = SeriesNames()
         self._layout = lru_cache(256)(self.chooser.layout)
         self._period_clock = PeriodClock(self.period_ms or 0)
         self._clock: FileClock | PeriodClock | None = None
@@ -72,6 +68,7 @@ class CaptureBuilder:
     @contextmanager
     def reading(self, source: Source) -> Iterator[None]:
         self.source, self._clock = source, None
+        self._run = source.stem if self.settings.separate_files else ""
         self.sources.append(source)
         self._period_clock.new_file()
         try:
@@ -84,14 +81,10 @@ class CaptureBuilder:
     def choose(self, sample: Sample, native: bool = False) -> Layout:
         layout = long_tables.recognised(self._layout(tuple(sample), native), sample)
         layout = layout if self.settings.cell else with_full_cell(layout)
-        if (
-            layout.other_ue
-            and not native
-            and not any(str(it or "").strip("0 ") for it in sample[layout.ue[0]])
-        ):
+        if layout.other_ue and not native and set(map(str, sample[layout.ue[0]])) <= {"0", ""}:
             left_out = {it: why for it, why in layout.left_out.items() if it not in layout.other_ue}
             layout = replace(
-                layout, ue=layout.other_ue, left_out=left_out | {layout.ue[0]: "no ids"}
+                layout, ue=layout.other_ue, left_out=left_out | {layout.ue[0]: "no id"}
             )
         widest = self.source.layout
         if (len(layout.kpis), len(layout.time)) > (len(widest.kpis), len(widest.time)):
@@ -107,166 +100,84 @@ class CaptureBuilder:
         self.source.format = self.source.format or found[0].format
         self._clock = self._clock or self._clock_for(max(found, key=lambda it: len(it.place)))
         for table in found:
-            self._note_columns(table)
-            for part in (
-                long_tables.by_kpi(table, self.chooser, self.left_out) if table.layout.long else ()
-            ):
-                self._store([self._converted(part)], long=True)
+            self.series.note_short_cells(table, self._run)
+            for column, why in table.layout.left_out.items():
+                self.left_out.setdefault(column.removeprefix(DECLARED), why)
+            if table.layout.long:
+                for one_kpi in long_tables.by_kpi(table, self.chooser, self.left_out):
+                    self._store([self._converted(one_kpi)], long=True)
         self._store([self._converted(table) for table in found if not table.layout.long])
 
     def _clock_for(self, table: Table) -> FileClock | PeriodClock | None:
-        clock = (
-            FileClock(table, self.source, self.settings, self.usual_clock)
-            if table.layout.time
-            else None
-        )
-        # A bundle's --period stood in for lost times, but this file may have its own.
-        if self.period_ms and not (clock and (table.layout.long or clock.tells_rows_apart(table))):
-            self.by_period = True
-            return self._period_clock
-        return clock
-
-    def _note_columns(self, table: Table) -> None:
-        layout = table.layout
-        for column, why in layout.left_out.items():
-            self.left_out.setdefault(column.removeprefix(DECLARED), why)
-        if layout.short_cell:
-            full, short = (
-                tables.joined_ids(table, it, {}) for it in (layout.cell, layout.short_cell)
-            )
-            self._short_cells |= {
-                (self._prefix, a): b for a, b in set(zip(full, short, strict=True)) if b and a != b
-            }
+        if table.layout.time:
+            clock = FileClock(table, self.source, self.settings, self.usual_clock)
+            # A bundle's --period stood in for lost times, but this file may have its own.
+            if not self.period_ms or table.layout.long or clock.tells_rows_apart(table):
+                return clock
+        self.by_period = bool(self.period_ms)
+        return self._period_clock if self.period_ms else None
 
     def _converted(self, table: Table) -> Rows:
-        layout, model_kpis = table.layout, self.chooser.model_kpis
-        if not model_kpis:  # `dlMcs` in one file is the `dl_mcs` of another, unless one has both
-            alike = [
-                self._spellings.setdefault(it.replace("_", "").lower(), it)
-                for it in layout.kpis.values()
-            ]
-            if len(set(alike)) == len(alike):
-                table.layout = replace(layout, kpis=dict(zip(layout.kpis, alike, strict=True)))
-        clock = self._clock.clock if isinstance(self._clock, FileClock) else self.usual_clock
-        check_fit = not (layout.long or self.settings.allow_misfit)
-        part = tables.converted(
-            table,
-            None if self._clock is self._period_clock else clock,
-            self._units,
-            model_kpis if check_fit else None,
-        )
-        if (
-            self._clock is self._period_clock
-        ):  # such as a row of units, which has no time to show it
+        kpis, model_kpis = table.layout.kpis, self.chooser.model_kpis
+        # `dlMcs` in one file is the `dl_mcs` of another, unless one file has both.
+        alike = [
+            self._spellings.setdefault(it.replace("_", "").lower(), it) for it in kpis.values()
+        ]
+        if not model_kpis and len(set(alike)) == len(alike):
+            table.layout = replace(table.layout, kpis=dict(zip(kpis, alike, strict=True)))
+        clock = self._clock.clock if self._clock else self.usual_clock
+        must_fit = not (table.layout.long or self.settings.allow_misfit)
+        part = tables.converted(table, clock, self._units, model_kpis if must_fit else None)
+        if not clock:  # a row of units or a note has no time to give it away
             for row in np.flatnonzero(~np.isfinite(part.records.values).any(axis=1)).tolist():
                 if part.records.cell[row] == DEFAULT_CELL and not part.records.ue[row]:
                     part.faults[row] = tables.Fault(table.place[row], "", "no values")
         for place, _, detail, example in part.faults.values():
             self.source.skip(detail, place, 1, example)
+        part.records.values[list(part.faults)] = np.nan
+        numbers = dict(zip(part.kpis, np.isfinite(part.records.values).sum(axis=0), strict=True))
         for column, kpi in table.layout.kpis.items():
-            self._count(part, column, kpi)
+            self._count(part, column, kpi, int(numbers[kpi]))
         return part
 
-    def _count(self, part: Rows, column: str, kpi: str) -> None:
-        tally = self.tallies.setdefault(
-            kpi, Tally(column.removeprefix(DECLARED), len(self.tallies))
-        )
+    def _count(self, part: Rows, column: str, kpi: str, numbers: int) -> None:
+        tally = self.tallies.setdefault(kpi, Tally(column.removeprefix(DECLARED)))
         tally.sources.add(len(self.sources) - 1)
-        in_header = names.unit_of(column)
+        in_header, fields = names.unit_of(column), part.table.columns[column]
         if unit := in_header or part.units.get(kpi):
             tally.units.setdefault(unit.lower() if in_header else unit, self.source.name)
             self._units.setdefault(kpi, unit)
-        fields, read = part.table.columns[column], part.records.values[:, part.kpis.index(kpi)]
-        if part.faults:
-            read[list(part.faults)] = np.nan
-        numbers = int(np.count_nonzero(np.isfinite(read)))
         if not numbers and values.unmeasured(column):  # its numbers may all be such marks
             numbers = int(np.isfinite(columns.numbers(fields, ".", None)[0]).sum())
         tally.numbers += numbers
-        if not isinstance(fields, np.ndarray) and len(
-            rows := np.flatnonzero(read == columns.ABSENT)
-        ):
-            where = f"{self.source.name}, {self.source.place} {part.table.place[rows[0]]:,}"
-            tally.example = tally.example or f'"{str(fields[rows[0]])[:30]}" ({where})'
-            tally.unreadable += len(rows)
+        if not isinstance(fields, np.ndarray):
+            words = np.flatnonzero(part.records.values[:, part.kpis.index(kpi)] == columns.ABSENT)
+            tally.unreadable += len(words)
+            if len(words) and not tally.example:
+                where = f"{self.source.name}, {self.source.place} {part.table.place[words[0]]:,}"
+                tally.example = f'"{str(fields[words[0]])[:30]}" ({where})'
 
     def _store(self, parts: list[Rows], long: bool = False) -> None:
+        if len(self.tallies) > 8 * limits.KPIS:
+            raise CaptureError(f"it has over {8 * limits.KPIS:,} names. Choose with --kpis A,B,C")
         kpis = list(dict.fromkeys(chain.from_iterable(part.kpis for part in parts)))
-        if len(kpis) > limits.KPIS or len(self.tallies) > 8 * limits.KPIS:
-            raise CaptureError(
-                f"it has {len(self.tallies):,} KPI columns, and the limit is {limits.KPIS}.\n"
-                "Choose some with --kpis A,B,C"
-            )
-        records, place = tables.merged(parts, kpis)
+        (records, place), source = tables.merged(parts, kpis), self.source
         if not len(records):
             return
-        added = {"ts": records.ts, "series": self._numbered(records), "place": place}
-        added |= {
-            "heartbeat": records.heartbeat,
-            "source": np.full(len(place), len(self.sources) - 1),
-        }
-        if self._clock and not long:
-            added["ts"] = self._clock.continued(records.ts, added["series"])
-        if records.label is not None:
-            added["label"] = _checked_labels(records.label, place, self.source)
-        if long:
-            added |= {"kpi": np.full(len(place), self.tallies[kpis[0]].code)}
-        stored = map(self.store.column, [long_tables.VALUE] if long else kpis)
-        self.store.add(added | dict(zip(stored, records.values.T, strict=True)))
-        self.source.rows += len(place)
-        self.source.heartbeats += int(np.count_nonzero(records.heartbeat))
-
-    @property
-    def _prefix(self) -> str:
-        return (
-            self.source.stem
-            if self.settings.separate_files and not self.source.layout.one_ue
-            else ""
-        )
-
-    def _numbered(self, records: Records) -> np.ndarray:
-        """(n,) each record's series."""
-        keys = zip(records.cell, records.ue, records.heartbeat.tolist(), strict=True)
-        distinct, codes = columns.factorised(list(keys))
-        numbers = []
-        for cell, ue, heartbeat in distinct:
-            if self.source.layout.one_ue and not heartbeat:
-                ue = self.source.stem + ("" if ue in (None, "0") else f"/cc{ue}")
-            numbers.append(
-                self._series.setdefault((self._prefix, cell, ue, heartbeat), len(self._series))
+        series = self.series.numbers(records, source, self._run)
+        ts = self._clock.continued(records.ts, series) if self._clock and not long else records.ts
+        label = np.full(len(ts), np.nan) if records.label is None else records.label
+        if (label < 0).any():
+            raise CaptureError(
+                f'"{source.layout.label}" is negative at {source.place} {place[label < 0][0]:,}. '
+                "Some tools use that for an anomaly and some for no label.\n"
+                "Use 1 for an anomaly, 0 for normal, and an empty field for no label."
             )
-        return np.array(numbers)[codes]
-
-    @property
-    def cell_ids_repeat(self) -> bool:
-        """Whether one id is used for several cells, as it is if it is unique only within a site."""
-        return len({(prefix, it) for (prefix, _), it in self._short_cells.items()}) < len(
-            self._short_cells
-        )
-
-    def series_names(self) -> list[tuple[str, str | None, bool]]:
-        """By number: the cell, the UE, and whether the rows are heartbeats."""
-        short, found = {} if self.cell_ids_repeat else self._short_cells, []
-        for prefix, cell, ue, heartbeat in self._series:
-            cell = short.get((prefix, cell), cell)
-            found.append(
-                (
-                    f"{prefix}/{cell}".removesuffix(f"/{DEFAULT_CELL}") if prefix else cell,
-                    ue,
-                    heartbeat,
-                )
-            )
-        return found
-
-
-def _checked_labels(labels: np.ndarray, place: np.ndarray, source: Source) -> np.ndarray:
-    if (labels < 0).any():
-        raise CaptureError(
-            f'"{source.layout.label}" is negative at {source.place} {place[labels < 0][0]:,}. '
-            "Some tools use that for an anomaly and some for no label.\n"
-            "Use 1 for an anomaly, 0 for normal, and an empty field for no label."
-        )
-    return labels
+        keys = {"ts": ts, "series": series, "heartbeat": records.heartbeat, "label": label}
+        keys |= {"source": np.array(len(self.sources) - 1), "place": place, "part": np.array(long)}
+        self.store.add(keys, kpis, records.values)
+        source.rows += len(ts)
+        source.heartbeats += int(np.count_nonzero(records.heartbeat))
 
 
 def _check_skipped(source: Source) -> None:
@@ -278,9 +189,7 @@ def _check_skipped(source: Source) -> None:
         )
     if (lost := sum(it.rows for it in faults)) > source.rows:
         worst = max(faults, key=lambda it: it.rows)
-        step = (
-            advice.about_no_time(source) if worst.why.startswith(tables.NO_TIME) else worst.advice
-        )
+        step = advice.about_no_time(source) if tables.NO_TIME in worst.why else worst.advice
         raise CaptureError(
             f"{lost:,} of its {lost + source.rows:,} rows cannot be read, from {source.place} "
             f"{worst.line:,} on: {worst.why}.\n{step or 'Correct those rows.'}"

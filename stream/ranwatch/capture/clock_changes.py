@@ -16,7 +16,7 @@ def resolve(store: Store, sources: list[Source], zone: tzinfo | None) -> None:
         return
     [(trend,)] = store.query("SELECT corr(rowid, ts) FROM records")
     earlier = f"""WINDOW earlier AS (
-        PARTITION BY series, kpi, (ts + 43_200_000) // 86_400_000
+        PARTITION BY series, if(part, shape, 0), (ts + 43_200_000) // 86_400_000
         ORDER BY id {"DESC" if trend and trend < 0 else "ASC"}
     )"""
     steps = f"""(

@@ -14,7 +14,6 @@ from ranwatch.codecs.layout import Chooser, Layout
 from ranwatch.codecs.tables import Table
 from ranwatch.errors import CaptureError
 
-VALUE = "the value of a long table"  # its name in the store
 _WHAT = "(?:kpi|metric|counter|parameter|param|indicator|variable|meas)"
 _NAME = (
     "field(?:name)?",
@@ -76,36 +75,41 @@ def _with_unit(value: object, unit: object) -> object:
     return text if number and number[1] else value
 
 
-def merge(store: Store, kpis: dict[int, str]) -> None:
+def merge(store: Store, kpis: list[str]) -> None:
     """Turns the store's parts into records.
 
     The KPIs of one report are often stamped a little apart. So a series' parts belong together
     until a pause of a quarter of the period, or until a KPI comes again.
     """
-    parts = "(FROM records WHERE kpi IS NOT NULL)"
     [(period,)] = store.query(
-        "SELECT median(step) FROM (SELECT ts - lag(ts) OVER (PARTITION BY series, kpi ORDER BY ts) "
-        f"AS step FROM {parts}) WHERE step > 0"
+        """SELECT median(step) FROM (
+            SELECT ts - lag(ts) OVER (PARTITION BY series, shape ORDER BY ts) AS step
+            FROM records WHERE part
+        ) WHERE step > 0"""
     )
-    value, pause = store.column(VALUE), (period or 4000) / 4
-    columns = ", ".join(f"{code} AS {store.name(kpi)}" for code, kpi in kpis.items())
-    store.query(
-        f"""CREATE OR REPLACE TABLE records AS
-        WITH steps AS (
-            SELECT *, ts - lag(ts) OVER (PARTITION BY series ORDER BY ts) AS step FROM {parts}
+    parts = store.db.execute(
+        """WITH steps AS (
+            SELECT *, ts - lag(ts) OVER (PARTITION BY series ORDER BY ts) > ? AS after_pause
+            FROM records WHERE part
         ), bursts AS (
-            SELECT *, count(nullif(step > {pause}, false)) OVER (PARTITION BY series ORDER BY ts)
+            SELECT *, count(nullif(after_pause, false)) OVER (PARTITION BY series ORDER BY ts)
                 AS burst FROM steps
         ), rounds AS (
-            SELECT *, row_number() OVER (PARTITION BY series, burst, kpi ORDER BY ts) AS nth
+            SELECT *, row_number() OVER (PARTITION BY series, burst, shape ORDER BY ts) AS nth
             FROM bursts
-        ), keyed AS (
-            SELECT min(COLUMNS(['ts', 'source', 'place'])) OVER one, max(label) OVER one AS label,
-                series, heartbeat, nth, kpi AS code, {value} AS value
-            FROM rounds WINDOW one AS (PARTITION BY series, burst, nth)
         )
-        FROM records WHERE kpi IS NULL
-        UNION ALL BY NAME (PIVOT keyed ON code IN ({columns}) USING any_value(value))
-        ORDER BY ts, source, place"""
-    )
-    store.in_order = True
+        SELECT dense_rank() OVER (ORDER BY series, burst, nth) - 1 AS record, shape, start,
+            ts, series, heartbeat, source, place, label FROM rounds ORDER BY record, ts, place""",
+        [(period or 4000) / 4],
+    ).fetchnumpy()
+    record, shape, start = (parts.pop(name) for name in ("record", "shape", "start"))
+    first = np.flatnonzero(np.diff(record, prepend=-1))
+    merged = np.full((len(first), len(kpis)), np.nan)
+    for column, kpi in enumerate(kpis):
+        rows = np.flatnonzero(shape == store.shapes.get((kpi,)))
+        merged[record[rows], column] = store.values(shape[rows], start[rows], [kpi])[:, 0]
+    store.query("DELETE FROM records WHERE part")
+    keys = {name: np.ma.filled(column[first], np.nan) for name, column in parts.items()}
+    store.add(keys | {"part": False}, kpis, merged)
+    store.flush()
+    store.in_order = False

@@ -37,7 +37,7 @@ class Capture:
         self.files, self._store = builder.sources, builder.store
         self.sources = [source.name for source in self.files]
         self.title = self.sources[0] + (f" and {n} more" if (n := len(self.sources) - 1) else "")
-        series = builder.series_names()
+        series = builder.series.names()
         self.series = len({(cell, ue) for cell, ue, heartbeat in series if not heartbeat})
         if not self.series:
             raise CaptureError(f"{self.title}: it holds no records with KPIs.")
@@ -51,13 +51,12 @@ class Capture:
                 f"{quoted([*self.left_out, *self.kpis])}."
             )
 
-        self._store.commit()
+        self._store.flush()
         clock_changes.resolve(self._store, self.files, builder.usual_clock.zone)
         if any(source.layout.long for source in self.files):
-            codes = {it.code: kpi for kpi, it in builder.tallies.items() if kpi in self.kpis}
-            long_tables.merge(self._store, codes)
+            long_tables.merge(self._store, self.kpis)
         self._store.sort()
-        self.survey = survey(builder, self.kpis)
+        self.survey = survey(self._store, self.files)
         self.records = self.survey.records  # heartbeats included
         fallback = manifest.period_ms if manifest else _LONE_ROWS_PERIOD_MS
         self.period_ms = self.survey.period_ms or builder.period_ms or fallback
@@ -77,26 +76,18 @@ class Capture:
 
     def batches(self, size: int = 16384) -> Iterator[Records]:
         """Every record in time order, at most `size` at a time."""
-        keys = "ts", "series", "heartbeat", "label" if self.label_column else "0"
-        for ts, series, heartbeat, label, *kpis in self._store.read(keys, self.kpis):
-            for start in range(0, len(ts), size):
-                rows = slice(start, start + size)
-                yield Records(
-                    ts[rows] + self.shift_ms,
-                    self._cells[series[rows]].tolist(),
-                    self._ues[series[rows]].tolist(),
-                    np.array([kpi[rows] for kpi in kpis]).T.copy(),
-                    heartbeat[rows],
-                    label[rows].astype(float) if self.label_column else None,
-                )
+        keys = f"ts, series, heartbeat, shape, start, {'label::DOUBLE' if self.label_column else 0}"
+        for chunk in self._store.read(keys):
+            for at in range(0, len(chunk[0]), size):
+                ts, series, heartbeat, shape, start, label = (it[at : at + size] for it in chunk)
+                cell, ue = self._cells[series].tolist(), self._ues[series].tolist()
+                values = self._store.values(shape, start, self.kpis)
+                labels = label if self.label_column else None
+                yield Records(ts + self.shift_ms, cell, ue, values, heartbeat, labels)
 
     def positions(self) -> np.ndarray:
         """(records,) each record's row in its data frame, from 0, in the order of `batches`."""
-        return np.concatenate([place for (place,) in self._store.read(["place - 1"])])
-
-    def origins(self) -> np.ndarray:
-        """(records,) each record's index in `sources`, in the order of `batches`."""
-        return np.concatenate([source for (source,) in self._store.read(["source"])])
+        return np.concatenate([place for (place,) in self._store.read("place - 1")])
 
 
 def open_capture(
@@ -162,8 +153,8 @@ def _shift(first: int, last: int, title: str) -> int:
 def _columns(builder: CaptureBuilder, kpis: list[str]) -> Columns:
     settings, clock = builder.settings, builder.usual_clock
     chosen = max((it.layout for it in builder.sources), key=lambda it: len(it.kpis))
-    cell = chosen.cell if builder.cell_ids_repeat else chosen.short_cell or chosen.cell
-    has_ues = not chosen.one_ue and any(ue for _, ue, _ in builder.series_names())
+    cell = chosen.cell if builder.series.cell_ids_repeat else chosen.short_cell or chosen.cell
+    has_ues = not chosen.one_ue and any(ue for _, ue, _ in builder.series.names())
     return Columns(
         time=None if builder.by_period else ",".join(chosen.time),
         cell=",".join(cell) or settings.cell,

@@ -119,7 +119,7 @@ class RawTable:
 
 def read_parquet(path: Path, builder: CaptureBuilder) -> None:
     literal = "".join(f"[{c}]" if c in "*?[" else c for c in str(path.resolve()))
-    query = "CREATE OR REPLACE TABLE raw AS FROM read_parquet(?, hive_partitioning = false)"
+    query = "CREATE TABLE raw AS FROM read_parquet(?, hive_partitioning = false)"
     with builder.store.explaining_errors("it is not valid Parquet"):
         builder.store.query(query, literal)
     _read_typed(builder, "Parquet")
@@ -156,3 +156,4 @@ def _read_typed(builder: CaptureBuilder, format_name: str) -> None:
     for start in range(0, count, step):
         found = raw.fetch(f"(FROM raw LIMIT {step} OFFSET {start})")
         raw.add(found, np.arange(start, min(start + step, count)) + 1)
+    store.query("DROP TABLE raw")

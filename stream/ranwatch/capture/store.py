@@ -1,4 +1,4 @@
-"""A capture's rows, in a DuckDB database that spills to a temporary folder and sorts there."""
+"""A capture's records, in a temporary folder. DuckDB holds and sorts all but their values."""
 
 import shutil
 import tempfile
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ranwatch.errors import CaptureError
 
@@ -16,9 +17,10 @@ FIELDS_AT_ONCE = 2_000_000
 
 
 class Store:
-    """Its table `records` has a column for each KPI, and rowids in order of arrival until `sort`.
+    """The rowids of its table `records` are in order of arrival, until `sort`.
 
-    A row of a long table is there as the code of its `kpi` and one value, until it is merged.
+    A record's values lie in a flat file from its `start`, and its `shape` says which KPIs they
+    are. In DuckDB's own columns, they would take longer to store than to parse.
     """
 
     def __init__(self) -> None:
@@ -31,49 +33,72 @@ class Store:
                 "async_threads": 0,  # they would outlive a read, and be missed after a fork
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
-                "memory_limit": "128MB",
+                "memory_limit": "200MB",
                 "temp_directory": str(self.folder / "database"),
                 "threads": 1,
             }
+        ).execute(
+            """SET enable_progress_bar = false;
+            CREATE TABLE records (ts BIGINT, series INTEGER, heartbeat BOOLEAN, source INTEGER,
+                place BIGINT, label FLOAT, part BOOLEAN, shape INTEGER, start BIGINT, sum BIGINT)"""
         )
-        self.db.execute(
-            "SET enable_progress_bar = false; CREATE TABLE records (ts BIGINT, series INTEGER, "
-            "heartbeat BOOLEAN, source INTEGER, place BIGINT, label FLOAT, kpi SMALLINT)"
-        )
-        self._writer = self.db.cursor().begin()  # large transactions are much quicker
-        self.in_order = True
-        self._last_ts, self._uncommitted = -np.inf, 0
-        self._columns: dict[str, str] = {}  # by KPI
+        self.in_order, self._last_ts = True, -np.inf
+        self.shapes: dict[tuple[str, ...], int] = {}
+        self._waiting: list[dict[str, np.ndarray]] = []  # large inserts are much quicker
+
+    def add(self, keys: dict[str, Any], kpis: Sequence[str], values: np.ndarray) -> None:
+        """Each of `keys` is a column of `records`, or one value for all rows."""
+        ts, values = keys["ts"], np.ascontiguousarray(values)
+        self.in_order &= ts[0] >= self._last_ts and bool((ts[1:] >= ts[:-1]).all())
+        self._last_ts = ts[-1]
+        with (self.folder / "values").open("ab") as file:
+            keys["start"] = file.tell() // 8 + np.arange(len(ts)) * len(kpis)
+            file.write(values.data)
+        keys["shape"] = self.shapes.setdefault(tuple(kpis), len(self.shapes))
+        keys["sum"] = values.view(np.int64).sum(axis=1)  # differs if the values do
+        self._waiting.append({name: np.broadcast_to(it, len(ts)) for name, it in keys.items()})
+        if 10 * sum(len(it["ts"]) for it in self._waiting) > FIELDS_AT_ONCE:
+            self.flush()
+
+    def flush(self) -> None:
+        if waiting := self._waiting:
+            added = {name: np.concatenate([it[name] for it in waiting]) for name in waiting[0]}
+            self.db.register("added", added).execute("INSERT INTO records BY NAME FROM added")
+            self._waiting = []
 
     def query(self, sql: str, *parameters: Any) -> list[tuple]:
         return self.db.execute(sql, parameters).fetchall()
 
-    def column(self, kpi: str) -> str:
-        """That of a KPI in `records`, which is added if need be."""
-        if kpi not in self._columns:
-            self._writer.execute(f"ALTER TABLE records ADD {self.name(kpi)} DOUBLE")
-        return self._columns[kpi]
+    def sort(self) -> None:
+        """Rows of one time keep their order of arrival."""
+        if not self.in_order:
+            self.query("CREATE OR REPLACE TABLE records AS FROM records ORDER BY ts, rowid")
 
-    def name(self, kpi: str) -> str:
-        if kpi not in self._columns and len(self._columns) % 32 == 31:
-            # It holds a few blocks of each column at once.
-            self.db.execute(f"SET memory_limit = '{190 + 2 * len(self._columns)}MB'")
-        return self._columns.setdefault(kpi, f"k{len(self._columns)}")
+    def read(self, keys: str) -> Iterator[list[np.ndarray]]:
+        """These columns of every record, many at a time. NULL is NaN."""
+        step = FIELDS_AT_ONCE // 10
+        with self.db.cursor() as cursor:  # its own, so that any thread may read
+            [(count,)] = cursor.execute("SELECT count(*) FROM records").fetchall()
+            for start in range(0, count, step):
+                rows = f"rowid >= {start} AND rowid < {start + step}"
+                found = cursor.execute(f"SELECT {keys} FROM records WHERE {rows}").fetchnumpy()
+                yield [np.ma.filled(column, np.nan) for column in found.values()]
 
-    def add(self, columns: dict[str, np.ndarray]) -> None:
-        ts = columns["ts"]
-        self.in_order &= ts[0] >= self._last_ts and bool((ts[1:] >= ts[:-1]).all())
-        self._last_ts = ts[-1]
-        self._writer.register("added", {it: np.ascontiguousarray(columns[it]) for it in columns})
-        self._writer.execute("INSERT INTO records BY NAME FROM added").unregister("added")
-        self._uncommitted += len(ts) * len(columns)
-        if self._uncommitted > 2 * FIELDS_AT_ONCE:  # a transaction is held in memory
-            self._writer.commit().begin()
-            self._uncommitted = 0
-
-    def commit(self) -> None:
-        """Ends the adding."""
-        self._writer.commit().execute("DROP TABLE IF EXISTS raw")
+    def values(self, shape: np.ndarray, start: np.ndarray, kpis: Sequence[str]) -> np.ndarray:
+        """(n, KPIs) of some records, with NaN where one lacks a KPI."""
+        found, shapes = np.full((len(start), len(kpis)), np.nan), list(self.shapes)
+        for code in np.flatnonzero(np.bincount(shape)):
+            if shared := [kpi for kpi in shapes[code] if kpi in kpis]:
+                rows, flat = (
+                    np.flatnonzero(shape == code),
+                    np.memmap(self.folder / "values", "f8", "r"),
+                )
+                own = sliding_window_view(flat, len(shapes[code]))[start[rows]]
+                if len(rows) == len(start) and list(shapes[code]) == kpis:
+                    return own
+                picked = own[:, [shapes[code].index(kpi) for kpi in shared]]
+                found[np.ix_(rows, [kpis.index(kpi) for kpi in shared])] = picked
+        return found
 
     @contextmanager
     def explaining_errors(self, cause: str = "it cannot be read") -> Iterator[None]:
@@ -81,26 +106,8 @@ class Store:
 
         try:
             yield
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError) as error:
             said = str(error).splitlines()[0]
-            advice = "\nMake room there, or set TMPDIR to another folder." * (
-                self.folder.name in said
-            )
-            raise CaptureError(f"{cause}: {said}{advice}") from None
-
-    def sort(self) -> None:
-        """Rows of one time keep their order of arrival."""
-        if not self.in_order:
-            self.db.execute("CREATE OR REPLACE TABLE records AS FROM records ORDER BY ts, rowid")
-
-    def read(self, keys: Sequence[str], kpis: Sequence[str] = ()) -> Iterator[list[np.ndarray]]:
-        """Every record, many at a time: a column for each key, then for each KPI. NULL is NaN."""
-        columns = [*keys, *(self._columns.get(kpi, "NULL::DOUBLE") for kpi in kpis)]
-        select = ", ".join(f"{column} AS c{index}" for index, column in enumerate(columns))
-        step = FIELDS_AT_ONCE // len(columns)
-        with self.db.cursor() as cursor:  # its own, so that any thread may read
-            [(count,)] = cursor.execute("SELECT count(*) FROM records").fetchall()
-            for start in range(0, count, step):
-                rows = f"rowid >= {start} AND rowid < {start + step}"
-                found = cursor.execute(f"SELECT {select} FROM records WHERE {rows}").fetchnumpy()
-                yield [np.ma.filled(column, np.nan) for column in found.values()]
+            if "No space left" in said:
+                said += f".\nMake room in {self.folder.parent}, or set TMPDIR to another folder."
+            raise CaptureError(f"{cause}: {said}") from None

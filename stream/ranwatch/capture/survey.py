@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranwatch.capture import advice
-from ranwatch.capture.builder import CaptureBuilder
+from ranwatch.capture.source import Source
+from ranwatch.capture.store import Store
 from ranwatch.codecs.layout import quoted
 from ranwatch.errors import CaptureError
 
@@ -35,9 +36,8 @@ class Survey:
         return float(steps[np.searchsorted(below, below[-1] / 2)])
 
 
-def survey(builder: CaptureBuilder, kpis: list[str]) -> Survey:
+def survey(store: Store, sources: list[Source]) -> Survey:
     """The store must be sorted."""
-    store, sources = builder.store, builder.sources
     steps: Counter[int] = Counter()
     rows, repeats, in_own_file = np.zeros((3, len(sources)), np.int64)
     files_alternate = False
@@ -55,7 +55,7 @@ def survey(builder: CaptureBuilder, kpis: list[str]) -> Survey:
     for index in np.flatnonzero(repeats).tolist():
         share = in_own_file[index] / rows[index]
         if share > _MOST_REPEATS or (
-            share > _MOST_CLASHES and _clashes(builder, index, kpis) > _MOST_CLASHES * rows[index]
+            share > _MOST_CLASHES and _clashes(store, index) > _MOST_CLASHES * rows[index]
         ):
             raise CaptureError(
                 f"{sources[index].name}: {in_own_file[index]:,} of {rows[index]:,} rows repeat a "
@@ -66,35 +66,34 @@ def survey(builder: CaptureBuilder, kpis: list[str]) -> Survey:
             f"{repeats[index]:,} of its rows repeat a time of their series, and get no result"
         )
     if files_alternate:
-        _check_overlap(builder)
+        _check_overlap(store, sources)
     [totals] = store.query("SELECT count(*), min(ts), max(ts) FROM records")
     return Survey(steps, *totals)
 
 
-def _clashes(builder: CaptureBuilder, source: int, kpis: list[str]) -> int:
+def _clashes(store: Store, source: int) -> int:
     """How many of a file's rows have the time of another in their series, and other values."""
-    values = ", ".join(map(builder.store.column, kpis))
-    [(count,)] = builder.store.query(
-        f"SELECT count(DISTINCT hash(series, ts, {values})) - count(DISTINCT (series, ts)) "
+    [(count,)] = store.query(
+        "SELECT count(DISTINCT (series, ts, sum)) - count(DISTINCT (series, ts)) "
         "FROM records WHERE source = ? AND NOT heartbeat",
         source,
     )
     return count
 
 
-def _check_overlap(builder: CaptureBuilder) -> None:
+def _check_overlap(store: Store, sources: list[Source]) -> None:
     """Files that follow each other go back to an earlier file at most once each."""
-    for *files, _ in builder.store.query(
+    for *files, _ in store.query(
         f"""SELECT unnest(any_value((source, before)) FILTER (before > source)),
             count_if(before > source) AS returns
         FROM {_PAIRS} GROUP BY series
         HAVING returns >= ? AND returns > 0.02 * count(*)
             OR returns >= 8 AND returns > 0.2 * count(*)
         ORDER BY returns DESC, series LIMIT 1""",
-        len(builder.sources),
+        len(sources),
     ):
         raise CaptureError(
-            f"{' and '.join(builder.sources[at].name for at in files)} overlap: both have rows "
+            f"{' and '.join(sources[at].name for at in files)} overlap: both have rows "
             "for one series over the same time.\n"
             "If they are different runs or sites, keep them apart with --separate-files. "
             "If one is a copy of the other, leave it out."

@@ -143,6 +143,8 @@ def _series(table: Table) -> list[str | None]:
 class PeriodClock:
     """Times each series' rows one period apart. A series starts where the row before it stands."""
 
+    clock = None
+
     def __init__(self, period_ms: float) -> None:
         self.period_ms = period_ms
         self._next = np.zeros(0, np.int64)  # by series: its next row's tick, plus 1; 0 if unseen

@@ -20,6 +20,7 @@ from ranwatch.errors import CaptureError
 _DECODER = msgspec.json.Decoder()
 _SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
 _MOST_SHAPES = 1000  # in one message, since each costs as much as a hundred rows
+_KEY_LIMITS = f"the limits are {2 * limits.KPIS} keys, of {limits.ID_LENGTH} characters"
 _BATCHES_BETWEEN_SAMPLES = 100
 
 
@@ -45,10 +46,8 @@ class MessageParser:
         left: Sequence[int] = range(len(payloads))
         if self._until_sample <= 0:
             self._native, self._until_sample = typed.parser_for(payloads), _BATCHES_BETWEEN_SAMPLES
-        if (
-            self._native
-            and max(map(len, filter(None, payloads)), default=0) <= limits.MESSAGE_BYTES
-        ):
+        longest = max(map(len, filter(None, payloads)), default=0) if self._native else 0
+        if self._native and longest <= limits.MESSAGE_BYTES:
             columns, message, left = self._native.parse(payloads)
             found.append((formats.NATIVE, columns, message, np.arange(len(message))))
         self._until_sample -= _BATCHES_BETWEEN_SAMPLES if 16 * len(left) > len(payloads) else 1
@@ -56,36 +55,19 @@ class MessageParser:
         shapes, faults = _by_shape(payloads, left)
         for (kind, *keys), rows in shapes.items():
             positions, order, *fields = zip(*rows, strict=True)
-            found.append(
-                (kind, dict(zip(keys, fields, strict=True)), np.array(positions), np.array(order))
-            )
+            if len(keys) > 2 * limits.KPIS or max(map(len, keys), default=0) > limits.ID_LENGTH:
+                faults += [Fault(position, "too_large", _KEY_LIMITS) for position in positions]
+            elif (corrected := kind.corrected(dict(zip(keys, fields, strict=True)))) is not None:
+                found.append((kind, corrected, np.array(positions), np.array(order)))
         tables, unused = [], set(left)
-        for kind, columns, message, order in found:
+        for kind, columns, message, order in (it for it in found if len(it[2])):
+            native = kind is formats.NATIVE
             try:
-                if (
-                    len(columns) > 2 * limits.KPIS
-                    or max(map(len, columns), default=0) > limits.ID_LENGTH
-                ):
-                    raise _Malformed(
-                        "too_large",
-                        f"the limits are {2 * limits.KPIS} keys, of {limits.ID_LENGTH} characters",
-                    )
-                if len(message) and (columns := kind.corrected(columns)) is not None:
-                    native = kind is formats.NATIVE
-                    tables.append(
-                        Table(
-                            kind.name,
-                            self._choose(columns, native),
-                            columns,
-                            message,
-                            order,
-                            native,
-                        )
-                    )
-                    unused.difference_update(message.tolist() if unused else ())
-            except (_Malformed, CaptureError) as error:
-                why = error.args if isinstance(error, _Malformed) else ("bad_shape", str(error))
-                faults += [Fault(position, *why) for position in message.tolist()]
+                layout = self._choose(columns, native)
+                tables.append(Table(kind.name, layout, columns, message, order, native))
+            except CaptureError as error:
+                faults += [Fault(position, "bad_shape", str(error)) for position in message]
+            unused.difference_update(message.tolist() if unused else ())
         return tables, faults, sorted(unused.difference(fault.place for fault in faults))
 
 

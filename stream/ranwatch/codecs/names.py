@@ -89,8 +89,9 @@ _BY_KEY = {
     "a time": "|".join([*TIME, HOUR, MINUTE, _PARTS_OF_TIME]),
     "an id": "|".join([*UE, *CELL, _OTHER_IDS, "(?:beam|slice|cellhex)(?:id)?"]),
     "a position": "(?:pos|position|gps)?[xyz]|long|alt|height|azimuth",
-    "a label": "target|(?:is)?(?:outage|incident)|(?:fault|attack|class)(?:type|name|kind|flag|on|active|cat)",
-    "a row number": r"table|index|idx|row|rowid|no|seq|sequence|sample|step|unnamed\d+|indexlevel\d",
+    "a label": "target|(?:is)?(?:outage|incident)|"
+    "(?:fault|attack|class)(?:type|name|kind|flag|on|active|cat)",
+    "a row number": r"table|index|idx|row(id)?|no|seq(uence)?|sample|step|unnamed\d+|indexlevel\d",
     "a host statistic": r"proc[rv]mem(?:kb)?|sysmem|sys(?:tem)?load|threadcount|cpu\d+",
 }
 
