@@ -229,3 +229,10 @@ def test_influxdbs_tables_may_have_different_columns(tmp_path):
         ",,1,users,78,A,2026-06-25T11:42:56Z,7\r\n\r\n"
     )
     assert rows(opened(tmp_path, text)) == [(T0, "A", None, {"rate": 1.5, "users": 7})]
+
+
+def test_counters_named_by_number_are_a_header_whatever_the_time_is_called(tmp_path):
+    text = (CASES / "huawei_pmresult.csv").read_text().replace("Result Time", "Zeit")
+    with pytest.raises(CaptureError, match='--time "Zeit"'):
+        opened(tmp_path, text)
+    assert opened(tmp_path, text, time="Zeit").kpis == ["1526726657", "1526726658", "1526728259"]

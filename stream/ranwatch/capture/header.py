@@ -67,8 +67,11 @@ def _figures(rows: list[list[str]]) -> list[int]:
     counts, run = [], 0
     for row in rows:
         figures = row if run > 5 else list(filter(_is_figure, row))
-        if run <= 5 and len(row) > 2 and _has_time(row):  # vendors name counters by number
-            figures = [it for it in figures if not it.isdecimal()]
+        if run <= 5 and len(row) > 2:  # vendors name counters by number
+            digits = (
+                1 if _has_time(row) else 6 if not counts and len(row) > len(figures) + 2 else 99
+            )
+            figures = [it for it in figures if not it.isdecimal() or len(it) < digits]
         counts.append(len(figures))
         if row:
             run = run + 1 if 2 * counts[-1] > len(row) else 0

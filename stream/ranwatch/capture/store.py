@@ -97,7 +97,7 @@ class Store:
                 if len(rows) == len(start) and list(shapes[code]) == kpis:
                     return own
                 picked = own[:, [shapes[code].index(kpi) for kpi in shared]]
-                found[np.ix_(rows, [kpis.index(kpi) for kpi in shared])] = picked
+                found[rows[:, None], [kpis.index(kpi) for kpi in shared]] = picked
         return found
 
     @contextmanager
