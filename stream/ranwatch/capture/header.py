@@ -64,7 +64,8 @@ def find_header(text: str) -> Header:
 
 def _figures(rows: list[list[str]]) -> list[int]:
     """How many of each row's fields are figures. Once the data has plainly begun, all count."""
-    counts, run = [], 0
+    counts: list[int] = []
+    run = 0
     for row in rows:
         figures = row if run > 5 else list(filter(_is_figure, row))
         if run <= 5 and len(row) > 2:  # vendors name counters by number
