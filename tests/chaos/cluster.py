@@ -159,12 +159,13 @@ def run(folder, names, seed, tell=print):
                 spans.append(faults.inflict(name))
         rig.sender.flush()
         rig.drained()
+        rig.close_incidents()
         assert not any("Fresh start" in worker.said for worker in rig.workers)
         assert not rig.read("dead-letter")
         stalls, gaps = defaultdict(list), _gaps(rig)
         for name, (start, end) in zip(names, spans, strict=True):
             stalls[name].append(max(b - a for a, b in gaps if start < b and a < end))
-        return rig.compare(), stalls
+        return rig.compare(closed=True), stalls
 
 
 def _assert_replicated(rig):
