@@ -102,7 +102,9 @@ def test_a_late_comma_that_could_be_either_mark_is_not_guessed(tmp_path):
         ("eNodeB Name,Cell ID", "a,1", "b,1", ["a/1", "b/1"]),
         ("eNodeB Name,Cell ID", "a,1", "b,2", ["1", "2"]),
         ("site,sector", "a,1", "b,1", ["a/1", "b/1"]),
-        ("Cell Name,Cell ID", "a_1,1", "b_1,1", ["a_1", "b_1"]),
+        ("Cell Name,Cell ID", "a_1,1", "b_1,1", ["a_1/1", "b_1/1"]),
+        ("Cell Name,Cell ID", ",1", ",2", ["1", "2"]),
+        ("CGI,Cellname,CellID", "71,,1", "81,,1", ["71", "81"]),
         ("eNodeB Name,LocalCell Id", "a,1", "b,2", ["a/1", "b/2"]),
         ("ERBS,EUtranCellFDD", "a,a1", "b,b1", ["a1", "b1"]),
         ("Managed\xa0Element,E-UTRAN\xa0FDD\xa0Cell Name", "a,a1", "b,b1", ["a1", "b1"]),
@@ -227,3 +229,10 @@ def test_influxdbs_tables_may_have_different_columns(tmp_path):
         ",,1,users,78,A,2026-06-25T11:42:56Z,7\r\n\r\n"
     )
     assert rows(opened(tmp_path, text)) == [(T0, "A", None, {"rate": 1.5, "users": 7})]
+
+
+def test_counters_named_by_number_are_a_header_whatever_the_time_is_called(tmp_path):
+    text = (CASES / "huawei_pmresult.csv").read_text().replace("Result Time", "Zeit")
+    with pytest.raises(CaptureError, match='--time "Zeit"'):
+        opened(tmp_path, text)
+    assert opened(tmp_path, text, time="Zeit").kpis == ["1526726657", "1526726658", "1526728259"]
