@@ -5,7 +5,9 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from ranwatch.bundle.store import read_manifest, write_bundle
+from ranwatch.bundle.store import load_bundle, read_manifest, write_bundle
+from ranwatch.codecs import results as codec
+from ranwatch.engine.pipeline import Engine
 from tests.servers.process import eventually
 from tests.worker.comparison import differences, result_key
 from tests.worker.rig import flags, ranwatch, traffic
@@ -22,6 +24,7 @@ def retrained(model, out, **changes):
 def test_a_new_bundle_takes_over_every_window_and_an_unfit_one_is_refused(rig, tmp_path):
     seconds = list(traffic(12))
     manifest = read_manifest(rig.model)
+    old = Engine(load_bundle(rig.model), **rig.timeout)
     worker = rig.worker()
     rig.send(seconds[:4])
 
@@ -32,7 +35,9 @@ def test_a_new_bundle_takes_over_every_window_and_an_unfit_one_is_refused(rig, t
     retrained(rig.model, tmp_path / "next")
     rig.send(seconds[4:7])
     old_results = list(rig.scored()[0])
-    retrained(rig.model, rig.model, kpis=manifest.kpis[::-1])
+    count = len(manifest.kpis)  # the first signals are those of the KPIs, in their order
+    signals = manifest.signals[:count][::-1] + manifest.signals[count:]
+    retrained(rig.model, rig.model, kpis=manifest.kpis[::-1], signals=signals)
     worker.says("its KPIs are")
     eventually(lambda: worker.total("model_refused") == 1)
     rig.drained()
@@ -46,6 +51,16 @@ def test_a_new_bundle_takes_over_every_window_and_an_unfit_one_is_refused(rig, t
     rig.drained()
     since = seconds[7].ts[0]
     expected = [result for result in rig.scored()[0] if result["ts"] >= since]
+    # The windows are as under the new model alone. A score also has a past under the old one.
+    for records in seconds[:7]:
+        old.process(records)
+    engine = Engine(load_bundle(rig.model), **rig.timeout)
+    engine.restore(old.snapshot())
+    made = (
+        it for records in seconds[7:] for it in codec.results(records, engine.process(records), new)
+    )
+    scores = {(it.cell, it.ue, it.ts): {"score": it.score, "anomaly": it.anomaly} for it in made}
+    expected = [result | scores[result_key(result)] for result in expected]
     published = [result for result in rig.read("scores") if result["ts"] >= since]
     assert differences(expected, published, result_key)[1:] == (0, [], [])
     assert worker.total("model_refused") == worker.total("fresh_starts_total") == 0
