@@ -96,7 +96,12 @@ def test_wild_values_and_times_are_scored_or_refused_and_touch_no_other_series(r
     assert sorted(letter["cause"] for letter in rig.read("dead-letter")) == ["late", "repeated"]
     assert worker.total("heartbeats_total") == 1
     others = [result for result in results if result not in own]
-    assert differences(rig.scored()[0], others, result_key)[1:] == (0, [], [])
+    # A score includes its cell's summary, of which the wild UEs are part. All else is untouched.
+    expected, others = (
+        [result | {"score": None} if result["cell"] == cell else result for result in found]
+        for found in (rig.scored()[0], others)
+    )
+    assert differences(expected, others, result_key)[1:] == (0, [], [])
 
 
 def test_a_flood_fills_no_log_and_holds_up_no_good_record(rig):
