@@ -141,7 +141,7 @@ def _manifest(
     thresholds, scoring = calibrate(detector, samples, settings.false_alarms)
     signals = derive(source.entries, prepared.rows, source.columns.units, models)
     full = samples.fit[samples.fit.full]
-    # The models count as one signal where the KPIs' kinds are known, and for more where not.
+    # The models count as two signals where the KPIs' kinds are known, and for more where not.
     unknown = np.mean(
         [entry.kind == "unknown" and entry.pages for entry in source.entries.values()]
     )
@@ -158,7 +158,7 @@ def _manifest(
             settings.false_alarms,
         ),
         scoring=msgspec.structs.replace(
-            scoring, models_weight=max(1 / len(source.kpis), float(unknown))
+            scoring, models_weight=max(2 / len(source.kpis), float(unknown))
         ),
         columns=source.columns,
         period_ms=source.period_ms,

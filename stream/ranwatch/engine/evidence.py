@@ -75,7 +75,9 @@ def weigh(
     Returns the leading signal, whether an open incident goes on, and the rarity.
     """
     cell, settings = memory.cells[place], memory.settings[0]
-    per_threshold, holding = 1 / settings.threshold, _HOLDING * cell.line
+    per_threshold = 1 / settings.threshold
+    # As UEs come and go, fewer have a past from before a fault, and the evidence for it thins.
+    holding = _HOLDING / 2 if group == SUMMARY and memory.cell_runs[place].is_open else _HOLDING
     patience = 3 if cell.period_ms >= SECOND or group == SUMMARY else 8
     leading, holds, of_signals, of_models = 0, False, 0.0, 0.0
     for index in range(len(memory.signals)):
@@ -99,7 +101,7 @@ def weigh(
                 track, comparison, reading.deviation[comparison], expected, signal, precision
             )
             product *= rarity if comparison == CELL else math.sqrt(rarity)
-            is_high = lasting * factor >= _HOLDING
+            is_high = lasting * factor >= holding
             if _has_recovered(track, comparison, reading, expected, signal, is_high):
                 lasting = 0.0
                 # Errors come in bursts, so their averages are kept until an incident closes.
@@ -113,7 +115,7 @@ def weigh(
                 now = min(now, against_cell)
             elif signal.is_load and comparison == PAST:
                 continue
-            holds |= lasting * factor >= holding
+            holds |= lasting * factor >= holding * cell.line
             if max(now, lasting) * factor > reading.evidence:
                 reading.evidence = max(now, lasting) * factor
                 if comparison == PAST:

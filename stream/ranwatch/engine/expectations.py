@@ -5,14 +5,14 @@ from typing import Any
 
 from ranwatch.engine import profiles
 from ranwatch.engine.compiled import compiled
-from ranwatch.engine.layouts import CELL, DAY, HOUR, OWN, PAST, SPANS, SUMMARY, UE, Memory
+from ranwatch.engine.layouts import CELL, DAY, HOUR, OWN, PAST, SECOND, SPANS, SUMMARY, UE, Memory
 from ranwatch.engine.signals import IN_USE, UES, material_step
 
 MATERIAL = 5.0  # a floor is a material change divided by this, which is the default threshold
 MANY_UES = 16  # more make a mean no more precise, since UEs also vary together
 _DECLINE = 2.0  # a centre may follow a decline for this many tails, and a tail grow by this factor
 _RANKING_FLOOR = 0.01  # of the floor
-_OF_MEANS = 0.8  # a mean of several UEs has a light tail, so fewer widths are as rare
+_SETTLED_MS = HOUR // 2  # a cell's means change slowly, so a shorter time shows little of them
 _OF_ARRIVALS = 0.35  # chance alone moves the root of a count of UEs by about this much
 _FEW_UES = 3.0  # floors: the spread between UEs that is assumed while one has been seen
 _UNLIKE = 3.0  # a learning cell's tail is this many times the widest known
@@ -103,12 +103,22 @@ def _set_tails(
                 if comparison == CELL and signal.by_position and of_ues.is_known:
                     # The next UEs may be anywhere, however alike the means have been so far.
                     tail = max(tail, of_ues.tail[CELL, span] / math.sqrt(MANY_UES))
-                tail *= _OF_MEANS
+                tail *= _of_means(memory.cells[place].period_ms, learned_ms, baseline.established)
             elif group == UE and comparison == CELL and signal.by_position:
                 ues = max(memory.cells[place].ues_seen, 1.0)
                 tail = math.hypot(tail, _FEW_UES * floor / math.sqrt(ues))
             expected.tail[comparison, span] = tail
             expected.per_tail[comparison, span] = 1 / max(ranking, _RANKING_FLOOR * floor)
+
+
+@compiled
+def _of_means(period_ms: float, learned_ms: float, is_established: bool) -> float:
+    """A mean of several UEs has a light tail, so fewer widths are as rare: 0.8 as many each minute.
+
+    More frequent summaries have more chances to be unlucky.
+    """
+    widths = max(0.8 + 0.05 * math.log(60 * SECOND / max(period_ms, SECOND)), 0.7)
+    return widths * min(math.sqrt(1 + _SETTLED_MS / learned_ms), 1.5) if is_established else widths
 
 
 @compiled

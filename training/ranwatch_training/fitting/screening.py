@@ -23,6 +23,7 @@ _FEWEST_BINS = 20  # of a cell, to tell an episode from the rest
 _MOST_SHARE = 0.1  # of a cell's time
 _MOST_EPISODES = 3  # for one signal of one cell, and one more for each week
 _APART = 5  # bins between two episodes
+_SMOOTHED, _LONGEST_SMOOTHED_MS = 16, 600 * SECOND  # bins
 _PAST_RECORDS = 2048
 _BIN_BITS = 40
 # The sums of a bin: measurements, their levels, their rises over their series' past, their values.
@@ -42,7 +43,7 @@ class Faults:
 
 def find_faults(source: Source, signals: np.ndarray, window: int) -> Faults | None:
     """`signals` is (F,) SIGNAL, of those that are made of KPIs."""
-    bins = _Bins(signals, max(SECOND, round(source.period_ms)))
+    bins = _Bins(signals, source.period_ms)
     for records, label, _ in placed(source):
         bins.add(records, label)
     bins.merge()
@@ -83,8 +84,9 @@ def _episodes(keys: np.ndarray) -> list[np.ndarray]:
 class _Bins:
     """Statistics of each signal, by cell and by stretch of time."""
 
-    def __init__(self, signals: np.ndarray, ms: int) -> None:
-        self._signals, self.ms = signals, ms
+    def __init__(self, signals: np.ndarray, period_ms: float) -> None:
+        self._signals, self._period_ms = signals, period_ms
+        self.ms = max(SECOND, round(period_ms))
         self.cells: dict[str, int] = {}
         self._series: dict[Series, int] = {}
         self._past = np.zeros((0, 2, len(signals)))  # by series: records, and their mean level
@@ -123,22 +125,36 @@ class _Bins:
         has_days = len(rows) * self.ms >= 3 * DAY
         for index, signal in enumerate(self._signals):
             count, level, rise, total = self._sums[rows, :, index].T
-            if (
-                not signal["pages"]
-                or signal["form"] == IN_USE
-                or np.count_nonzero(count) < _FEWEST_BINS
-            ):
+            if not signal["pages"] or np.count_nonzero(count) < _FEWEST_BINS:
                 continue
             count = np.where(count > 0, count, np.nan)
             statistics = [level / count, rise / count, self._worst[rows, index]]
-            if signal["is_load"]:
+            if signal["form"] == IN_USE:  # of the records; a lone UE may rest as it likes
+                statistics = [
+                    np.where(count * self._period_ms >= 3 * self.ms, level / count, np.nan)
+                ]
+                if np.isfinite(statistics[0]).sum() < _FEWEST_BINS:
+                    continue
+            elif signal["is_load"]:
                 statistics = [np.where(count > 0, -(np.abs(total) ** 0.25), np.nan)]
             floor = _step(self._signals, index, float(np.nanmedian(statistics[0]))) / MATERIAL
+            # A fault can be lost in the noise of short bins, and stand out of several together.
+            if (
+                self.ms * _SMOOTHED <= _LONGEST_SMOOTHED_MS
+                and len(rows) >= _SMOOTHED * _FEWEST_BINS
+            ):
+                statistics.append(_smoothed(statistics[0]))
             for statistic in statistics:
                 usual = np.full(len(rows), np.nanmedian(statistic))
                 for same in np.unique(hour[count > 0]) if has_days else ():
                     usual[hour == same] = np.nanmedian(statistic[hour == same])
                 yield np.abs(statistic - usual) if signal["two_sided"] else statistic - usual, floor
+
+
+def _smoothed(statistic: np.ndarray) -> np.ndarray:
+    known, ones = np.isfinite(statistic), np.ones(_SMOOTHED)
+    total = np.convolve(np.where(known, statistic, 0), ones, "same")
+    return np.where(known, total / np.convolve(known, ones, "same").clip(1), np.nan)
 
 
 def _merged(
