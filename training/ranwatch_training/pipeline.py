@@ -103,7 +103,9 @@ def prepare(source: Source, settings: TrainingSettings, among: Among = everywher
     inputs.plausible = low, high = plausible_range(rows)
     rows[(rows < low) | (rows > high)] = np.nan
     if not settings.keep_all:
-        signals = table(derive(inputs.entries, rows, source.columns.units, ""), inputs.kpis)
+        signals = table(
+            derive(inputs.entries, rows, source.columns.units, "", inputs.counters), inputs.kpis
+        )
         inputs.suspect = find_faults(inputs, signals[signals["kpi"] >= 0], settings.window)
     if inputs.suspect:
         drawn, rows = len(rows), draw_rows(inputs, among, settings.seed)
@@ -139,7 +141,7 @@ def _manifest(
     windows, mixture = samples.fit.window[samples.fit.full], dagmm.mixture
     cluster = apply(lambda window: dagmm(window)[0].argmax(1), windows)
     thresholds, scoring = calibrate(detector, samples, settings.false_alarms)
-    signals = derive(source.entries, prepared.rows, source.columns.units, models)
+    signals = derive(source.entries, prepared.rows, source.columns.units, models, source.counters)
     full = samples.fit[samples.fit.full]
     # The models count as two signals where the KPIs' kinds are known, and for more where not.
     unknown = np.mean(

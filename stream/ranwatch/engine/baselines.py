@@ -74,7 +74,7 @@ def begin_block(memory: Memory, place: int, ts: int) -> None:
     cell.ues_seen += cell.block_ues[1]
     cell.block[1], cell.block_slot[1] = cell.block[0], cell.block_slot[0]
     cell.block_ues[1], cell.block_ues[0] = cell.block_ues[0], 0
-    cell.block[0] = ts - ts % block_ms(cell)
+    cell.block[0] = ts - (ts + cell.utc_offset) % block_ms(cell)
     cell.block_slot[0] = profiles.slot_at(cell.block[0] + block_ms(cell) // 2 + cell.utc_offset)
     for group in range(3):
         for index in range(len(memory.signals)):
@@ -85,7 +85,7 @@ def begin_block(memory: Memory, place: int, ts: int) -> None:
 def learn_all(memory: Memory, place: int) -> None:
     """Learns both blocks that are waiting."""
     for _ in range(2):
-        begin_block(memory, place, memory.cells[place].now)
+        begin_block(memory, place, memory.cells[place].interval)
 
 
 @compiled

@@ -129,7 +129,8 @@ class Detection:
 
     def silence_limits(self, cells: np.ndarray) -> np.ndarray:
         """The milliseconds after which each has fallen silent."""
-        period_ms = self.memory.cells["period_ms"][cells]
+        state = self.memory.cells
+        period_ms = np.maximum(state["period_ms"][cells], state["own_period_ms"][cells])
         return np.maximum(self.memory.settings["timeout_ms"], 3 * period_ms)
 
     def _ask(self, action: int, cells: np.ndarray, ts: np.ndarray | float) -> Detected:

@@ -195,10 +195,12 @@ def check_measurements(
         if math.isfinite(value):
             track.unchanged = min(track.unchanged + 1, _LARGEST_COUNT) * (value == track.value)
             track.value, track.missing = value, 0
-            # A value far better than usual may be the best that can be reported.
+            # A value far from usual may be the best or the worst that can be reported.
             tail = memory.expectations[place, group, index].tail[CELL, 0]
-            is_best = not signal.two_sided and reading.deviation[CELL] < -3 * tail
-            if not (math.isnan(reading.level) or is_best or _is_at_rest(signal, values[index])):
+            is_extreme = not (
+                signal.two_sided or -3 * tail <= reading.deviation[CELL] <= 3.5 * tail
+            )
+            if not (math.isnan(reading.level) or is_extreme or _is_at_rest(signal, values[index])):
                 # Squared, since short pauses are common and long ones soon become very rare.
                 evidence = (track.unchanged / signal.stuck_after) ** 2
         elif memory.expectations[place, group, index].is_known:
@@ -274,7 +276,9 @@ def remember(memory: Memory, place: int, group: int, tracks: np.ndarray, period_
     most = min(max(_PAST_RECORDS, _PAST_MS / period_ms), _LARGEST_COUNT)
     for index in range(len(memory.signals)):
         level, track = memory.readings[index].level, tracks[index]
-        if not math.isnan(level):
+        # An improvement that all share may end again, and that must not look like a fall.
+        is_held = group == UE and memory.sums[place, index].is_improved
+        if not (math.isnan(level) or (is_held and track.past_records >= _SHORTEST_PAST)):
             track.past_records = min(track.past_records + 1, most)
             level -= memory.expectations[place, group, index].offset
             track.past += (level - track.past) / track.past_records

@@ -6,7 +6,7 @@ from typing import Any
 from ranwatch.engine import profiles
 from ranwatch.engine.compiled import compiled
 from ranwatch.engine.layouts import CELL, DAY, HOUR, OWN, PAST, SECOND, SPANS, SUMMARY, UE, Memory
-from ranwatch.engine.signals import IN_USE, UES, material_step
+from ranwatch.engine.signals import IN_USE, UES, material_step, quantity_of
 
 MATERIAL = 5.0  # a floor is a material change divided by this, which is the default threshold
 MANY_UES = 16  # more make a mean no more precise, since UEs also vary together
@@ -14,7 +14,7 @@ _DECLINE = 2.0  # a centre may follow a decline for this many tails, and a tail 
 _RANKING_FLOOR = 0.01  # of the floor
 _SETTLED_MS = HOUR // 2  # a cell's means change slowly, so a shorter time shows little of them
 _OF_ARRIVALS = 0.35  # chance alone moves the root of a count of UEs by about this much
-_FEW_UES = 3.0  # floors: the spread between UEs that is assumed while one has been seen
+_LEAST_LOAD = 0.15  # of a cell's mean load: a smaller fall, as in a quiet night, is not material
 _UNLIKE = 3.0  # a learning cell's tail is this many times the widest known
 _YOUNG_MS = 7 * DAY  # until then, a new cell is taken to vary at least as much as the known ones
 # The falls of load that are material until a cell has seen a day, and at an hour seen only once.
@@ -45,9 +45,10 @@ def expect(memory: Memory, place: int, group: int, index: int, block_ms: int) ->
         days = max(cell.slot_weight[group, slot] / profiles.day_weight(block_ms), 1.0)
         relative += max(_FIRST_DAY_FALL - relative, 0.0) / days**2
         if signal.form != IN_USE:
-            least = profiles.least_load(cell, group, baseline, slot, block_ms)
-            expected.shift[0] = expected.shift[1] = min(expected.offset - least, 0.0)
-    floor = material_step(signal, baseline.centre + expected.offset, relative) / MATERIAL
+            quietest = profiles.least_load(cell, group, baseline, slot, block_ms)
+            expected.shift[0] = expected.shift[1] = min(expected.offset - quietest, 0.0)
+    least = _LEAST_LOAD * abs(quantity_of(signal, baseline.centre)) if signal.is_load else 0.0
+    floor = material_step(signal, baseline.centre + expected.offset, relative, least) / MATERIAL
 
     expected.level = baseline.centre + expected.offset
     if _is_limited(signal, baseline):
@@ -106,7 +107,7 @@ def _set_tails(
                 tail *= _of_means(memory.cells[place].period_ms, learned_ms, baseline.established)
             elif group == UE and comparison == CELL and signal.by_position:
                 ues = max(memory.cells[place].ues_seen, 1.0)
-                tail = math.hypot(tail, _FEW_UES * floor / math.sqrt(ues))
+                tail = math.hypot(tail, signal.between_ues * floor / math.sqrt(ues))
             expected.tail[comparison, span] = tail
             expected.per_tail[comparison, span] = 1 / max(ranking, _RANKING_FLOOR * floor)
 
@@ -134,5 +135,5 @@ def _compare_with_known_cells(
         expected.shift[0] = 0  # how two KPIs relate depends on the kind of cell
     elif signal.two_sided:
         expected.shift[0] = centre - min(max(centre, pooled.best), pooled.worst)
-    floor = material_step(signal, pooled.worst, signal.relative) / MATERIAL
+    floor = material_step(signal, pooled.worst, signal.relative, 0.0) / MATERIAL
     expected.floor[CELL] = _UNLIKE * floor * (2 if signal.by_position else 1)

@@ -40,6 +40,10 @@ SIGNAL = _layout(
     kpi="<i8",  # columns of the values; -1 for none
     other="<i8",
     traffic="<i8",
+    tries="<i8",
+    tries_factor="<f8",
+    spared="<f8",
+    between_ues="<f8",  # in floors: the spread that is assumed while one UE has been seen
     form="<i8",
     zero="<i8",
     root="<i8",
@@ -125,6 +129,7 @@ RUN = _layout(
 STATE = _layout(
     line="<f8",
     period_ms="<f8",
+    own_period_ms="<f8",  # of the cell's own series, where it has UEs too
     odd_steps="<i8",  # steps in a row that were far from that period
     now="<i8",
     utc_offset="<i8",
@@ -136,6 +141,7 @@ STATE = _layout(
     slot_weight=f"(3,{SLOTS})<f4",
     # The interval that is being summarised.
     interval="<i8",
+    first_ts="<i8",
     reports="<i8",
     ues="(2,)<i8",  # in this interval and the last, as are the next two
     suffering="(2,)<i8",
@@ -172,6 +178,7 @@ SUMS = _layout(
     with_past="<f8",
     values="<f8",
     own_value="<f8",
+    is_improved="?",  # in the last interval, the UEs were together far better than their past
 )
 
 # By signal, for the record that is being judged.

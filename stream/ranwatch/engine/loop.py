@@ -177,12 +177,15 @@ def _step(memory: Memory, number: int, row: Any, on_time: bool) -> int:
     if run.last_ts != NEVER:
         if row.ts > run.last_ts:
             step_ms = row.ts - run.last_ts
-            timing.follow_period(cell, step_ms)
+            if row.is_own and not math.isnan(baselines.usual_ues(memory, place)):
+                timing.follow_own_period(cell, step_ms)
+            else:
+                timing.follow_period(cell, step_ms)
         # Its last record was the stray one that came before the end of a silence was believed.
         was_stray = run.silences != cell.silences and (
             0 < row.ts - run.last_ts <= timing.silence_limit(memory, cell)
         )
-        if was_stray or step_ms > rule.series_limit(cell):
+        if was_stray or step_ms > rule.series_limit(timing.period_of(cell, row.is_own)):
             _restart(memory, number, place, slot)
         elif run.silences != cell.silences:
             _end_run(memory, number, place, slot)
@@ -195,7 +198,7 @@ def _step(memory: Memory, number: int, row: Any, on_time: bool) -> int:
     if on_time and not row.is_own and run.counted_in != cell.interval:
         run.counted_in = cell.interval
         cell.ues[0] += 1
-    return min(step_ms, round(10 * cell.period_ms))
+    return min(step_ms, round(10 * timing.period_of(cell, row.is_own)))
 
 
 @inlined
@@ -210,7 +213,7 @@ def _apply_rule(
 ) -> None:
     place, slot, ts = row.cell, row.slot, row.ts
     cell, run = memory.cells[place], memory.runs[slot]
-    what = rule.advance(run, score, holds, ts, step_ms, cell.period_ms, False)
+    what = rule.advance(run, score, holds, ts, step_ms, timing.period_of(cell, row.is_own), False)
     if what == CLOSED:
         evidence.forget(memory.tracks[slot], False)
     if row.is_own:  # the cell's own series speaks through the cell's incident
@@ -223,7 +226,7 @@ def _apply_rule(
         if what == CLOSED:
             rule.close_cell_if_calm(memory, number, place, ts)
         return
-    if score >= 1 or (run.is_open and (holds or rule.is_flapping(run))):
+    if score >= 1 or (run.is_open and (holds or (rule.is_flapping(run) and cell.ues[1] <= 1))):
         rule.note_suffering(cell, run)
         if run.is_open and not cell.is_open and rule.suffer_together(memory, place, run):
             rule.open_cell(memory, number, place, slot, ts, run, values)

@@ -40,9 +40,9 @@ _LONE_UE_SCORE = 2.0  # for one UE to speak for a cell that usually has several
 
 
 @compiled
-def series_limit(cell: Any) -> float:
+def series_limit(period_ms: float) -> float:
     """A series that has sent nothing for longer has gone, and starts with no past if it returns."""
-    return max(10 * SECOND, 30 * cell.period_ms)
+    return max(10 * SECOND, 30 * period_ms)
 
 
 @compiled
@@ -110,7 +110,7 @@ def blame(memory: Memory, transition: Any, values: np.ndarray, ues: int) -> None
             is_named = False
             for earlier in range(rank):
                 is_named |= memory.signals[transition.signal[earlier]].kpi == signal.kpi
-            is_unjudged = signal.is_load and reading.evidence == 0  # as one UE's load is
+            is_unjudged = signal.is_load and reading.evidence < 2 * NOTABLE
             if is_named or is_unjudged or signal.form == MODELS:
                 continue
             weight = reading.evidence + 1e-3 * reading.rarity + 1e-9 * math.isfinite(reading.level)
@@ -183,7 +183,7 @@ def close_cell_if_calm(memory: Memory, row: int, place: int, ts: int) -> None:
     if not cell.is_open or cell.own_suffered != NEVER or memory.cell_runs[place].is_open:
         return
     has_ues = not math.isnan(baselines.usual_ues(memory, place))
-    if cell.empty_ms > series_limit(cell):
+    if cell.empty_ms > series_limit(cell.period_ms):
         cell.is_open = False
         write(memory, CELL_SILENT, row, place, -1, ts, ts)
     elif not has_ues or cell.calm_ms >= max(_CELL_CALM_MS, _CALM_PERIODS * cell.period_ms):

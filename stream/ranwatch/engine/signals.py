@@ -27,7 +27,11 @@ def table(signals: Sequence[Signal], kpis: Sequence[str]) -> np.ndarray:
         for field in ("kpi", "other", "traffic"):
             name = getattr(signal, field)
             row[field] = -1 if name is None else kpis.index(name)
-        for field in ("root", "constant", "material", "relative", "pages"):
+        tries, row["tries_factor"] = signal.tries or (None, 1.0)
+        row["tries"] = -1 if tries is None else kpis.index(tries)
+        # With no coverage KPI, only poor quality can show a fault in a UE's first records.
+        row["between_ues"] = 8 if any(it.kind == "coverage" for it in signals) else 3
+        for field in ("root", "spared", "constant", "material", "relative", "pages"):
             row[field] = getattr(signal, field)
         for field in ("none", "surge", "stuck_after", "missing_after"):
             value = getattr(signal, field)
@@ -39,7 +43,9 @@ def table(signals: Sequence[Signal], kpis: Sequence[str]) -> np.ndarray:
         row["two_sided"] = signal.worse == "either"
         row["is_load"], row["is_unknown"] = signal.kind == "load", signal.kind == "unknown"
         row["is_cause"] = signal.kind in ("coverage", "noise", "success")
-        row["is_sporadic"] = signal.kind == "errors"
+        row["is_sporadic"] = signal.kind == "errors" or (
+            signal.kind == "success" and not signal.is_availability
+        )
         row["by_position"] = signal.kind in ("coverage", "quality")
         row["by_load"] = signal.kind in ("quality", "errors", "delay", "unknown")
     return rows
@@ -74,12 +80,18 @@ def measure(signal: Any, values: np.ndarray) -> float:
     is_idle = signal.zero == _IDLE_WITHOUT_TRAFFIC and not values[signal.traffic] > 0
     if x == 0 and (signal.zero == _IDLE or is_idle):
         return math.nan
+    if signal.is_load and x < 0:
+        return math.nan
+    spared = signal.spared
+    if signal.tries >= 0:
+        tries = values[signal.tries] * signal.tries_factor
+        spared = spared / tries if tries >= 0 else 0.0
     if signal.form == PLAIN:
-        return level_of(signal, x)
+        return level_of(signal, max(x - spared, 0.0) if spared > 0 else x)
     if signal.form == IN_USE:
         return level_of(signal, 1.0 if x > 0 else 0.0)
     if signal.form == SHORTFALL:
-        return level_of(signal, max(signal.constant - x, 0.0))
+        return level_of(signal, max(signal.constant - x - spared, 0.0))
     other = values[signal.other]
     if not math.isfinite(other):
         return math.nan
@@ -96,7 +108,7 @@ def measure(signal: Any, values: np.ndarray) -> float:
         x = max(other - x, 0.0)
     elif signal.form == SHARE_OF_BOTH:
         other += abs(x)
-    return level_of(signal, x / (other + signal.constant))
+    return level_of(signal, max(x - spared, 0.0) / (other + signal.constant))
 
 
 @compiled
@@ -116,13 +128,14 @@ def value_of(signal: Any, level: float, values: np.ndarray) -> float:
         return quantity * other
     share = quantity * (other + signal.constant)
     if signal.form == SHARE_OF_BOTH:
-        return share / max(1 - quantity, 0.01)
+        failed = values[signal.kpi]
+        return share + quantity * failed if failed >= 0 else share / max(1 - quantity, 0.01)
     return other - share if signal.form == FAILED_SHARE else share
 
 
 @compiled
-def material_step(signal: Any, level: float, relative: float) -> float:
+def material_step(signal: Any, level: float, relative: float, least: float) -> float:
     """How far from this level the smallest change lies that can be an anomaly."""
     quantity = quantity_of(signal, level)
-    change = max(signal.material, relative * abs(quantity))
+    change = max(signal.material, least, relative * abs(quantity))
     return max(level_of(signal, quantity + signal.sign * change) - level, 1e-12)

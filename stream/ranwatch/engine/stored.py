@@ -15,7 +15,14 @@ FORMAT_VERSION = 1
 # By field of Memory: the arrays that have a row for each group, and those that have one in all.
 _BY_GROUP = ("baselines", "pending", "expectations")
 _BY_SIGNAL = ("sums", "cell_tracks")
-LEARNED = ("period_ms", "ues_seen", "slot_weight", "usual_silences", "usual_silence_ms")
+LEARNED = (
+    "period_ms",
+    "own_period_ms",
+    "ues_seen",
+    "slot_weight",
+    "usual_silences",
+    "usual_silence_ms",
+)
 
 
 class StoredCell(msgspec.Struct, frozen=True, kw_only=True):

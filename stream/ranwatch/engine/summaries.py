@@ -11,7 +11,7 @@ import numpy as np
 
 from ranwatch.engine import baselines, evidence, rule
 from ranwatch.engine.compiled import compiled, inlined
-from ranwatch.engine.expectations import MANY_UES
+from ranwatch.engine.expectations import MANY_UES, MATERIAL
 from ranwatch.engine.layouts import (
     CELL,
     CLOSED,
@@ -67,9 +67,34 @@ def add_own(memory: Memory, place: int, values: np.ndarray, score: float) -> Non
 
 
 @compiled
+def has_one_report(cell: Any) -> bool:
+    """Whether each series reports once in an interval."""
+    return 1.5 * cell.period_ms > baselines.interval_ms(cell)
+
+
+@inlined
+def is_over(memory: Memory, place: int, slot: int, ts: int) -> bool:
+    """Whether a record begins the next interval.
+
+    With one report in each, jitter would put some UEs on the wrong side of a fixed boundary. So an
+    interval then ends when a UE reports again.
+    """
+    cell, length = memory.cells[place], baselines.interval_ms(memory.cells[place])
+    if not has_one_report(cell):
+        return ts >= cell.interval + length
+    is_again = cell.reports == 0 or (slot >= 0 and memory.runs[slot].counted_in == cell.interval)
+    return ts >= cell.first_ts + (length // 2 if is_again else length)
+
+
+@compiled
 def begin_interval(memory: Memory, place: int, ts: int) -> None:
     cell = memory.cells[place]
-    cell.interval = ts - ts % baselines.interval_ms(cell)
+    length = baselines.interval_ms(cell)
+    # A report that comes just before its time belongs to the interval that it is for.
+    early = length // 10 if has_one_report(cell) else 0
+    start = ts + early - (ts + early + cell.utc_offset) % length
+    cell.interval = start if start > cell.interval else ts
+    cell.first_ts = ts
     cell.reports, cell.has_own, cell.is_spoiled = 0, False, False
     for index in range(len(memory.signals)):
         sums = memory.sums[place, index]
@@ -95,7 +120,9 @@ def end_interval(memory: Memory, row: int, place: int, is_whole: bool) -> None:
         _judge(memory, row, place, precision)
     _publish(memory, place, precision)
     rule.count_calm(cell, length)
-    if cell.own_suffered != NEVER and ts - cell.own_suffered > rule.series_limit(cell):
+    if cell.own_suffered != NEVER and ts - cell.own_suffered > rule.series_limit(
+        max(cell.period_ms, cell.own_period_ms)
+    ):
         cell.own_suffered = NEVER  # the cell's own series has stopped, and its UEs go on
     if is_whole:
         rule.close_cell_if_calm(memory, row, place, ts if has_ues else cell.now)
@@ -115,9 +142,10 @@ def _total(memory: Memory, place: int) -> None:
             signal, sums = memory.signals[index], memory.sums[place, index]
             if (signal.other >= 0) != related:
                 continue
+            memory.totals[index] = math.nan
             if sums.count == 0:
-                memory.totals[index] = math.nan
-            elif signal.is_load:
+                continue
+            if signal.is_load:
                 memory.totals[index] = sums.values / sums.count * ues
             else:
                 memory.totals[index] = value_of(signal, sums.level / sums.count, memory.totals)
@@ -143,6 +171,8 @@ def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
         if not signal.is_load:  # each UE is compared with its own past
             enough = 2 * sums.with_past > sums.count
             reading.deviation[PAST] = sums.clipped[PAST] / sums.with_past if enough else math.nan
+            floor = memory.expectations[place, SUMMARY, index].floor[PAST]
+            sums.is_improved = cell.ues[0] > 1 and reading.deviation[PAST] < -MATERIAL * floor
         if (
             cell.ues[0] < (_FEWEST_FOR_LOAD if signal.is_load else _FEWEST_UES)
             and signal.form != UES

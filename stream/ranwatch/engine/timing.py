@@ -8,11 +8,13 @@ from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import (
     CELL_SILENT,
     DAY,
+    HOUR,
     NEVER,
     OUTAGE,
     OUTAGE_ENDED,
     SECOND,
     SERVING,
+    SUMMARY,
     Memory,
 )
 
@@ -25,13 +27,27 @@ _REPLAY_MS = 30 * DAY  # a clock that is farther behind than this was wrong befo
 @inlined
 def silence_limit(memory: Memory, cell: Any) -> float:
     """A cell that has sent nothing for longer has fallen silent."""
-    return max(memory.settings[0].timeout_ms, 3 * cell.period_ms)
+    return max(memory.settings[0].timeout_ms, 3 * max(cell.period_ms, cell.own_period_ms))
 
 
 @inlined
 def resend_limit(cell: Any) -> float:
     """Records up to this far behind were sent again. Beyond it, the clock was set back."""
     return max(30 * SECOND, 30 * cell.period_ms)
+
+
+@compiled
+def follow_own_period(cell: Any, step_ms: int) -> None:
+    """A cell's own series may be far slower than its UEs'. One long gap moves this little."""
+    if cell.own_period_ms == 0 or step_ms < cell.own_period_ms:
+        cell.own_period_ms = step_ms
+    else:
+        cell.own_period_ms += (min(step_ms, 2 * cell.own_period_ms) - cell.own_period_ms) / 4
+
+
+@inlined
+def period_of(cell: Any, is_own: bool) -> float:
+    return max(cell.period_ms, cell.own_period_ms) if is_own else cell.period_ms
 
 
 @compiled
@@ -58,12 +74,13 @@ def advance(memory: Memory, row: int, place: int, slot: int, ts: int, utc_offset
     elif cell.is_silent:  # by the wall clock alone
         _resume(memory, row, place, ts, utc_offset)
     cell.stray_ts, cell.now = NEVER, max(cell.now, ts)
-    if ts >= cell.interval + baselines.interval_ms(cell):
+    if summaries.is_over(memory, place, slot, ts):
         summaries.end_interval(memory, row, place, True)
+        cell.utc_offset = utc_offset
         summaries.begin_interval(memory, place, ts)
-        if ts >= cell.block[0] + baselines.block_ms(cell):
-            cell.utc_offset = utc_offset
-            baselines.begin_block(memory, place, ts)
+        length = baselines.block_ms(cell)
+        if cell.interval >= cell.block[0] + length - length // 10 * (length > HOUR):  # a short day
+            baselines.begin_block(memory, place, cell.interval)
     cell.reports += 1
     if cell.learned_until - _REPLAY_MS < cell.now < cell.learned_until:
         cell.is_spoiled = True  # this time has been learned before
@@ -78,13 +95,15 @@ def _is_believed(memory: Memory, cell: Any, slot: int, ts: int, limit: float) ->
     is_alone = max(cell.ues[0], cell.ues[1]) <= 1
     if is_alone and 0 < ts - cell.now < _LONGEST_LEAP:
         return True
-    if cell.stray_ts == NEVER or abs(ts - cell.stray_ts) > max(limit, rule.series_limit(cell)):
+    if cell.stray_ts == NEVER or abs(ts - cell.stray_ts) > max(
+        limit, rule.series_limit(cell.period_ms)
+    ):
         cell.stray_ts = ts
         if slot >= 0:
             memory.runs[slot].strayed_at = ts
         return False
     is_another = slot < 0 or memory.runs[slot].strayed_at != cell.stray_ts
-    return is_alone or is_another or ts - cell.stray_ts >= rule.series_limit(cell)
+    return is_alone or is_another or ts - cell.stray_ts >= rule.series_limit(cell.period_ms)
 
 
 @compiled
@@ -116,9 +135,9 @@ def _resume(memory: Memory, row: int, place: int, ts: int, utc_offset: int) -> N
         baselines.learn_all(memory, place)
         cell.summary_score = 0
     cell.is_silent = cell.in_outage = False
-    cell.utc_offset, cell.ues[1] = utc_offset, 0
+    cell.utc_offset, cell.ues[1], cell.interval = utc_offset, 0, NEVER
     summaries.begin_interval(memory, place, ts)
-    baselines.begin_block(memory, place, ts)
+    baselines.begin_block(memory, place, cell.interval)
 
 
 @compiled
@@ -142,7 +161,8 @@ def fall_silent(memory: Memory, row: int, place: int, silent_ms: float) -> None:
     if cell.usual_silences >= _OFTEN_SILENT - 0.5:
         limit = max(limit, 2 * cell.usual_silence_ms)
     # When its last UE leaves, a cell that reports only UEs has nothing to say.
-    should_speak = cell.speaks_when_empty or cell.ues[1] > 1
+    # A cell that has its nights may lose its last two at once.
+    should_speak = cell.speaks_when_empty or cell.ues[1] > 1 + baselines.has_profile(cell, SUMMARY)
     is_outage = silent_ms > limit and should_speak and cell.steady >= 2
     if is_outage and not cell.in_outage and memory.settings[0].mode == SERVING:
         cell.in_outage = True

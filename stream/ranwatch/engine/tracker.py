@@ -95,9 +95,8 @@ class Tracker:
         rows = np.flatnonzero(slot != UNKNOWN)
         rows = rows[groups.order_by(slot[rows])]
         first = groups.firsts(slot[rows])
-        touched = slot[rows[first]]
         status[rows], step_ms, restarts = self._admit(
-            touched, first, records.ts[rows], elapsed[rows]
+            slot[rows], first, records.ts[rows], elapsed[rows]
         )
         admitted = status[rows] == RecordStatus.ACCEPTED.value
         rows, step_ms, restarts = rows[admitted], step_ms[admitted], restarts[admitted]
@@ -172,13 +171,17 @@ class Tracker:
         return slot
 
     def _admit(
-        self, slots: np.ndarray, first: np.ndarray, ts: np.ndarray, elapsed: np.ndarray
+        self, slot: np.ndarray, first: np.ndarray, ts: np.ndarray, elapsed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For records that are grouped by their `slots`: the status, the time since the last (0 at
+        """For records that are grouped by their `slot`: the status, the time since the last (0 at
         a fresh start of the window), and `Tracked.restarts`."""
-        last = groups.lasts(first)
+        slots, last = slot[first], groups.lasts(first)
         state = self.state[slots]
-        was_silent = elapsed - groups.previous(elapsed, first, state["seen"]) > self.silence_ms
+        seen = groups.previous(elapsed, first, state["seen"])
+        # A cell's own series may be far slower than its UEs', and lives as long as the cell does.
+        was_silent = np.where(
+            self.is_own[slot], seen == _LONG_AGO, elapsed - seen > self.silence_ms
+        )
         step_ms = ts - groups.previous(ts, first, state["last_ts"])
         status = np.zeros(len(ts), np.int8)
         last_ts, late = ts[last], np.zeros(len(slots), np.int64)
@@ -240,7 +243,7 @@ class Tracker:
         if not self._since_sweep:  # a commit asks once for each partition
             return
         live = np.flatnonzero(self.state["seen"][: len(self.series.names)] != _LONG_AGO)
-        self._drop_series(live[self.idle_ms(live) > self.silence_ms])
+        self._drop_series(live[(self.idle_ms(live) > self.silence_ms) & ~self.is_own[live]])
         self._since_sweep = 0
 
     def drop_series(self, cells: np.ndarray) -> None:

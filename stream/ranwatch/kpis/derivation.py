@@ -1,7 +1,7 @@
 """Chooses the signals for a set of KPIs, from the catalogue and from a sample of their values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -14,24 +14,30 @@ from ranwatch.kpis.signals import MODELS, UES, WITH_TRAFFIC, Signal, Zero
 _LOAD_FALL = 1 / 3  # a cell's load must fall by this share at least
 _FEWEST_UES_GONE = 3
 _FEW_ATTEMPTS = 5  # added to the attempts, so that one failure of one is not 100%
+_TRIES_PER_USER = 10.0  # in a period, for each user that is connected on average
 _UNKNOWN_CHANGE = 0.25  # of the range in training: material for a KPI whose unit is not known
 _OFTEN = 0.002  # of the records
 _SURGE = 2  # times the highest usual load
 _RATIO = re.compile(r"rat(e|io)|p(er)?c(en)?t|bler|\b[a-z]{0,4}[sdc]r\b|\b(ber|per|fer|plr)\b")
 _COUNT = re.compile(r"nack|nok|count|\bn(um|of)\b")
 _ROLE_WORDS = re.compile(
-    r"succ[a-z]*|att(empts?)?|fail[a-z]*|nok|ok|n?ack|err(or)?s?|retx|retr[a-z]+|drop[a-z]*| "
+    r"succ[a-z]*|att(empts?)?|fail[a-z]*|nok|ok|n?ack|err(or)?s?|retx|retr[a-z]+|drop[a-z]*|"
+    r"rounds| "
 )
 
 
 def derive(
-    entries: Mapping[str, Entry], rows: np.ndarray, units: Mapping[str, str], models: str
+    entries: Mapping[str, Entry],
+    rows: np.ndarray,
+    units: Mapping[str, str],
+    models: str,
+    counters: Collection[str] = (),
 ) -> list[Signal]:
     """One signal for each KPI, in their order, then those of two KPIs, of the UEs and the models.
 
     `rows` is (n, KPIs), with NaN where missing. `models` tells these models from any others.
     """
-    sample = _Sample(entries, rows, units)
+    sample = _Sample(entries, rows, units, counters)
     signals = [sample.own_signal(name) for name in entries]
     signals += [signal for name in entries for signal in sample.relations(name)]
     unknown = [entry.kind == "unknown" and entry.pages for entry in entries.values()]
@@ -61,9 +67,13 @@ def derive(
 
 class _Sample:
     def __init__(
-        self, entries: Mapping[str, Entry], rows: np.ndarray, units: Mapping[str, str]
+        self,
+        entries: Mapping[str, Entry],
+        rows: np.ndarray,
+        units: Mapping[str, str],
+        counters: Collection[str],
     ) -> None:
-        self._entries, self._units = entries, units
+        self._entries, self._units, self._counters = entries, units, counters
         self._columns = dict(zip(entries, rows.T, strict=True))
 
     def own_signal(self, name: str) -> Signal:
@@ -84,7 +94,8 @@ class _Sample:
         )
         changes: dict[str, Any] = {}
         if entry.kind == "load":
-            changes = {"root": 4, "material": 0.0, "relative": _LOAD_FALL, "traffic": None}
+            changes = {"root": 4, "relative": _LOAD_FALL, "traffic": None}
+            changes["material"] = signal.material if entry.material else 0.0
             if entry.role in ("rate", "packets", "resources"):
                 changes["surge"] = _SURGE * float(np.quantile(values, 0.999))
         elif entry.kind == "errors":
@@ -161,7 +172,8 @@ class _Sample:
             # A count that was scaled to the range 0 to 1 has no unit to say what matters.
             return {"root": 2, "material": 0.001 * float(values.max()), "relative": 2.0}
         if self._is_ratio(name):
-            return {"root": 2, "material": entry.material * self._whole(name), "relative": 1.0}
+            rate = {"root": 2, "material": entry.material * self._whole(name), "relative": 1.0}
+            return rate | self._few_failures(name)
         attempts = self._partner(name, "attempts", same_subject=True)
         if attempts is None and entry.role == "errors":
             attempts = self._partner(name, "packets")
@@ -169,22 +181,39 @@ class _Sample:
             acknowledged = re.search(r"\b(ok|ack)\b", words(attempts))
             form = "share_of_both" if acknowledged else "share"
             share = {"form": form, "other": attempts, "constant": _FEW_ATTEMPTS, "relative": 1.0}
-            return {"root": 2, "material": entry.material, **share}
+            return {"root": 2, "material": entry.material, "spared": _spared(entry), **share}
         return {"root": 2, "material": max(3.0, float(np.quantile(values, 0.99))), "relative": 2.0}
 
     def _success(self, name: str) -> dict[str, Any]:
         entry, values = self._entries[name], self._present(name)
-        failures = {"worse": "high", "root": 2, "relative": 1.0}
+        failures: dict[str, Any] = {"worse": "high", "root": 2, "relative": 1.0}
         if entry.role == "availability" or self._is_ratio(name):
-            top = float(np.quantile(values, 0.999))
-            whole = top if top > 110 else self._whole(name)  # as in seconds of service
+            in_seconds = np.median(values) > 110  # of service
+            whole = float(np.quantile(values, 0.9)) if in_seconds else self._whole(name)
+            if entry.role == "availability":
+                failures["is_availability"] = True
+            else:
+                failures |= self._few_failures(name)
             material = entry.material * whole
             return failures | {"form": "shortfall", "constant": whole, "material": material}
         if attempts := self._partner(name, "attempts", same_subject=True):
             share = {"form": "failed_share", "other": attempts, "constant": _FEW_ATTEMPTS}
-            return failures | share | {"material": entry.material, "zero": "measured"}
+            return (
+                failures
+                | share
+                | {"material": entry.material, "zero": "measured", "spared": _spared(entry)}
+            )
         # Successes with no attempts to compare them with follow the load.
         return {"kind": "load", "root": 4, "material": 0.0, "relative": _LOAD_FALL}
+
+    def _few_failures(self, name: str) -> dict[str, Any]:
+        """For a rate: where to read how many tries it is of, or an estimate of that."""
+        spared = _spared(self._entries[name]) * self._whole(name)
+        attempts = self._partner(name, "attempts", same_subject=True)
+        if attempts := attempts or self._partner(name, "attempts"):
+            return {"tries": (attempts, 1.0), "spared": spared}
+        users = self._partner(name, "users")
+        return {"tries": (users, _TRIES_PER_USER), "spared": spared} if users else {}
 
     def _material(self, name: str) -> float:
         entry, values = self._entries[name], self._present(name)
@@ -235,10 +264,13 @@ class _Sample:
 
     def _is_normalised(self, name: str) -> bool:
         values = self._present(name)
-        return bool(values.min() >= 0 and values.max() <= 1 and (values % 1).any())
+        low, high = np.quantile(values, [0.001, 0.999], method="nearest")
+        return bool(low >= 0 and high <= 1 and (values % 1).any() and name not in self._counters)
 
     def _is_ratio(self, name: str) -> bool:
         values = self._present(name)
+        if name in self._counters:
+            return False
         is_fraction = values.max() <= 100 and (values % 1).any()
         return bool(self._is_named_ratio(name) or (is_fraction and not self._has_attempts(name)))
 
@@ -250,8 +282,16 @@ class _Sample:
 
     def _whole(self, name: str) -> float:
         """What stands for 100%."""
-        in_percent = self._units.get(name) in ("%", "percent") or self._present(name).max() > 1.5
+        in_percent = (
+            self._units.get(name) in ("%", "percent")
+            or np.quantile(self._present(name), 0.99) > 1.5
+        )
         return 100.0 if in_percent else 1.0
+
+
+def _spared(entry: Entry) -> float:
+    """One or two dropped calls are chance. Block errors are many, and are averaged instead."""
+    return 2.0 if entry.material < 0.1 and entry.role != "unavailability" else 0.0
 
 
 def _root_for(values: np.ndarray) -> int:

@@ -40,9 +40,13 @@ class Signal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     root: Literal[1, 2, 4] = 1  # this root is compared, which evens out a long tail
     material: float = 0.0  # the smallest change that can be an anomaly
     relative: float = 0.0  # the same, as a share of the expected value
+    is_availability: bool = False
     pages: bool = True  # it can make an anomaly by itself
     zero: Zero = "measured"
     traffic: str | None = None  # the KPI that is zero when the link is idle
+    # A few failures say nothing of a rate. This KPI, times the factor, is how many tries it is of.
+    tries: tuple[str, float] | None = None
+    spared: float = 0.0  # that many failures; for a rate, times what stands for 100%
     none: float | None = None  # another value that means "no measurement"
     surge: float | None = None  # a load above this is far more than training has seen
     stuck_after: int | None = None  # records without a change

@@ -55,10 +55,12 @@ def find_faults(source: Source, signals: np.ndarray, window: int) -> Faults | No
         if len(rows) >= _FEWEST_BINS:
             keys = bins.keys[rows]
             most = _MOST_EPISODES + len(rows) * bins.ms // (7 * DAY)
-            for deviations, floor in bins.deviations(rows):
+            for deviations, floor, is_rate in bins.deviations(rows):
                 episodes = _episodes(keys[_outliers(deviations, floor)])
                 if len(episodes) <= most:
-                    faulty += [episode for episode in episodes if is_slow or len(episode) > 1]
+                    # In a small cell, one bad hour of a rate is a call or two.
+                    shortest = 1 if is_slow and not is_rate else 2
+                    faulty += [episode for episode in episodes if len(episode) >= shortest]
     if not faulty:
         return None
     # A quick fault begins in the bin before, and stays in the windows after.
@@ -119,8 +121,9 @@ class _Bins:
         self._parts = [_merged(*map(np.concatenate, zip(*self._parts, strict=True)))]
         self.keys, self._sums, self._worst = self._parts[0]
 
-    def deviations(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
-        """For one cell's bins: each statistic less its median, and the floor of its tail."""
+    def deviations(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, float, bool]]:
+        """For one cell's bins: each statistic less its median, the floor of its tail, and whether
+        it is a rate of failures."""
         hour = self.keys[rows] % (1 << _BIN_BITS) * self.ms % DAY // HOUR
         has_days = len(rows) * self.ms >= 3 * DAY
         for index, signal in enumerate(self._signals):
@@ -148,7 +151,8 @@ class _Bins:
                 usual = np.full(len(rows), np.nanmedian(statistic))
                 for same in np.unique(hour[count > 0]) if has_days else ():
                     usual[hour == same] = np.nanmedian(statistic[hour == same])
-                yield np.abs(statistic - usual) if signal["two_sided"] else statistic - usual, floor
+                deviations = np.abs(statistic - usual) if signal["two_sided"] else statistic - usual
+                yield deviations, floor, signal["is_sporadic"]
 
 
 def _smoothed(statistic: np.ndarray) -> np.ndarray:
@@ -185,7 +189,7 @@ def _measure_rows(
 
 
 def _material_step(signals: np.ndarray, index: int, level: float) -> float:
-    return material_step(signals[index], level, signals[index].relative)
+    return material_step(signals[index], level, signals[index].relative, 0.0)
 
 
 _measure_all, _step = entry_point(_measure_rows, layouts), entry_point(_material_step, layouts)
