@@ -195,12 +195,7 @@ def check_measurements(
         if math.isfinite(value):
             track.unchanged = min(track.unchanged + 1, _LARGEST_COUNT) * (value == track.value)
             track.value, track.missing = value, 0
-            # A value far from usual may be the best or the worst that can be reported.
-            tail = memory.expectations[place, group, index].tail[CELL, 0]
-            is_extreme = not (
-                signal.two_sided or -3 * tail <= reading.deviation[CELL] <= 3.5 * tail
-            )
-            if not (math.isnan(reading.level) or is_extreme or _is_at_rest(signal, values[index])):
+            if not (math.isnan(reading.level) or _is_at_rest(signal, values[index])):
                 # Squared, since short pauses are common and long ones soon become very rare.
                 evidence = (track.unchanged / signal.stuck_after) ** 2
         elif memory.expectations[place, group, index].is_known:
@@ -218,7 +213,9 @@ def check_measurements(
 
 @inlined
 def _is_at_rest(signal: Any, value: float) -> bool:
-    return min(abs(value - signal.rests[0]), abs(value - signal.rests[1])) <= 1e-6 * abs(value)
+    slack = 1e-6 * abs(value)
+    is_saturated = not signal.rests[0] + slack < value < signal.rests[1] - slack
+    return is_saturated or abs(value - signal.rests[2]) <= slack
 
 
 @compiled

@@ -12,7 +12,7 @@ MATERIAL = 5.0  # a floor is a material change divided by this, which is the def
 MANY_UES = 16  # more make a mean no more precise, since UEs also vary together
 _DECLINE = 2.0  # a centre may follow a decline for this many tails, and a tail grow by this factor
 _RANKING_FLOOR = 0.01  # of the floor
-_SETTLED_MS = HOUR // 2  # a cell's means change slowly, so a shorter time shows little of them
+_SETTLED_MS = HOUR // 6  # a cell's means change slowly, so a shorter time shows little of them
 _OF_ARRIVALS = 0.35  # chance alone moves the root of a count of UEs by about this much
 _LEAST_LOAD = 0.15  # of a cell's mean load: a smaller fall, as in a quiet night, is not material
 _UNLIKE = 3.0  # a learning cell's tail is this many times the widest known
@@ -118,7 +118,7 @@ def _of_means(period_ms: float, learned_ms: float, is_established: bool) -> floa
 
     More frequent summaries have more chances to be unlucky.
     """
-    widths = max(0.8 + 0.05 * math.log(60 * SECOND / max(period_ms, SECOND)), 0.7)
+    widths = max(0.8 + 0.03 * math.log(60 * SECOND / max(period_ms, SECOND)), 0.7)
     return widths * min(math.sqrt(1 + _SETTLED_MS / learned_ms), 1.5) if is_established else widths
 
 

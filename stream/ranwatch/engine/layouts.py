@@ -55,7 +55,7 @@ SIGNAL = _layout(
     surge="<f8",
     stuck_after="<f8",
     missing_after="<f8",
-    rests="(2,)<f8",
+    rests="(3,)<f8",
     two_sided="?",
     pages="?",
     is_load="?",
@@ -150,6 +150,8 @@ STATE = _layout(
     own_score="<f8",
     is_spoiled="?",
     summary_score="<f8",
+    idle_ms="<f8",  # for which its UEs have all had no traffic
+    longest_idle_ms="(2,)<f8",  # the two longest such times that were no incident
     # The block that is being gathered, and the one before it.
     block="(2,)<i8",
     block_slot="(2,)<i8",

@@ -39,7 +39,7 @@ def table(signals: Sequence[Signal], kpis: Sequence[str]) -> np.ndarray:
         row["form"] = get_args(Form).index(signal.form)
         row["zero"] = get_args(Zero).index(signal.zero)
         row["sign"] = -1 if signal.worse == "low" else 1
-        row["rests"] = (*signal.rests, np.inf, np.inf)[:2]
+        row["rests"] = (*signal.rests, np.inf, np.inf, np.inf)[:3]
         row["two_sided"] = signal.worse == "either"
         row["is_load"], row["is_unknown"] = signal.kind == "load", signal.kind == "unknown"
         row["is_cause"] = signal.kind in ("coverage", "noise", "success")

@@ -19,6 +19,7 @@ LEARNED = (
     "period_ms",
     "own_period_ms",
     "ues_seen",
+    "longest_idle_ms",
     "slot_weight",
     "usual_silences",
     "usual_silence_ms",

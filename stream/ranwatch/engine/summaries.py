@@ -28,6 +28,8 @@ from ranwatch.engine.signals import IN_USE, UES, level_of, value_of
 
 _CLIP = 3.0  # tails: the most by which one UE counts, so that it cannot speak for the cell
 _FEWEST_UES, _FEWEST_FOR_LOAD = 2, 3  # for a mean, and for the load, to be evidence
+_USUALLY_BUSY = 0.3  # the share of UEs with traffic, at this hour
+_SHORTEST_IDLE_MS = 20_000  # is taken as usual, whatever has been seen
 _NOBODY = -NEVER
 
 
@@ -179,6 +181,7 @@ def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
         ):
             reading.deviation[CELL] = reading.deviation[PAST] = math.nan
     leading, holds, _ = evidence.weigh(memory, place, SUMMARY, tracks, False, precision)
+    leading = _check_idle_time(memory, place, leading)
     cell.summary_score = memory.readings[leading].evidence
     score = cell.summary_score / cell.line
     if settings.mode == SERVING:
@@ -193,6 +196,31 @@ def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
         evidence.learn(memory, place, SUMMARY, tracks, precision)
         if run.evidence == 0:
             evidence.remember(memory, place, SUMMARY, tracks, length)
+
+
+@compiled
+def _check_idle_time(memory: Memory, place: int, leading: int) -> int:
+    """Adds the evidence that all UEs have had no traffic for far longer than ever before.
+
+    In a small cell they are often all idle for a moment. Returns the leading signal.
+    """
+    cell, index = memory.cells[place], len(memory.signals) - 3
+    if memory.signals[index].form != IN_USE:
+        return leading
+    reading, longest = memory.readings[index], cell.longest_idle_ms
+    if reading.level != 0:
+        if cell.idle_ms > longest[1] and not (cell.is_open or cell.is_spoiled):
+            # The second longest counts, so that one fault that went unseen hides no other.
+            longest[0], longest[1] = max(longest[0], cell.idle_ms), min(longest[0], cell.idle_ms)
+        cell.idle_ms = 0
+        return leading
+    length = baselines.interval_ms(cell)
+    cell.idle_ms += length * (cell.ues[0] >= _FEWEST_FOR_LOAD)
+    is_known = memory.baselines[place, SUMMARY, index].established
+    if is_known and -reading.expected >= _USUALLY_BUSY:
+        usual_ms = max(longest[1], _SHORTEST_IDLE_MS, 2 * length)
+        reading.evidence = max(reading.evidence, min(cell.idle_ms / (3 * usual_ms), 2.5))
+    return index if reading.evidence > memory.readings[leading].evidence else leading
 
 
 @compiled

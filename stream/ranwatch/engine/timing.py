@@ -153,6 +153,7 @@ def fall_silent(memory: Memory, row: int, place: int, silent_ms: float) -> None:
         cell.is_silent, cell.is_open, cell.own_suffered = True, False, NEVER
         cell.ues[1], cell.suffering[1], cell.suffering_since[1] = ues, 0, -NEVER
         cell.silences += 1
+        cell.idle_ms = 0
         memory.cell_runs[place].is_open, memory.cell_runs[place].evidence = False, 0
         evidence.forget(memory.cell_tracks[place], True)
         cell.usual_silences *= math.exp(

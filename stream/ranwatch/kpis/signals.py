@@ -50,7 +50,7 @@ class Signal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     none: float | None = None  # another value that means "no measurement"
     surge: float | None = None  # a load above this is far more than training has seen
     stuck_after: int | None = None  # records without a change
-    rests: tuple[float, ...] = ()  # up to two values at which it may stay for any time
+    rests: tuple[float, ...] = ()  # it may stay up to the first, from the second, and at the third
     missing_after: int | None = None  # records
 
     @property

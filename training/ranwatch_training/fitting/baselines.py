@@ -98,7 +98,7 @@ class _Passes:
     def keep(self, once: np.ndarray, pooled: np.ndarray | None = None) -> None:
         """Makes what the last pass has learned the start of the next."""
         cells = self.memory.cells
-        for field in ("ues_seen", "usual_silences", "usual_silence_ms"):
+        for field in ("ues_seen", "longest_idle_ms", "usual_silences", "usual_silence_ms"):
             cells[field] = once[field]
         cells["learned_until"], cells["rewinds"] = layouts.NEVER, 0
         shared = self.baselines.pooled if pooled is None else pooled.tobytes()

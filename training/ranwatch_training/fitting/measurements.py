@@ -30,9 +30,9 @@ def with_limits(
     for kpi in range(window.shape[2]):
         values = window[:, -1, kpi]
         unchanged = (window[:, :-1, kpi] == values[:, None])[:, ::-1].cumprod(axis=1).sum(axis=1)
-        # Where it saturates, and where it most often stays, as at zero in an idle UE.
+        # Where it may saturate, and where it most often stays, as at zero in an idle UE.
         stays, counts = np.unique(values[unchanged == length - 1], return_counts=True)
-        rests = [values.max(), *stays[np.argsort(-counts)[:1]]]
+        rests = [values.min(), values.max(), *stays[np.argsort(-counts)[:1]]]
         away = unchanged[
             ~np.isin(values, rests if len(stays) > _MOST_EPISODES else [*rests, *stays])
         ]
