@@ -94,7 +94,7 @@ def fitted(feed, timezone=None):
         kpis=inputs.kpis,
         kinds=inputs.kinds,
         columns=Columns(timezone=timezone),
-        signals=derive(inputs.entries, rows.values, {}, ""),
+        signals=derive(inputs.entries, rows.values, {}, "", inputs.counters),
         scoring=Scoring(),
         scaling=Scaling(median=ones, width=ones, offset=ones, spread=ones),
         period_ms=period_ms,

@@ -136,3 +136,28 @@ def test_profiles_follow_the_bundles_time_zone_through_a_clock_change():
 
     assert load_over_expected("Europe/Berlin") == pytest.approx(1, abs=0.15)
     assert load_over_expected(None) > 1.2
+
+
+def test_a_call_or_two_in_a_small_cell_is_no_fall_of_its_success_rate():
+    def small(days, first_day):
+        feed = hourly(days, first_day)
+        feed.kpis["setup_attempts"] = np.round(feed.kpis["users"])
+        feed.kpis["setup_success_rate"] = np.full_like(feed.kpis["users"], 100)
+        return feed
+
+    bundle, feed = fitted(small(14, 0)), small(2, 14)
+    feed.kpis["setup_success_rate"][[1, 36]] = 80  # one of five at night, and ten of fifty at noon
+    assert [page.ts for page in pages(bundle, feed)] == [feed.ts[36]]
+
+
+def test_a_daily_export_east_of_utc_knows_its_weekends():
+    def daily(days, first_day):
+        feed = hourly(days, first_day, weekend=0.1)
+        feed.ts, feed.kpis = feed.ts[::24] - HOUR, {k: it[12::24] for k, it in feed.kpis.items()}
+        return feed
+
+    summaries = (
+        Engine(fitted(daily(70, 0), "Europe/Berlin")).process(daily(7, 70).records()).summaries
+    )
+    assert (summaries.values[:, 0, 1] > 30).tolist() == [True] * 5 + [False] * 2
+    assert summaries.headlines["ts"].tolist() == daily(7, 70).ts.tolist()

@@ -87,3 +87,39 @@ def test_a_lone_ue_that_stops_its_traffic_is_no_incident():
     busy.kpis["prbs"][:] = busy.kpis["throughput"][:] = 50
     feed.kpis["prbs"][:] = feed.kpis["throughput"][:] = 50 * (np.arange(600) < 300)[:, None]
     assert events(fitted(busy), feed) == []
+
+
+def test_a_small_cell_that_is_often_idle_pages_when_it_stays_idle():
+    bundle, feed = fitted(of_ues(1800, ues=3)), of_ues(600, 1800, 1, ues=3)
+    assert pages(bundle, feed) == []
+    feed.kpis["prbs"][100:400] = feed.kpis["throughput"][100:400] = 0
+    opened, closed = events(bundle, feed)
+    assert opened.ts <= feed.ts[180] and feed.ts[400] < closed.ts <= feed.ts[403]
+
+
+def test_an_improvement_that_ends_is_no_fall(bundle, feed):
+    lower(feed, -12, slice(100, 400))
+    assert events(bundle, feed) == []
+
+
+def test_jitter_around_the_whole_second_miscounts_no_ues(bundle, feed):
+    rows = feed.records()
+    rows.ts[:] += np.random.default_rng(0).integers(-50, 50, len(rows))
+    headlines = Engine(bundle).process(rows[np.argsort(rows.ts)]).summaries.headlines
+    assert (set(headlines["ues"]), headlines["ts"].tolist()) == ({8}, feed.ts[:-1].tolist())
+
+
+def test_a_cells_own_rows_are_judged_at_their_own_period_among_its_ues():
+    def mixed(seconds, first_second):
+        feed = of_ues(seconds, first_second, ues=5)
+        feed.ues[0] = None
+        for values in feed.kpis.values():
+            values[:, 0] = np.nan
+        feed.kpis["availability"] = np.full((seconds, 5), np.nan)
+        feed.kpis["availability"][::60, 0] = 100
+        return feed
+
+    feed = mixed(3000, 3600)
+    feed.kpis["availability"][600:1800:60, 0] = 0
+    opened, closed = events(fitted(mixed(3600, 0)), feed)
+    assert (opened.since, closed.ts) == (feed.ts[600], feed.ts[1920])

@@ -9,13 +9,15 @@ NAMES = {
     "quality": "cqi dl_ri dl_mcs1 pusch_snr_db wb_cqi ssSinr rssnr C2I Qual DL_User_throughput",
     "noise": "noise_floor pmRadioRecInterferencePwr L.UL.Interference.Avg RTWP ul_rssi",
     "errors": "dl_nof_nok dl_bler dlsch_errors ulsch_DTX DRB.RlcPacketDropRateDl TB.ErrTotNbrDl "
-    "TB.ResidualErrNbrDl L.E-RAB.AbnormRel pmCellDowntimeAuto DCR PINGLOSS",
+    "TB.ResidualErrNbrDl L.E-RAB.AbnormRel pmCellDowntimeAuto DCR PINGLOSS "
+    "Bad_CQI_Ratio Ping_Pong_HO",
     "delay": "avg_crc_delay avg_sr_to_pusch_delay DRB.RlcSduDelayDl jitter_ms rtt PINGAVG",
-    "success": "Cell_Avail RRC.ConnEstabSucc DRB.PacketSuccessRateUlgNBUu HOSR CSSR RRC_SR",
+    "success": "Cell_Avail RRC.ConnEstabSucc DRB.PacketSuccessRateUlgNBUu HOSR CSSR RRC_SR "
+    "RRC_Reestablishment_Success_Rate crc_pass_rate Cell_Uptime",
     "load": "bsr dl_bs dl_brate dl_nof_ok txbuf_occ_bytes DRB.UEThpDl RRU.PrbAvailDl RRC.ConnMean "
-    "L.Traffic.User.Avg pmPdcpVolDlDrb DL_bitrate targetTput",
+    "L.Traffic.User.Avg pmPdcpVolDlDrb DL_bitrate targetTput L.ChMeas.PRB.DL.Avail",
     "setting": "slice_prb scheduling_policy power_multiplier measPeriodPrb",
-    "unknown": "k7 ta_ns dl_pmi rsrp_nb0 mcs_down_var CQI_Change",
+    "unknown": "k7 ta_ns dl_pmi rsrp_nb0 mcs_down_var CQI_Change L.ChMeas.CQI.DL.0",
 }
 
 

@@ -76,20 +76,20 @@ def weigh(
     """
     cell, settings = memory.cells[place], memory.settings[0]
     per_threshold = 1 / settings.threshold
-    # As UEs come and go, fewer have a past from before a fault, and the evidence for it thins.
-    holding = _HOLDING / 2 if group == SUMMARY and memory.cell_runs[place].is_open else _HOLDING
     patience = 3 if cell.period_ms >= SECOND or group == SUMMARY else 8
     leading, holds, of_signals, of_models = 0, False, 0.0, 0.0
     for index in range(len(memory.signals)):
         signal, reading, track = memory.signals[index], memory.readings[index], tracks[index]
         expected = memory.expectations[place, group, index]
         reading.evidence = reading.rarity = 0.0
-        reading.expected, reading.is_stuck = expected.level, False
+        reading.expected, reading.is_stuck, reading.holds = expected.level, False, False
         # One UE's load is its own choice, and a cell's own series has no UEs to count.
         is_cells_load = signal.pages and group != UE and (group == SUMMARY or signal.form != IN_USE)
         if not expected.is_known or (signal.is_load and not is_cells_load):
             continue
-        factor = per_threshold
+        # As UEs come and go, fewer have a past from before a fault, and the evidence for it thins.
+        is_blamed = group == SUMMARY and cell.is_open and index == cell.blamed
+        factor, holding = per_threshold, _HOLDING / 2 if is_blamed else _HOLDING
         if surge and signal.by_load:
             factor *= 0.0 if signal.is_unknown else 0.5
         if signal.form == DIFFERENCE and not _is_worse(memory.readings[signal.kpi], signal):
@@ -115,7 +115,7 @@ def weigh(
                 now = min(now, against_cell)
             elif signal.is_load and comparison == PAST:
                 continue
-            holds |= lasting * factor >= holding * cell.line
+            reading.holds |= lasting * factor >= holding * cell.line
             if max(now, lasting) * factor > reading.evidence:
                 reading.evidence = max(now, lasting) * factor
                 if comparison == PAST:
@@ -123,6 +123,7 @@ def weigh(
                 elif reading.evidence >= NOTABLE:
                     reading.expected = expected.level - expected.shift[0]
         reading.rarity = math.log(product)
+        holds |= reading.holds
         if signal.form == MODELS:
             of_models = reading.rarity
         else:

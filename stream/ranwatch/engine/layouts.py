@@ -166,6 +166,7 @@ STATE = _layout(
     # The cell's incident.
     is_open="?",
     opened="<i8",
+    blamed="<i8",  # the first of its signals
     own_suffered="<i8",
     calm_ms="<i8",
     empty_ms="<i8",
@@ -191,6 +192,7 @@ READING = _layout(
     rarity="<f8",
     expected="<f8",  # a level
     is_stuck="?",
+    holds="?",  # its averages keep an incident open
 )
 
 OPENED, CLOSED, SILENT, ADOPTED, CELL_OPENED, CELL_CLOSED, CELL_SILENT = range(7)

@@ -163,17 +163,22 @@ def open_cell(
     cell.empty_ms = 0
     cell.most_ues = max(cell.suffering[0], cell.suffering[1]) if slot >= 0 else cell.ues[0]
     since = min(run.since, cell.suffering_since[0], cell.suffering_since[1], ts)
-    blame(memory, write(memory, CELL_OPENED, row, place, slot, ts, since), values, cell.ues[0])
+    transition = write(memory, CELL_OPENED, row, place, slot, ts, since)
+    blame(memory, transition, values, cell.ues[0])
+    cell.blamed = transition.signal[0]
     baselines.discard(memory, place)
 
 
 @compiled
-def count_calm(cell: Any, interval_ms: int) -> None:
-    """At the end of an interval: adds it to the time for which few UEs have suffered."""
+def count_calm(cell: Any, interval_ms: int, is_held: bool) -> None:
+    """At the end of an interval: adds it to the time for which few UEs have suffered.
+
+    It `is_held` while the summaries still show what the incident blames.
+    """
     if cell.ues[0] == 0 and not cell.has_own:
         cell.empty_ms += interval_ms
         return
-    few = cell.suffering[0] <= _CLOSING_SHARE * cell.ues[0]
+    few = cell.suffering[0] <= _CLOSING_SHARE * cell.ues[0] and not is_held
     cell.calm_ms, cell.empty_ms = cell.calm_ms + interval_ms if few else 0, 0
 
 

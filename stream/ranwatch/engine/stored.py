@@ -90,6 +90,7 @@ def load(
     (state,) = np.frombuffer(stored.arrays["cells"], layouts.STATE)
     if with_time:
         cell[0] = state
+        cell["blamed"] *= stored.signals == signals
     for field in (*LEARNED, "learned_until", "rewinds"):
         cell[field] = state[field]
 

@@ -121,7 +121,8 @@ def end_interval(memory: Memory, row: int, place: int, is_whole: bool) -> None:
     if has_ues and is_whole:
         _judge(memory, row, place, precision)
     _publish(memory, place, precision)
-    rule.count_calm(cell, length)
+    is_held = has_ues and is_whole and memory.readings[cell.blamed].holds
+    rule.count_calm(cell, length, is_held)
     if cell.own_suffered != NEVER and ts - cell.own_suffered > rule.series_limit(
         max(cell.period_ms, cell.own_period_ms)
     ):

@@ -11,7 +11,7 @@ from ranwatch.kpis.signals import Signal
 from ranwatch_training.sampling import Sample
 
 _OFTEN_MISSING = 0.05  # of the records: such a KPI is optional, and never missed
-_MOST_EPISODES = 3  # values at which a KPI stays: so few are faults in the capture
+_MOST_EPISODES, _RARE = 3, 0.01  # so few and so rare stays are faults in the capture
 _FEWEST_AWAY = 500  # records away from a KPI's rests; fewer say too little of how it moves
 
 
@@ -33,10 +33,10 @@ def with_limits(
         # Where it may saturate, and where it most often stays, as at zero in an idle UE.
         stays, counts = np.unique(values[unchanged == length - 1], return_counts=True)
         rests = [values.min(), values.max(), *stays[np.argsort(-counts)[:1]]]
-        away = unchanged[
-            ~np.isin(values, rests if len(stays) > _MOST_EPISODES else [*rests, *stays])
-        ]
-        is_steady = entries[kpi].steady or signals[kpi].kind in ("load", "errors", "success")
+        rare_stays = stays[counts < _RARE * len(values)] if len(stays) <= _MOST_EPISODES else []
+        away = unchanged[~np.isin(values, [*rests, *rare_stays])]
+        is_steady = entries[kpi].steady or not entries[kpi].pages
+        is_steady |= signals[kpi].kind in ("load", "errors", "success")
         if len(away) >= _FEWEST_AWAY and not is_steady:
             longest = 2 + max(3 * np.quantile(away, 0.99), 1.4 * np.quantile(away, rare))
             if longest < length:
