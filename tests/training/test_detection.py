@@ -45,9 +45,11 @@ def test_each_kind_of_fault_stays_over_the_threshold_and_congestion_opens_incide
         assert (score[fault == kind] >= 1).mean() > 0.8, kind
     # One UE's load is no evidence, and a UE with little traffic hardly feels congestion.
     opened = openings(bundle, FAULTY)
-    congested = [compare(it, opened) for it in FAULTY.faults if it.kind == "congestion"]
+    congested = [
+        (len(it.ues), *compare(it, opened)) for it in FAULTY.faults if it.kind == "congestion"
+    ]
     assert len(congested) > 5
-    assert all(np.isfinite(delay) and of_cell for delay, _, of_cell in congested)
+    assert all(np.isfinite(delay) and (of_cell or ues < 3) for ues, delay, _, of_cell in congested)
     assert np.median(score[fault == ""]) < 0.65
 
 

@@ -100,7 +100,8 @@ def weigh(
             now, lasting, rarity = _follow(
                 track, comparison, reading.deviation[comparison], expected, signal, precision
             )
-            product *= rarity if comparison == CELL else math.sqrt(rarity)
+            # A UE's own past mostly says again what the baseline says, so it counts a quarter.
+            product *= rarity if comparison == CELL else math.sqrt(math.sqrt(rarity))
             is_high = lasting * factor >= holding
             if _has_recovered(track, comparison, reading, expected, signal, is_high):
                 lasting = 0.0

@@ -139,9 +139,9 @@ def _judge(
         evidence.compare(memory, place, group, index, tracks[index])
     surge = group == UE and run.surge > 0
     leading, holds, rarity = evidence.weigh(memory, place, group, tracks, surge, 1.0)
+    scores[1], scores[2] = memory.readings[leading].evidence, rarity
     leading = evidence.check_measurements(memory, place, group, tracks, values, leading)
     strongest = memory.readings[leading].evidence
-    scores[1], scores[2] = strongest, rarity
     rarity += settings.usual_rarity * cell.summary_score**2
     score = evidence.combine(strongest, rarity, settings.usual_rarity)
     if settings.graph_decides:
