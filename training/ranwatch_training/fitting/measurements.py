@@ -33,7 +33,7 @@ def with_limits(
         # Where it may saturate, and where it most often stays, as at zero in an idle UE.
         stays, counts = np.unique(values[unchanged == length - 1], return_counts=True)
         rests = [values.min(), values.max(), *stays[np.argsort(-counts)[:1]]]
-        rare_stays = stays[counts < _RARE * len(values)] if len(stays) <= _MOST_EPISODES else []
+        rare_stays = stays[(counts < _RARE * len(values)) & (len(stays) <= _MOST_EPISODES)]
         away = unchanged[~np.isin(values, [*rests, *rare_stays])]
         is_steady = entries[kpi].steady or not entries[kpi].pages
         is_steady |= signals[kpi].kind in ("load", "errors", "success")
