@@ -43,3 +43,23 @@ def test_a_count_is_divided_by_its_own_attempts(name, other, form):
     entries = {kpi: look_up(kpi) for kpi in (name, "ul_nof_ok", "HO.Att", other)}
     signal = derive(entries, RANDOM.integers(0, 500, (100, 4)).astype(float), {}, "")[0]
     assert (signal.form, signal.other) == (form, other)
+
+
+@pytest.mark.parametrize(("rate", "pages"), [("dl_bler", False), ("ul_bler", True), ("dcr", True)])
+def test_a_count_with_no_attempts_gives_way_to_a_rate_of_the_same_errors(rate, pages):
+    entries = {kpi: look_up(kpi) for kpi in ("dl_nack", rate)}
+    assert derive(entries, GAUGE[:, :2], {}, "")[0].pages == pages
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "material"),
+    [
+        ("bler", [0] * 999 + [12], 15),
+        ("bler", [0] * 999 + [0.12], 0.15),
+        ("availability", [1] * 999 + [65_535], 0.01),
+        ("availability", [100] * 999 + [1e30], 1),
+    ],
+)
+def test_percent_is_told_from_a_share_despite_zeros_and_wild_values(name, values, material):
+    signal = derive({name: look_up(name)}, np.array(values, float)[:, None], {}, "")[0]
+    assert signal.material == pytest.approx(material)

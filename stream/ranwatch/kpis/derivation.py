@@ -182,6 +182,8 @@ class _Sample:
             form = "share_of_both" if acknowledged else "share"
             share = {"form": form, "other": attempts, "constant": _FEW_ATTEMPTS, "relative": 1.0}
             return {"root": 2, "material": entry.material, "spared": _spared(entry), **share}
+        if self._has_rate(name):  # the count only adds the load to what the rate says
+            return {"kind": "load", "pages": False}
         return {"root": 2, "material": max(3.0, float(np.quantile(values, 0.99))), "relative": 2.0}
 
     def _success(self, name: str) -> dict[str, Any]:
@@ -239,14 +241,13 @@ class _Sample:
 
     def _partner(self, name: str, *roles: str, same_subject: bool = False) -> str | None:
         """The KPI about the same link with the first of these roles, and the nearest name."""
-        link = direction(name)
         for role in roles:
             found = [
                 other
                 for other, entry in self._entries.items()
                 if entry.role == role
                 and other != name
-                and (link == direction(other) or None in (link, direction(other)))
+                and _may_share_link(name, other)
                 and (not same_subject or _subject(other) == _subject(name))
                 and self._present(other).any()
             ]
@@ -277,16 +278,26 @@ class _Sample:
     def _is_named_ratio(self, name: str) -> bool:
         return self._units.get(name) in ("%", "percent") or bool(_RATIO.search(words(name)))
 
+    def _has_rate(self, name: str) -> bool:
+        """Whether the same errors, on the same link, are also given as a rate."""
+        return any(
+            entry == self._entries[name] and _may_share_link(name, other) and self._is_ratio(other)
+            for other, entry in self._entries.items()
+        )
+
     def _has_attempts(self, name: str) -> bool:
         return self._partner(name, "attempts", same_subject=True) is not None
 
     def _whole(self, name: str) -> float:
-        """What stands for 100%."""
-        in_percent = (
-            self._units.get(name) in ("%", "percent")
-            or np.quantile(self._present(name), 0.99) > 1.5
-        )
-        return 100.0 if in_percent else 1.0
+        """What stands for 100%. A rate of errors may be zero nearly always."""
+        values = self._present(name)
+        is_above_one = values.any() and np.quantile(values[values != 0], 0.9) > 1.5
+        return 100.0 if is_above_one or self._units.get(name) in ("%", "percent") else 1.0
+
+
+def _may_share_link(name: str, other: str) -> bool:
+    links = {direction(name), direction(other)}
+    return len(links) == 1 or None in links
 
 
 def _spared(entry: Entry) -> float:
