@@ -1,4 +1,4 @@
-"""The errors that a user can mend. Each message names the place, the cause and the next step."""
+"""The errors that a user can fix. Each message names the place, the cause and the next step."""
 
 
 class RanwatchError(Exception):

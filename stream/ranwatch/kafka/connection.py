@@ -103,7 +103,7 @@ def describe_cluster(settings: KafkaSettings) -> ClusterMetadata:
 
 
 def is_final(error: KafkaError) -> bool:
-    """Whether waiting cannot mend it."""
+    """Whether waiting cannot fix it."""
     return error.fatal() or error.code() in (KafkaError._FATAL, *_FORBIDDEN)
 
 

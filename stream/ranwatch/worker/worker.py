@@ -300,7 +300,7 @@ class Worker:
             partition.audit_offset, partition.uncommitted = None, True
 
     def _warn_or_raise(self, error: Exception, what: str) -> None:
-        """Raises what waiting cannot mend, and tells of the rest."""
+        """Raises what waiting cannot fix, and tells of the rest."""
         cause = error.args[0]
         if isinstance(cause, KafkaError):
             self.raise_if_final(cause)
