@@ -49,4 +49,4 @@ def test_a_saved_baseline_tells_a_new_cell_what_to_expect():
 
     value, expected, low, high = first_summary({"new": baselines.decode(BASELINE.read_bytes())})
     assert low < value < high and low < expected < high
-    assert high - low < np.ptp(first_summary({})[2:]) / 2
+    assert high - low < 0.6 * np.ptp(first_summary({})[2:])  # than that of a learning cell

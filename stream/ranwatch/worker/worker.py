@@ -124,8 +124,9 @@ class Worker:
         if now - self._last_tick < _TICK_SECONDS:
             return
         self._outputs.sender.poll()
-        # The consumer would only fall quiet, or go on in a new topic from the old offsets.
-        if self._scoring.partitions and self.health.topic_id != self._topic_id:
+        # The consumer would only fall quiet, or go on in a new topic from the old offsets. It may
+        # have lost its partitions already, and is given none for a topic that is gone.
+        if self._topic_id and self.health.topic_id != self._topic_id:
             with suppress(KafkaException, Unreachable):
                 self._check_topics()
         self._retry_optional_topics()
