@@ -108,6 +108,8 @@ def test_a_topic_deleted_under_a_worker_is_named(rig, topic):
     rig.send(seconds := list(traffic(2))[:1])
     rig.drained()
     name = f"{rig.name}.{topic}"
+    if topic == "kpis":  # so that a commit meets the deletion, and the partitions go first
+        rig.send(list(traffic(2))[1:])
     rig.admin.delete_topics([name])[name].result()
     if topic == "scores":
         rig.send(list(traffic(2))[1:])
