@@ -19,6 +19,7 @@ from timeit import timeit
 from types import SimpleNamespace
 from urllib.request import Request, urlopen
 
+import numpy as np
 import pandas as pd
 from kafka import KafkaProducer
 
@@ -116,7 +117,8 @@ def scraping(cells: int) -> None:
     engine, meter = Engine(bundle), metrics.new_meter()
     for records in Simulation(SimulationSettings(seconds=1, cells=cells)).batches():
         meter.add(engine, records, engine.process(records))
-    metrics.cells = meter.gauges(engine, dict.fromkeys(engine.tracker.cells.by_name, 0.0))
+    seen = dict.fromkeys(engine.tracker.cells.by_name, 0.0)
+    metrics.cells = meter.gauges(engine, seen, np.zeros(cells))
     port, probes = free_port(), SimpleNamespace(is_healthy=bool, is_ready=bool)
     request = Request(f"http://127.0.0.1:{port}/metrics", headers=AS_PROMETHEUS)
     batches = iter(list(Simulation(SimulationSettings(seconds=30, cells=25)).batches(200)))
