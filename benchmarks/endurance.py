@@ -17,6 +17,7 @@ from statistics import median
 
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
+from ranwatch.simulator.population import PERIOD_MS
 from ranwatch.tools.replay import laps, paced, send_records
 from tests.servers.kafka import Kafka
 from tests.worker.rig import Rig, WorkerProcess
@@ -28,7 +29,7 @@ STEPS = 10
 def network() -> Iterator[Records]:
     """Up to 200 UEs in 10 cells, for ever."""
     batches = list(Simulation(SimulationSettings(seconds=40, cells=10, ues=20)).batches())
-    return laps(lambda: batches, Simulation.period_ms)
+    return laps(lambda: batches, PERIOD_MS)
 
 
 def send(rig: Rig, batches: Iterable[Records], count: int) -> int:
@@ -99,7 +100,7 @@ def churn(rig: Rig) -> None:
     """Each UE makes three reports, and is never heard again."""
 
     def renamed(records: Records) -> Records:
-        lives = (records.ts // int(3 * Simulation.period_ms)).tolist()
+        lives = (records.ts // int(3 * PERIOD_MS)).tolist()
         ues = [f"{ue}-{life}" for ue, life in zip(records.ue, lives, strict=True)]
         return replace(records, ue=ues)
 
