@@ -18,7 +18,7 @@ from ranwatch.bundle.store import load_bundle
 from ranwatch.codecs.typed import matrix
 from ranwatch.engine import models
 from ranwatch.engine.scaling import Scaler
-from ranwatch.engine.windows import Frames
+from ranwatch.engine.windows import WindowBatch
 from ranwatch.events import Result
 from ranwatch.kafka.batches import BATCH, CONSUMER_CONFIG
 from ranwatch.kafka.sender import PRODUCER_CONFIG
@@ -81,8 +81,8 @@ class Job:
         """
         manifest, (tape, start, filled) = self.manifest, windows
         missing = np.zeros((len(records), tape.shape[1]), np.float32)
-        frames = Frames(tape, start, manifest.window, filled.astype(np.float32), missing)
-        outputs = self._scorer.run(frames)
+        batch = WindowBatch(tape, start, manifest.window, filled.astype(np.float32), missing)
+        outputs = self._scorer.run(batch)
         evidence = models.evidence(outputs, manifest.scoring)
         score = baselines.score(*columns, evidence, models.least_score(outputs, manifest.scoring))
         filling = filled < manifest.window

@@ -46,8 +46,8 @@ class PackedWindows:
         rows = self._job.scale(windows["rows"])
         start = np.arange(len(records)) * self._length
         columns = self._baselines.find(records), windows["ts"], self._job.values(records)
-        framed = rows.reshape(-1, rows.shape[2]), start, windows["filled"]
-        return self._job.score(records, self._baselines, columns, framed)
+        windowed = rows.reshape(-1, rows.shape[2]), start, windows["filled"]
+        return self._job.score(records, self._baselines, columns, windowed)
 
 
 class ArrayWindows:
@@ -79,8 +79,8 @@ class ArrayWindows:
         tape, start, count = self._slide(slot, ts, fresh, rows)
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
-        framed = tape, start[back], np.minimum(count[back], job.manifest.window)
-        return job.score(records, self._baselines, columns, framed)
+        windowed = tape, start[back], np.minimum(count[back], job.manifest.window)
+        return job.score(records, self._baselines, columns, windowed)
 
     def _slide(self, slot: np.ndarray, ts: np.ndarray, fresh: np.ndarray, rows: np.ndarray):
         """Lays each unbroken run of a series after its past rows, so that windows can overlap."""

@@ -34,8 +34,8 @@ def scorer_microseconds(batch: int) -> float:
     tracker = Tracker.of(bundle.manifest)
     records = next(Simulation(SimulationSettings()).batches())
     tracker.push(records[:1024])
-    frames = tracker.push(records[1024 : 1024 + batch]).frames
-    runs = repeat(lambda: bundle.scorer.run(frames), timer=time.thread_time, repeat=400, number=5)
+    windows = tracker.push(records[1024 : 1024 + batch]).windows
+    runs = repeat(lambda: bundle.scorer.run(windows), timer=time.thread_time, repeat=400, number=5)
     return 1e6 * np.min(runs) / 5
 
 

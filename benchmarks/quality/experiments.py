@@ -16,7 +16,7 @@ from ranwatch_training.evaluation import classification, clustering, plots
 from ranwatch_training.evaluation.detection import Scored
 from ranwatch_training.evaluation.tables import Table
 from ranwatch_training.fitting.scaling import fit_scaling
-from ranwatch_training.sampling import Framing, draw_any
+from ranwatch_training.sampling import Windowing, draw_any
 
 log = logging.getLogger("quality")
 
@@ -59,7 +59,7 @@ def simulated_week(root: Path) -> Findings:
 def esn_dagmm_paper(root: Path) -> Findings:
     source, unseen = tasks.tractor_blocks(root)
     gap_ms = DEFAULTS.gap_periods * source.period_ms
-    ours = Framing(DEFAULTS.window, gap_ms, fit_scaling(source.rows.values))
+    ours = Windowing(DEFAULTS.window, gap_ms, fit_scaling(source.rows.values))
     rows = np.vstack([source.rows.values, unseen.rows.values])
     # So wide that asinh is a straight line: plain standardisation, as in the paper.
     standard = Scaling(
@@ -69,11 +69,11 @@ def esn_dagmm_paper(root: Path) -> Findings:
         spread=[1e-4] * rows.shape[1],
     )
     findings: Findings = {}
-    for name, framing in (("scaled", ours), ("standardised", replace(ours, scaling=standard))):
+    for name, windowing in (("scaled", ours), ("standardised", replace(ours, scaling=standard))):
         log.info("The ESN-DAGMM paper: %s", name)
-        samples = [draw_any(part, framing) for part in (source, unseen)]
+        samples = [draw_any(part, windowing) for part in (source, unseen)]
         parts = [sample.window[sample.full] for sample in samples]
-        outcomes = clustering.compare(*parts, DEFAULTS, range(5 if framing is not ours else 3))
+        outcomes = clustering.compare(*parts, DEFAULTS, range(5 if windowing is not ours else 3))
         findings[name] = clustering.table(outcomes, *parts)
     log.info("The ESN-DAGMM paper: sweeps")
     sweeps = clustering.sweep(*parts, replace(DEFAULTS, epochs=15), (2, 5, 10, 20), range(2, 11))

@@ -52,9 +52,9 @@ def test_a_bundle_of_format_1_still_gives_the_results_it_was_recorded_with():
     assert opened.model == "8af45ac4"
     # The incident rule says at which record the blame is taken. These are those of record 19.
     engine, [records] = Engine(bundle), ranwatch.read_capture(table, bundle=bundle).batches()
-    frames = engine.process(records).tracked.frames
-    assert opened.kpis == engine._explain(frames, records.ts.tolist().index(opened.ts))
-    assert [(kpi.name, kpi.observed, kpi.expected) for kpi in engine._explain(frames, 19)] == [
+    windows = engine.process(records).tracked.windows
+    assert opened.kpis == engine._explain(windows, records.ts.tolist().index(opened.ts))
+    assert [(kpi.name, kpi.observed, kpi.expected) for kpi in engine._explain(windows, 19)] == [
         ("bler", 0.137, 0.0422),
         ("mcs", 10.3, 14.5),
         ("delay", 42.6, 21.6),

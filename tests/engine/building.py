@@ -45,16 +45,16 @@ HEARTBEAT = object()
 class LevelScorer:
     """Lets a test dictate the score: it is the newest value of the first KPI."""
 
-    def run(self, frames):
-        window = frames.inputs(slice(None))["window"]
+    def run(self, windows):
+        window = windows.inputs(slice(None))["window"]
         level = np.abs(window[:, -1, 0]).round(3)
-        energy = window.sum(axis=(1, 2)) + frames.missing.sum(axis=1)
+        energy = window.sum(axis=(1, 2)) + windows.missing.sum(axis=1)
         zeros = ("cluster_confidence", "reconstruction_error", "ae_error", "record_distance")
         outputs = {"cluster": (level > 0.5).astype(np.int64), "energy": energy, "score": level}
         return outputs | dict.fromkeys(zeros, level * 0)
 
-    def explain(self, frames, rows):
-        newest = frames.inputs(rows)["window"][:, -1]
+    def explain(self, windows, rows):
+        newest = windows.inputs(rows)["window"][:, -1]
         return [np.abs(newest), newest, newest * 0, newest.round() == 99]
 
 

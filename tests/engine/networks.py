@@ -22,7 +22,7 @@ SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
 
 
 class NoModels:
-    def run(self, frames):
+    def run(self, windows):
         names = (
             "cluster_confidence",
             "energy",
@@ -30,8 +30,8 @@ class NoModels:
             "ae_error",
             "record_distance",
         )
-        ones = {name: np.ones(len(frames), np.float32) for name in names}
-        return ones | {"cluster": np.zeros(len(frames), np.int64)}
+        ones = {name: np.ones(len(windows), np.float32) for name in names}
+        return ones | {"cluster": np.zeros(len(windows), np.int64)}
 
 
 @dataclass

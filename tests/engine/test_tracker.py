@@ -17,7 +17,7 @@ def new_tracker():
 def push(rows, tracker=None):
     """The statuses, and each accepted record's window in the user's units, less its padding."""
     tracked = (tracker or new_tracker()).push(records(rows))
-    inputs = tracked.frames.inputs(slice(None))
+    inputs = tracked.windows.inputs(slice(None))
     windows = (inputs["window"] + MEDIANS).round(2)
     kept = [window[-int(n) :].tolist() for window, n in zip(windows, inputs["filled"], strict=True)]
     return [RecordStatus(status) for status in tracked.status], kept
@@ -61,8 +61,8 @@ def test_each_cell_and_ue_has_a_window_of_its_own():
 
 
 def test_a_filling_window_is_padded_with_its_oldest_record():
-    frames = new_tracker().push(records([(0, "c", "u", 5), (20, "c", "u", 6)])).frames
-    assert frames.inputs(slice(None))["window"][1, :, 0].round(2).tolist() == [5, 5, 5, 6]
+    windows = new_tracker().push(records([(0, "c", "u", 5), (20, "c", "u", 6)])).windows
+    assert windows.inputs(slice(None))["window"][1, :, 0].round(2).tolist() == [5, 5, 5, 6]
 
 
 def test_only_a_step_past_the_gap_limit_starts_afresh():
@@ -90,7 +90,7 @@ def test_coarse_timestamps_never_give_two_results_for_one_time():
 def test_a_missing_value_holds_while_it_is_in_the_window_and_then_takes_the_median():
     rows = [(20 * i, "c", "u", 0, other) for i, other in enumerate([NAN, 3, NAN, NAN, NAN, NAN])]
     assert [window[-1][1] for window in push(rows)[1]] == [7, 3, 3, 3, 3, 7]
-    assert new_tracker().push(records(rows)).frames.missing[:, 1].tolist() == [1, 0, 1, 2, 3, 4]
+    assert new_tracker().push(records(rows)).windows.missing[:, 1].tolist() == [1, 0, 1, 2, 3, 4]
 
 
 def live_after(rows):
@@ -163,5 +163,5 @@ def test_the_limits_count_the_live_series_and_cells_of_each_partition_alone(monk
 
 
 def test_the_largest_values_stay_finite():
-    frames = new_tracker().push(records([(0, "c", "u", 3e38, -3e38)])).frames
-    assert np.isfinite(frames.tape).all()
+    windows = new_tracker().push(records([(0, "c", "u", 3e38, -3e38)])).windows
+    assert np.isfinite(windows.tape).all()

@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from ranwatch.engine.scorer import Graph
-from ranwatch.engine.windows import Frames
+from ranwatch.engine.windows import WindowBatch
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.export import export
 from ranwatch_training.fitting.detector import fit_detector
@@ -64,7 +64,9 @@ def test_a_batch_of_several_chunks_is_scored_as_its_windows_are_alone(bundle):
 
     def score(start):
         filled, missing = np.float32(1 + start % 28), np.float32(tape[start] > 2)
-        return np.array([*bundle.scorer.run(Frames(tape, start, 28, filled, missing)).values()])
+        return np.array(
+            [*bundle.scorer.run(WindowBatch(tape, start, 28, filled, missing)).values()]
+        )
 
     together = score(np.arange(2500))
     assert together.shape == (6, 2500)

@@ -33,7 +33,15 @@ from ranwatch_training.fitting.thresholds import calibrate
 from ranwatch_training.inputs import Inputs
 from ranwatch_training.models.detector import Detector
 from ranwatch_training.regimes import describe
-from ranwatch_training.sampling import Among, Framing, Samples, Source, draw, draw_rows, everywhere
+from ranwatch_training.sampling import (
+    Among,
+    Samples,
+    Source,
+    Windowing,
+    draw,
+    draw_rows,
+    everywhere,
+)
 
 log = logging.getLogger("ranwatch.training")
 
@@ -45,7 +53,7 @@ _FEWEST_WINDOWS = 30
 class Prepared:
     inputs: Inputs
     among: Among
-    framing: Framing
+    windowing: Windowing
     samples: Samples
     rows: np.ndarray  # (n, D) normal records in the user's units
 
@@ -116,28 +124,28 @@ def prepare(source: Source, settings: TrainingSettings, among: Among = everywher
                 100 * (1 - len(rows) / drawn),
             )
     scaling = fit_scaling(rows)
-    framing = Framing(settings.window, settings.gap_periods * source.period_ms, scaling)
-    samples = draw(inputs, framing, wild_beyond(rows, scaling), among, settings.seed)
+    windowing = Windowing(settings.window, settings.gap_periods * source.period_ms, scaling)
+    samples = draw(inputs, windowing, wild_beyond(rows, scaling), among, settings.seed)
     fit = samples.fit
     if (full := int(fit.full.sum())) < _FEWEST_WINDOWS or not len(samples.held_out):
         raise TrainingError(
             f"{place}: {full} full windows of {settings.window} records are too few to train on; "
             f"{_FEWEST_WINDOWS} are needed. Give longer series, a shorter --window, or a larger "
-            f"--gap-periods (a pause of over {framing.gap_ms:g} ms starts a window afresh)."
+            f"--gap-periods (a pause of over {windowing.gap_ms:g} ms starts a window afresh)."
         )
     if (fit.window[:, -1] == fit.window[0, -1]).all():
         raise TrainingError(
             f"{place}: no KPI ever changes, so there is nothing to learn. "
             "Give a capture with traffic in it, or other columns with --kpis."
         )
-    return Prepared(inputs, among, framing, samples, rows)
+    return Prepared(inputs, among, windowing, samples, rows)
 
 
 def _manifest(
     prepared: Prepared, detector: Detector, settings: TrainingSettings, models: str
 ) -> Manifest:
-    source, scaler = prepared.inputs, Scaler(prepared.framing.scaling)
-    framing, samples, dagmm = prepared.framing, prepared.samples, detector.dagmm
+    source, scaler = prepared.inputs, Scaler(prepared.windowing.scaling)
+    windowing, samples, dagmm = prepared.windowing, prepared.samples, detector.dagmm
     windows, mixture = samples.fit.window[samples.fit.full], dagmm.mixture
     cluster = apply(lambda window: dagmm(window)[0].argmax(1), windows)
     thresholds, scoring = calibrate(detector, samples, settings.false_alarms)
@@ -164,9 +172,9 @@ def _manifest(
         ),
         columns=source.columns,
         period_ms=source.period_ms,
-        gap_ms=framing.gap_ms,
-        window=framing.window,
-        scaling=framing.scaling,
+        gap_ms=windowing.gap_ms,
+        window=windowing.window,
+        scaling=windowing.scaling,
         usual_range=usual_range(prepared.rows),
         regimes=describe(windows, cluster, mixture.components, source.kpis, scaler),
         mixture={

@@ -1,4 +1,4 @@
-"""Draws bounded samples of a capture's windows, framed by the engine that will serve them."""
+"""Draws bounded samples of a capture's windows, built by the engine that will serve them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
@@ -11,7 +11,7 @@ from torch import Tensor
 from ranwatch.bundle.manifest import Columns
 from ranwatch.engine.scaling import Scaling
 from ranwatch.engine.tracker import Tracker
-from ranwatch.engine.windows import Frames
+from ranwatch.engine.windows import WindowBatch
 from ranwatch.progress import progress_bar
 from ranwatch.records import Records
 
@@ -74,19 +74,19 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Framing:
+class Windowing:
     """How records become windows."""
 
     window: int
     gap_ms: float
     scaling: Scaling
 
-    def frames(self, source: Source) -> Iterator[tuple[Frames, np.ndarray, np.ndarray]]:
-        """Each batch's accepted records: their frames, labels and positions in the capture."""
+    def windows(self, source: Source) -> Iterator[tuple[WindowBatch, np.ndarray, np.ndarray]]:
+        """Each batch's accepted records: their windows, labels and positions in the capture."""
         tracker = Tracker(self.window, self.gap_ms, self.scaling)
         for records, label, position in placed(source):
             tracked = tracker.push(records)
-            yield tracked.frames, label[tracked.accepted], position[tracked.accepted]
+            yield tracked.windows, label[tracked.accepted], position[tracked.accepted]
 
     def room(self) -> int:
         """How many windows one sample may hold."""
@@ -102,14 +102,14 @@ class ReservoirSample:
         self._held: Sample | None = None
 
     def offer(
-        self, frames: Frames, label: np.ndarray, position: np.ndarray, among: np.ndarray
+        self, windows: WindowBatch, label: np.ndarray, position: np.ndarray, among: np.ndarray
     ) -> None:
         rows = np.flatnonzero(among)
         count = self.offered + np.arange(len(rows))
         self.offered += len(rows)
         place = np.where(count < self._most, count, self._random.integers(count + 1))
         rows, place = rows[place < self._most], place[place < self._most]
-        drawn = [*frames.inputs(rows).values(), label[rows].astype(np.float32), position[rows]]
+        drawn = [*windows.inputs(rows).values(), label[rows].astype(np.float32), position[rows]]
         if self._held is None:  # pages that are never written cost no memory
             empty = [np.empty((self._most, *part.shape[1:]), part.dtype) for part in drawn]
             self._held = Sample(*map(torch.from_numpy, empty))
@@ -138,31 +138,33 @@ def everywhere(position: np.ndarray) -> np.ndarray:
     return np.ones(len(position), bool)
 
 
-def draw(source: Source, framing: Framing, wild: np.ndarray, among: Among, seed: int) -> Samples:
+def draw(
+    source: Source, windowing: Windowing, wild: np.ndarray, among: Among, seed: int
+) -> Samples:
     """Holds out whole stretches, since neighbouring windows share all but one of their records."""
     random = np.random.default_rng(seed)
-    room = framing.room()
+    room = windowing.room()
     sizes = [min(_MOST_FIT, room), room, *[min(_MOST_LABELLED, room // 2)] * 2]
     reservoirs = [ReservoirSample(size, random) for size in sizes]
-    for frames, label, position in framing.frames(source):
+    for windows, label, position in windowing.windows(source):
         held = position * _BLOCKS // source.records % 4 == 2
-        glitches = np.append(0, (np.abs(frames.tape) > wild).any(1).cumsum())
-        normal = (glitches[frames.start + frames.length] == glitches[frames.start]) & is_normal(
+        glitches = np.append(0, (np.abs(windows.tape) > wild).any(1).cumsum())
+        normal = (glitches[windows.start + windows.length] == glitches[windows.start]) & is_normal(
             label
         )
         groups = [normal & ~held, normal & held, label == 0, label == 1]
         for reservoir, group in zip(reservoirs, groups, strict=True):
-            reservoir.offer(frames, label, position, group & among(position))
+            reservoir.offer(windows, label, position, group & among(position))
     normals, anomalies = (reservoir.offered for reservoir in reservoirs[2:])
     fit, held_out, *classes = (reservoir.close() for reservoir in reservoirs)
     return Samples(fit, held_out, Sample.join(classes), anomalies / max(normals + anomalies, 1))
 
 
-def draw_any(source: Source, framing: Framing, among: Among = everywhere) -> Sample:
+def draw_any(source: Source, windowing: Windowing, among: Among = everywhere) -> Sample:
     """Windows to test on: nothing is left out for being wild or labelled."""
-    reservoir = ReservoirSample(framing.room(), np.random.default_rng(0))
-    for frames, label, position in framing.frames(source):
-        reservoir.offer(frames, label, position, among(position))
+    reservoir = ReservoirSample(windowing.room(), np.random.default_rng(0))
+    for windows, label, position in windowing.windows(source):
+        reservoir.offer(windows, label, position, among(position))
     return reservoir.close()
 
 

@@ -123,7 +123,7 @@ def _try_out(bundle: Bundle) -> None:
         notice.cancel()
     is_sound = outcome.scores.ae_error.shape == (count,)
     if manifest.scoring.graph_decides:
-        explained = bundle.scorer.explain(outcome.tracked.frames, np.arange(count))
+        explained = bundle.scorer.explain(outcome.tracked.windows, np.arange(count))
         is_sound &= np.shape(explained) == (4, *values.shape)
     if not is_sound:
         raise ValueError("its graphs give arrays of the wrong shape")

@@ -71,7 +71,7 @@ def inspected(
     count: Counter[str] = Counter()
     for records in capture.batches():
         tracked = tracker.push(replace(records, values=np.zeros((len(records), 1))))
-        count["full"] += int((tracked.frames.filled >= window).sum())
+        count["full"] += int((tracked.windows.filled >= window).sum())
         statuses += np.bincount(tracked.status, minlength=len(RecordStatus))
         missing += np.isnan(records.values[~records.heartbeat]).sum(axis=0)
         classifier.add(records)

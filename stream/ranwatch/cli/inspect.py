@@ -37,13 +37,15 @@ def inspect(
     TrainingSettings(window=window, gap_periods=gap_periods)  # refuses what training would
     manifest = read_manifest(model) if model else None
     capture = open_capture(captures, reading, manifest=manifest, label=label, quiet=True)
-    framing = (
+    windowing = (
         (manifest.window, manifest.gap_ms)
         if manifest
         else (window, gap_periods * capture.period_ms)
     )
     kinds = (manifest.kinds if manifest else {}) | given_kinds(kpi_kind or [], capture.kpis)
-    found = inspection.inspected(capture, *framing, kinds, manifest.counters if manifest else None)
+    found = inspection.inspected(
+        capture, *windowing, kinds, manifest.counters if manifest else None
+    )
     if json:
         print(dumps(msgspec.to_builtins(found), indent=2))
     else:

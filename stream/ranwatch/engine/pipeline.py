@@ -17,7 +17,7 @@ from ranwatch.engine.scorer import NO_CLUSTER, Scores
 from ranwatch.engine.slots import UNKNOWN
 from ranwatch.engine.state import Scope, Stage, State, StateError
 from ranwatch.engine.tracker import Cell, Tracked, Tracker
-from ranwatch.engine.windows import Frames
+from ranwatch.engine.windows import WindowBatch
 from ranwatch.errors import RanwatchError
 from ranwatch.events import Blame, Incident
 from ranwatch.records import Records
@@ -89,14 +89,14 @@ class Engine:
         of a pass: each gives the results that it would give alone.
         """
         manifest, tracked = self.manifest, self.tracker.push(records, partition)
-        outputs = self._scorer.run(tracked.frames)
+        outputs = self._scorer.run(tracked.windows)
         evidence = models.evidence(outputs, manifest.scoring)
         at_least = models.least_score(outputs, manifest.scoring)
         detected = self.detection.process(records, tracked, evidence, at_least)
         score = detected.scores[:, 0].copy()
         if not np.isfinite(score + outputs["ae_error"] + at_least).all():
             raise FloatingPointError(f"bundle {manifest.id} gave a score that is not finite")
-        filling = tracked.frames.filled < manifest.window
+        filling = tracked.windows.filled < manifest.window
         outputs["cluster"][filling] = NO_CLUSTER
         for name in _OF_THE_WINDOW:
             outputs[name][filling] = np.nan
@@ -105,7 +105,9 @@ class Engine:
             score=score,
             unusual=models.unusual(outputs, manifest.thresholds),
         )
-        explain = partial(self._explain, tracked.frames) if manifest.scoring.graph_decides else None
+        explain = (
+            partial(self._explain, tracked.windows) if manifest.scoring.graph_decides else None
+        )
         events = (
             self.incidents.update(detected.transitions, explain) + self.incidents.close_silent()
         )
@@ -115,13 +117,13 @@ class Engine:
         cells = list(map(self.tracker.cells.names.__getitem__, detected.headlines["cell"].tolist()))
         return Summaries(cells, detected.headlines, detected.summaries)
 
-    def _explain(self, frames: Frames, row: int) -> list[Blame]:
+    def _explain(self, windows: WindowBatch, row: int) -> list[Blame]:
         """A graph that gives the score also says what is to blame for it."""
-        blame, *scaled, stuck = (part[0] for part in self._scorer.explain(frames, np.array([row])))
+        blame, *scaled, stuck = (part[0] for part in self._scorer.explain(windows, np.array([row])))
         values = Scaler(self.manifest.scaling).unscale(np.array(scaled))
         low, high = np.array(self.manifest.usual_range).T
         values[np.abs(values) < 1e-6 * np.maximum(high - low, np.abs(high))] = 0  # rounding
-        missing = frames.missing[row] > 0
+        missing = windows.missing[row] > 0
         return [
             Blame(
                 self.manifest.kpis[kpi],

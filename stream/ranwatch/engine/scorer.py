@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnxruntime
 
-from ranwatch.engine.windows import Frames
+from ranwatch.engine.windows import WindowBatch
 
 NO_CLUSTER = -1
 # A call costs as much as 70 windows, so chunks are as large as stays in the processor's cache. They
@@ -54,22 +54,22 @@ class Scorer:
         self._scorer = Graph(scorer)
         self._explainer = Graph(explainer) if explainer else None
 
-    def run(self, frames: Frames) -> dict[str, np.ndarray]:
+    def run(self, windows: WindowBatch) -> dict[str, np.ndarray]:
         """The outputs of `scorer.onnx` by name, each (n,)."""
         names = self._scorer.outputs
-        if not len(frames):
+        if not len(windows):
             return {
                 name: np.zeros(0, np.int64 if name == "cluster" else np.float32) for name in names
             }
-        size = min(_CHUNK_BYTES // (frames.length * frames.tape[0].nbytes), _CHUNK_WINDOWS)
+        size = min(_CHUNK_BYTES // (windows.length * windows.tape[0].nbytes), _CHUNK_WINDOWS)
         chunks = [
-            self._scorer.run(names, frames.inputs(slice(start, start + size)))
-            for start in range(0, len(frames), size)
+            self._scorer.run(names, windows.inputs(slice(start, start + size)))
+            for start in range(0, len(windows), size)
         ]
         columns = chunks[0] if len(chunks) == 1 else map(np.concatenate, zip(*chunks, strict=True))
         return dict(zip(names, columns, strict=True))
 
-    def explain(self, frames: Frames, rows: np.ndarray) -> list[np.ndarray]:
+    def explain(self, windows: WindowBatch, rows: np.ndarray) -> list[np.ndarray]:
         """Each (rows, KPIs): blame, observed and expected values (scaled), and if it is stuck."""
         assert self._explainer
-        return self._explainer.run(["blame", "observed", "expected", "stuck"], frames.inputs(rows))
+        return self._explainer.run(["blame", "observed", "expected", "stuck"], windows.inputs(rows))

@@ -1,4 +1,4 @@
-"""Follows the live series: admits or refuses each record, and frames the window that it ends."""
+"""Follows the live series: admits or refuses each record, and builds the window that it ends."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from ranwatch.engine.counters import Counters
 from ranwatch.engine.scaling import Scaler, Scaling
 from ranwatch.engine.slots import UNKNOWN, Slots
 from ranwatch.engine.state import Scope, State, packed, put, unpacked
-from ranwatch.engine.windows import Frames, Windows
+from ranwatch.engine.windows import WindowBatch, Windows
 from ranwatch.records import Records
 
 # Names start with the input partition. Cells of one name in two partitions have nothing to do with
@@ -51,7 +51,7 @@ class Tracked:
     accepted: np.ndarray  # (m,) positions in the batch, ascending
     restarts: np.ndarray  # (m,) the series is new, or had fallen silent
     values: np.ndarray  # (m, KPIs) with each counter's increase in place of its total
-    frames: Frames  # (m,)
+    windows: WindowBatch  # (m,)
 
 
 class Tracker:
@@ -102,17 +102,17 @@ class Tracker:
         rows, step_ms, restarts = rows[admitted], step_ms[admitted], restarts[admitted]
         values = records.values[rows].astype(np.float64, copy=False)
         self.counters.convert(slot[rows], restarts, records.ts[rows], values)
-        frames = self.windows.push(slot[rows], step_ms == 0, values)
+        windows = self.windows.push(slot[rows], step_ms == 0, values)
 
         back = groups.order_by(rows)
-        frames = Frames(
-            frames.tape,
-            frames.start[back],
-            frames.length,
-            frames.filled[back],
-            frames.missing[back],
+        windows = WindowBatch(
+            windows.tape,
+            windows.start[back],
+            windows.length,
+            windows.filled[back],
+            windows.missing[back],
         )
-        return Tracked(status, cell, slot, heard, rows[back], restarts[back], values[back], frames)
+        return Tracked(status, cell, slot, heard, rows[back], restarts[back], values[back], windows)
 
     def _place(
         self, records: Records, partition: list[int], status: np.ndarray

@@ -18,7 +18,7 @@ def _stretches(tape: np.ndarray, length: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, slots=True)
-class Frames:
+class WindowBatch:
     """The window that ends at each of n records. Overlapping windows share rows of one tape."""
 
     tape: np.ndarray  # (rows, KPIs) float32, scaled
@@ -50,7 +50,7 @@ class Windows:
         self._raw = np.zeros((0, length, kpis), np.float32)  # a ring; NaN stands for the median
         self._scaled = np.zeros((0, length - 1, kpis), np.float32)  # oldest first
 
-    def push(self, slot: np.ndarray, fresh: np.ndarray, values: np.ndarray) -> Frames:
+    def push(self, slot: np.ndarray, fresh: np.ndarray, values: np.ndarray) -> WindowBatch:
         """Appends records that are grouped by slot. A `fresh` one empties its window first."""
         self._reserve(int(slot.max(initial=-1)) + 1)
         past = self._length - 1
@@ -85,7 +85,7 @@ class Windows:
         # Of rows that share a place in the ring, numpy keeps the last.
         self._raw[slot, (count - 1) % self._length] = raw
         filled = np.minimum(count, self._length).astype(np.float32)
-        return Frames(tape, start, self._length, filled, missing)
+        return WindowBatch(tape, start, self._length, filled, missing)
 
     def _hold(
         self,
@@ -95,7 +95,7 @@ class Windows:
         run_slot: np.ndarray,
         run_fresh: np.ndarray,
     ) -> np.ndarray:
-        """Gives each NaN of `raw` its KPI's last value in the window; returns `Frames.missing`."""
+        """Gives each NaN of `raw` its KPI's last value in the window; returns `missing`."""
         absent = np.isnan(raw)
         missing = np.zeros(raw.shape, np.float32)
         if not absent.any():

@@ -55,8 +55,8 @@ class CellMeter:
         self._results.append((cell, scores.cluster, scores.unusual, *signals))
         self._heartbeats.append(tracked.cell[records.heartbeat])
         self._kpis.add(cell, tracked.values, outcome.summaries)
-        if tracked.frames.missing.any():
-            self._totals.add_filled(np.count_nonzero(tracked.frames.missing, axis=0))
+        if tracked.windows.missing.any():
+            self._totals.add_filled(np.count_nonzero(tracked.windows.missing, axis=0))
         if self._worst_ues:
             self._latest = groups.grown(self._latest, len(engine.tracker.series.names))
             self._latest[tracked.slot[tracked.accepted]] = scores.score

@@ -37,7 +37,7 @@ def evaluate(source: Source, settings: TrainingSettings, report: Path | None) ->
         tables = [detection.table(qualities, note)]
 
         log.info("Training the ESN-DAGMM's baselines")
-        windows = draw_any(prepared.inputs, prepared.framing).thinned(60_000)
+        windows = draw_any(prepared.inputs, prepared.windowing).thinned(60_000)
         parts = _a_tenth_and_the_rest(windows.window[windows.full])
         tables.append(
             clustering.table(clustering.compare(*parts, settings, [settings.seed]), *parts)

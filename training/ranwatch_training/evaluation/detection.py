@@ -68,7 +68,7 @@ def score_all(prepared: Prepared, settings: TrainingSettings) -> tuple[dict[str,
     detector = fit_detector(samples, settings)
     bundle = build(prepared, detector, settings)[0]
     stream, note = _test_stream(prepared, bundle.manifest, settings.seed)
-    most = min(prepared.framing.room(), _MOST_TESTED)
+    most = min(prepared.windowing.room(), _MOST_TESTED)
     label, ours, tested = _run(bundle, stream, prepared.among, most)
     scored = {OURS: Scored(label, ours, 1)}
     for name, score in _others(prepared, detector, settings).items():
@@ -106,7 +106,7 @@ def _run(
         tested &= random.random(len(records)) < most / stream.records
         accepted = outcome.tracked.accepted
         rows = np.flatnonzero(tested[accepted])
-        window = outcome.tracked.frames.inputs(rows)["window"]
+        window = outcome.tracked.windows.inputs(rows)["window"]
         parts.append((label[accepted][rows] == 1, outcome.scores.score[rows], window))
     label, score, window = map(np.concatenate, zip(*parts, strict=True))
     if label.all() or not label.any():
@@ -135,7 +135,7 @@ def _others(
     def autoencoder_error(window: Tensor) -> Tensor:
         return ((detector.autoencoder(window[:, -1])[1] - window[:, -1]) ** 2).mean(1)
 
-    unscale = Scaler(prepared.framing.scaling).unscale
+    unscale = Scaler(prepared.windowing.scaling).unscale
     return {
         "ESN-DAGMM energy alone": lambda w: apply(lambda part: detector.dagmm(part)[1], w),
         "autoencoder error alone": lambda w: apply(autoencoder_error, w),

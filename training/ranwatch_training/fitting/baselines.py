@@ -85,7 +85,7 @@ class _Passes:
         for number, (records, label, position) in enumerate(placed(self._source)):
             tracked = tracker.push(records)
             if number == len(self._evidence):
-                outputs = self._scorer.run(tracked.frames)
+                outputs = self._scorer.run(tracked.windows)
                 self._evidence.append(np.asarray(models.evidence(outputs, self._manifest.scoring)))
             normal = (is_normal(label) & self._among(position))[tracked.accepted]
             yield (
