@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.cli import COMMANDS
 from ranwatch.engine.pipeline import Engine
-from ranwatch.events import Blame, CellSummary, DeadLetter, Incident, KpiSummary, Result
+from ranwatch.events import Blame, CellSummary, DeadLetter, Excerpt, Incident, KpiSummary, Result
 from ranwatch.kafka.topics import topic_configs
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings
@@ -96,6 +96,7 @@ def topics_page() -> str:
         parts.append(_fields(message))
         if message is Incident:
             parts += ["Each entry of `kpis`:", _fields(Blame)]
+            parts += [f"`excerpt`: {' '.join((Excerpt.__doc__ or '').split())}", _fields(Excerpt)]
         if message is CellSummary:
             parts += ["Each value of `kpis`:", _fields(KpiSummary)]
     return _page(parts)
@@ -114,6 +115,10 @@ def _fields(message: type) -> str:
 
 
 def _type(schema: dict[str, Any]) -> str:
+    if "$ref" in schema:
+        return "object"
+    if "contentEncoding" in schema:
+        return str(schema["contentEncoding"])
     if "anyOf" in schema:
         return " or ".join(map(_type, schema["anyOf"]))
     return ", ".join(f"`{word}`" for word in schema["enum"]) if "enum" in schema else schema["type"]

@@ -6,6 +6,16 @@ from msgspec import Meta, Struct
 
 Ue = Annotated[str | None, Meta(description="Null for a whole cell.")]
 Severity = Literal["minor", "major", "critical"]
+Cause = Literal[
+    "interference",
+    "coverage",
+    "congestion",
+    "transport",
+    "outage",
+    "no_traffic",
+    "measurement",
+    "unknown",
+]
 ModelId = Annotated[str, Meta(description="The id of the bundle.")]
 
 
@@ -44,6 +54,25 @@ class Blame(Struct, frozen=True):
         return f"{self.name} {observed}, expected {self.expected:g}"
 
 
+class Excerpt(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A few measurements around an incident, for a chart. In Python, `ranwatch.excerpts.read`
+    unpacks them. The arrays are little-endian float32 in row order, with NaN for no value."""
+
+    points: Annotated[
+        bytes,
+        Meta(
+            description="A row for each time: seconds after `since`, the cluster, the energy, "
+            "and the value of each entry in `kpis`."
+        ),
+    ]
+    ranges: Annotated[
+        bytes, Meta(description="A row for each entry in `kpis`: its expected low and high ends.")
+    ]
+    ues: Annotated[
+        tuple[str, ...], Meta(description="For a cell: up to 32 UEs that had incidents in it.")
+    ] = ()
+
+
 class Incident(Struct, frozen=True, kw_only=True):
     """The opening or the closing of a degradation."""
 
@@ -64,6 +93,11 @@ class Incident(Struct, frozen=True, kw_only=True):
         Literal["recovered", "silent", "state_lost"] | None, Meta(description="Why it closed.")
     ] = None
     model: ModelId
+    cause: Annotated[Cause, Meta(description="The probable one. `close` has the final view.")] = (
+        "unknown"
+    )
+    summary: Annotated[str, Meta(description="One sentence with the figures behind it.")] = ""
+    excerpt: Excerpt | None = None
 
     @property
     def is_outage(self) -> bool:
