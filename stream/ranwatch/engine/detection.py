@@ -96,9 +96,7 @@ class Detection:
         is_faulty: np.ndarray | bool = False,
     ) -> Detected:
         """The last three are by accepted record: see `loop.ROW`."""
-        self._reserve()
-        for place in tracked.heard[~self._loaded[tracked.heard]].tolist():
-            self._start_cell(place)
+        self.start_cells(tracked.heard)
         accepted = tracked.accepted
         rows = np.zeros(len(accepted), loop.ROW)
         rows["slot"] = slot = tracked.slot[accepted]
@@ -118,6 +116,12 @@ class Detection:
                 step
             ]
         return self._run(rows, tracked.values)
+
+    def start_cells(self, cells: np.ndarray) -> None:
+        """Loads the baselines of those that are new among these distinct slots."""
+        self._reserve()
+        for place in cells[~self._loaded[cells]].tolist():
+            self._start_cell(place)
 
     def fall_silent(self, cells: np.ndarray, silent_ms: np.ndarray | float) -> Detected:
         """Tells that cells have sent nothing for so long. See `silence_limits`."""

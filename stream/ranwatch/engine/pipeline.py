@@ -16,7 +16,7 @@ from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.scorer import NO_CLUSTER, Scores
 from ranwatch.engine.slots import UNKNOWN
 from ranwatch.engine.state import Scope, Stage, State, StateError
-from ranwatch.engine.tracker import Cell, Tracked, Tracker
+from ranwatch.engine.tracker import Cell, Placed, Tracked, Tracker
 from ranwatch.engine.windows import WindowBatch
 from ranwatch.errors import RanwatchError
 from ranwatch.events import Blame, Incident
@@ -88,7 +88,10 @@ class Engine:
         `partition` is that of each record, and by default 0. Partitions share nothing but the cost
         of a pass: each gives the results that it would give alone.
         """
-        manifest, tracked = self.manifest, self.tracker.push(records, partition)
+        return self._score(records, self.tracker.place(records, partition))
+
+    def _score(self, records: Records, placed: Placed) -> Outcome:
+        manifest, tracked = self.manifest, self.tracker.push(records, placed)
         outputs = self._scorer.run(tracked.windows)
         evidence = models.evidence(outputs, manifest.scoring)
         at_least = models.least_score(outputs, manifest.scoring)

@@ -41,6 +41,17 @@ class RecordStatus(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Placed:
+    """Where each of n records belongs. See `Tracked` for the first three."""
+
+    status: np.ndarray
+    cell: np.ndarray
+    slot: np.ndarray
+    # (n,) known to be no repeat: if it is older than its series' last, it starts a new window
+    is_new: np.ndarray
+
+
+@dataclass(frozen=True, slots=True)
 class Tracked:
     """A batch of n records, of which m were accepted."""
 
@@ -67,6 +78,7 @@ class Tracker:
         self.clocks = Clocks(self.silence_ms)
         self.state = np.zeros(0, _STATE)
         self.is_own = np.zeros(0, bool)  # by series slot: it is the cell's own, with no UE
+        self.tenants = np.zeros(0, np.int64)  # by series slot: how many series it has held
         self.counters = counters or Counters([], 1)
         self.windows = Windows(window, len(scaling.median), Scaler(scaling))
         self._partition = np.zeros(0, np.int64)  # by cell slot; UNKNOWN where it is free
@@ -79,8 +91,8 @@ class Tracker:
         counters = Counters(list(map(manifest.kpis.index, manifest.counters)), manifest.period_ms)
         return cls(manifest.window, manifest.gap_ms, manifest.scaling, counters)
 
-    def push(self, records: Records, partition: list[int] | None = None) -> Tracked:
-        """`partition` is that of each record, and by default 0."""
+    def place(self, records: Records, partition: list[int] | None = None) -> Placed:
+        """Finds or makes each record's slots. `partition` is that of each, and by default 0."""
         # A silent series starts afresh whether or not it has been swept, so sweeping can wait
         # until its cost is spread over many records.
         if self._since_sweep >= max(len(self.series) // 4, 1024):
@@ -88,6 +100,11 @@ class Tracker:
         self._since_sweep += len(records)
         status = records.heartbeat.astype(np.int8)
         cell, slot = self._place(records, partition or [0] * len(records), status)
+        return Placed(status, cell, slot, np.zeros(len(records), bool))
+
+    def push(self, records: Records, placed: Placed | None = None) -> Tracked:
+        placed = placed or self.place(records)
+        status, cell, slot = placed.status, placed.cell, placed.slot
         elapsed = np.zeros(len(records), np.int64)
         timed = np.flatnonzero(cell != UNKNOWN)
         heard, elapsed[timed] = self.clocks.advance(cell[timed], records.ts[timed])
@@ -96,7 +113,7 @@ class Tracker:
         rows = rows[groups.order_by(slot[rows])]
         first = groups.firsts(slot[rows])
         status[rows], step_ms, restarts = self._admit(
-            slot[rows], first, records.ts[rows], elapsed[rows]
+            slot[rows], first, records.ts[rows], elapsed[rows], placed.is_new[rows]
         )
         admitted = status[rows] == RecordStatus.ACCEPTED.value
         rows, step_ms, restarts = rows[admitted], step_ms[admitted], restarts[admitted]
@@ -167,11 +184,18 @@ class Tracker:
         self.state[slot] = (cell, 0, _LONG_AGO, 0)
         self.is_own = groups.grown(self.is_own, slot + 1)
         self.is_own[slot] = ue is None
+        self.tenants = groups.grown(self.tenants, slot + 1)
+        self.tenants[slot] += 1
         self._series_in[partition] += 1
         return slot
 
     def _admit(
-        self, slot: np.ndarray, first: np.ndarray, ts: np.ndarray, elapsed: np.ndarray
+        self,
+        slot: np.ndarray,
+        first: np.ndarray,
+        ts: np.ndarray,
+        elapsed: np.ndarray,
+        is_new: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For records that are grouped by their `slot`: the status, the time since the last (0 at
         a fresh start of the window), and `Tracked.restarts`."""
@@ -192,7 +216,7 @@ class Tracker:
             for index in np.unique((np.cumsum(first) - 1)[disordered]):
                 rows = slice(bounds[index], bounds[index + 1])
                 status[rows], step_ms[rows], last_ts[index], late[index] = self._sift(
-                    ts[rows], was_silent[rows], state[index]
+                    ts[rows], was_silent[rows], is_new[rows], state[index]
                 )
         step_ms[was_silent | (step_ms > self._gap_ms)] = 0
 
@@ -201,15 +225,15 @@ class Tracker:
         return status, step_ms, was_silent
 
     def _sift(
-        self, ts: np.ndarray, was_silent: np.ndarray, state: np.void
+        self, ts: np.ndarray, was_silent: np.ndarray, is_new: np.ndarray, state: np.void
     ) -> tuple[list[RecordStatus], list[int], int, int]:
         """Walks a series whose time stood still or stepped back within this batch."""
         last_ts, late = int(state["last_ts"]), int(state["late"])
         statuses, steps = [], []
-        for time, silent in zip(ts.tolist(), was_silent.tolist(), strict=True):
+        for time, silent, new in zip(ts.tolist(), was_silent, is_new, strict=True):
             steps.append(max(time - last_ts, 0))
             # A repeat never restarts the series: two results would share a cell, ue and ts.
-            if silent or time > last_ts or (time < last_ts and late >= self._window):
+            if silent or time > last_ts or (time < last_ts and (new or late >= self._window)):
                 statuses.append(RecordStatus.ACCEPTED)
                 last_ts, late = time, 0
             else:
