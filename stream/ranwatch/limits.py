@@ -2,6 +2,7 @@
 
 MESSAGE_BYTES = 4 * 2**20
 KPIS = 512
+FRAME_UES = 65_536  # in one frame
 WINDOW = 512  # records
 REGIMES = 64
 BUNDLE_FILE_BYTES = 2**28

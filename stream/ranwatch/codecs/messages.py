@@ -55,8 +55,8 @@ class MessageParser:
         shapes, faults = _by_shape(payloads, left)
         for (kind, *keys), rows in shapes.items():
             positions, order, *fields = zip(*rows, strict=True)
-            if len(keys) > 2 * limits.KPIS or max(map(len, keys), default=0) > limits.ID_LENGTH:
-                faults += [Fault(position, "too_large", _KEY_LIMITS) for position in positions]
+            if detail := key_limit_passed(keys):
+                faults += [Fault(position, "too_large", detail) for position in positions]
             elif (corrected := kind.corrected(dict(zip(keys, fields, strict=True)))) is not None:
                 found.append((kind, corrected, np.array(positions), np.array(order)))
         tables, unused = [], set(left)
@@ -69,6 +69,12 @@ class MessageParser:
                 faults += [Fault(position, "bad_shape", str(error)) for position in message]
             unused.difference_update(message.tolist() if unused else ())
         return tables, faults, sorted(unused.difference(fault.place for fault in faults))
+
+
+def key_limit_passed(keys: Sequence[str]) -> str | None:
+    """The reason to refuse a row with these keys, if they are too many or too long."""
+    passed = len(keys) > 2 * limits.KPIS or max(map(len, keys), default=0) > limits.ID_LENGTH
+    return _KEY_LIMITS if passed else None
 
 
 def _by_shape(payloads: Sequence[Any], positions: Sequence[int]) -> tuple[dict, list[Fault]]:

@@ -12,12 +12,12 @@ from ranwatch.bundle.manifest import Columns
 from ranwatch.codecs import tables
 from ranwatch.codecs.clock import usual_clock
 from ranwatch.codecs.columns import ABSENT
+from ranwatch.codecs.frames import FrameParser
 from ranwatch.codecs.layout import Chooser
-from ranwatch.codecs.messages import MessageParser
 from ranwatch.records import Records
 
 CAUSES: tuple[str, ...] = ("too_large", "bad_encoding", "bad_syntax", "bad_shape", "bad_id")
-CAUSES += ("bad_timestamp", "bad_kpi", "tombstone", "wrong_kpis")
+CAUSES += ("bad_timestamp", "bad_kpi", "tombstone", "wrong_kpis", "bad_frame")
 _ADVICE = {"bad_timestamp": ' Send "ts" as milliseconds since 1970, or in ISO 8601.'}
 
 
@@ -51,7 +51,7 @@ class Decoder:
         columns = columns or Columns()
         self._kpis, self._units, self._clock = list(kpis), columns.units, usual_clock(columns)
         layout = lru_cache(256)(Chooser(remembered=columns, model_kpis=self._kpis).layout)
-        self._parser = MessageParser(lambda found, native: layout(tuple(found), native))
+        self._parser = FrameParser(lambda found, native: layout(tuple(found), native))
 
     def decode(self, payloads: Sequence[Any]) -> Decoded:
         """Accounts for every message. A payload is bytes, or None for a tombstone."""

@@ -1,0 +1,150 @@
+"""Writes records and results as frames. docs/frames.md has the format."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from operator import ne
+
+import msgspec
+import numpy as np
+
+from ranwatch import limits
+from ranwatch.codecs.columns import factorised
+from ranwatch.codecs.frames import DTYPES, VERSION
+from ranwatch.codecs.precision import Precision
+from ranwatch.engine.scorer import NO_CLUSTER, Scores
+from ranwatch.records import Records
+
+FRAME_BYTES = 2**19  # half of a broker's default limit on a message
+RESULT_FIELDS = (
+    *("cluster", "cluster_confidence", "energy", "reconstruction_error"),
+    *("ae_error", "score", "anomaly", "unusual"),
+)
+_encode = msgspec.msgpack.Encoder().encode
+_PACKED_FIELDS = msgspec.Raw(_encode(RESULT_FIELDS))
+
+Messages = tuple[list[str], list[bytes]]  # the cell of each, which is its key; and its value
+
+
+class _Heartbeat(msgspec.Struct, gc=False):
+    frame: int
+    ts: int
+    cell: str
+
+
+class _RecordFrame(_Heartbeat, gc=False):
+    ues: list[str | None]
+    kpis: msgspec.Raw
+    dtype: str
+    values: bytes
+
+
+class _ResultFrame(_Heartbeat, gc=False):
+    model: str
+    ues: list[str | None]
+    fields: msgspec.Raw
+    dtype: str
+    values: bytes
+
+
+class FrameEncoder:
+    """For one stream of records: it learns from them whether float32 is precise enough."""
+
+    def __init__(self, kpis: Sequence[str]) -> None:
+        self._kpis = msgspec.Raw(_encode(list(kpis)))
+        self._precision = Precision(len(kpis))
+
+    def encode(self, records: Records) -> Messages:
+        """Each cell's records keep their order."""
+        order, bounds = _grouped(records.ts, records.cell, records.heartbeat)
+        records = records if order is None else records[order]
+        dtype = self._precision.dtype(records)
+        values, size = _packed(records.values, dtype)
+        ts, cells, ues, beats = records.ts, records.cell, records.ue, records.heartbeat
+
+        def frame(start: int, end: int) -> bytes:
+            about = VERSION, ts.item(start), cells[start]
+            if beats[start]:
+                return _encode(_Heartbeat(*about))
+            its_values = values[start * size : end * size]
+            return _encode(_RecordFrame(*about, ues[start:end], self._kpis, dtype, its_values))
+
+        return _messages(frame, cells, bounds)
+
+
+def result_frames(
+    records: Records, scores: Scores, rows: np.ndarray | None, model: str
+) -> Messages:
+    """Row i of `scores` belongs to record i. `rows` are the ones to send, or None for all."""
+    cluster = np.where(scores.cluster == NO_CLUSTER, np.nan, scores.cluster)
+    signals = scores.cluster_confidence, scores.energy, scores.reconstruction_error, scores.ae_error
+    table = np.array((cluster, *signals, scores.score, scores.score >= 1, scores.unusual), "<f4").T
+    if rows is not None:
+        records, table = records[rows], table[rows]
+    order, bounds = _grouped(records.ts, records.cell, None)
+    if order is not None:
+        records, table = records[order], table[order]
+    values, size = _packed(table, "float32")
+    ts, cells, ues = records.ts, records.cell, records.ue
+
+    def frame(start: int, end: int) -> bytes:
+        return _encode(
+            _ResultFrame(
+                *(VERSION, ts.item(start), cells[start], model, ues[start:end]),
+                *(_PACKED_FIELDS, "float32", values[start * size : end * size]),
+            )
+        )
+
+    return _messages(frame, cells, bounds)
+
+
+def _packed(values: np.ndarray, dtype: str) -> tuple[bytes, int]:
+    """The rows one after another, and the bytes in each."""
+    return np.asarray(values, DTYPES[dtype]).tobytes(), values.shape[1] * DTYPES[dtype].itemsize
+
+
+def _grouped(
+    ts: np.ndarray, cells: list[str], alone: np.ndarray | None
+) -> tuple[np.ndarray | None, list[int]]:
+    """An order that brings each frame's rows together, or None if they are; and the frames' bounds.
+
+    A frame is a run of one cell's rows with one `ts`. A row marked `alone` shares its with none.
+    """
+    starts = _starts(ts, np.frombuffer(bytes(map(ne, cells, cells[1:])), bool), alone)
+    firsts = starts.tolist()
+    if len({*zip(ts[starts].tolist(), map(cells.__getitem__, firsts), strict=True)}) == len(firsts):
+        return None, [*firsts, len(cells)]
+    codes = factorised(cells)[1]
+    order = np.argsort(codes, kind="stable")
+    starts = _starts(ts[order], np.diff(codes[order]) != 0, None if alone is None else alone[order])
+    # Frames go out in the order of their first rows, so that no cell runs ahead of the others.
+    first_row = order[starts].repeat(np.diff(starts, append=len(order)))
+    by_frame = np.argsort(first_row, kind="stable")
+    bounds = np.flatnonzero(np.diff(first_row[by_frame], prepend=-1))
+    return order[by_frame], [*bounds.tolist(), len(cells)]
+
+
+def _starts(ts: np.ndarray, other_cell: np.ndarray, alone: np.ndarray | None) -> np.ndarray:
+    starts = np.ones(len(ts), bool)
+    starts[1:] = other_cell | (ts[1:] != ts[:-1])
+    if alone is not None:
+        starts[1:] |= alone[1:] | alone[:-1]
+    return starts.nonzero()[0]
+
+
+def _messages(frame: Callable[[int, int], bytes], cells: list[str], bounds: list[int]) -> Messages:
+    keys, payloads = [], []
+    for start, end in pairwise(bounds):
+        for payload in _within_limits(frame, start, end):
+            keys.append(cells[start])
+            payloads.append(payload)
+    return keys, payloads
+
+
+def _within_limits(frame: Callable[[int, int], bytes], start: int, end: int) -> Iterator[bytes]:
+    """A very large cell is sent as several frames with the same `ts`."""
+    payload = frame(start, end)
+    if end - start == 1 or (len(payload) <= FRAME_BYTES and end - start <= limits.FRAME_UES):
+        yield payload
+    else:
+        yield from _within_limits(frame, start, (start + end) // 2)
+        yield from _within_limits(frame, (start + end) // 2, end)
