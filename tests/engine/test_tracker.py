@@ -157,9 +157,9 @@ def test_the_limits_count_the_live_series_and_cells_of_each_partition_alone(monk
     monkeypatch.setattr(limits, "CELLS", 1)
     tracker = new_tracker()
     batch = records([(0, "a", "1", 0), (0, "b", "1", 0), (0, "c", "1", 0)])
-    assert tracker.push(batch, [0, 1, 1]).status.tolist() == [0, 0, RecordStatus.TOO_MANY_CELLS]
+    assert tracker.place(batch, [0, 1, 1]).status.tolist() == [0, 0, RecordStatus.TOO_MANY_CELLS]
     tracker.drop_cells(tracker.cells_in(1))
-    assert tracker.push(batch[1:], [0, 1]).status.tolist() == [RecordStatus.TOO_MANY_CELLS, 0]
+    assert tracker.place(batch[1:], [0, 1]).status.tolist() == [RecordStatus.TOO_MANY_CELLS, 0]
 
 
 def test_the_largest_values_stay_finite():
