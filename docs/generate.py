@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from ranwatch.actions import Action
 from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.cli import COMMANDS
 from ranwatch.engine.pipeline import Engine
@@ -24,7 +25,13 @@ from ranwatch.simulator import Simulation, SimulationSettings
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Generated from the code by `make generate`. -->"
-TOPICS = {"scores": Result, "incidents": Incident, "cells": CellSummary, "dead-letter": DeadLetter}
+TOPICS = {
+    "scores": Result,
+    "incidents": Incident,
+    "cells": CellSummary,
+    "dead-letter": DeadLetter,
+    "control": Action,
+}
 HOUR_MS = 3_600_000
 
 
@@ -82,7 +89,7 @@ def _options(parameters: Iterable[inspect.Parameter]) -> str:
 
 def topics_page() -> str:
     kept = [
-        (f"`{topic}`", f"{int(config['retention.ms']) // HOUR_MS} hours", _rest(config))
+        (f"`{topic}`", _retention(config), _rest(config))
         for topic, config in topic_configs(KafkaSettings()).items()
     ]
     parts = [
@@ -100,6 +107,11 @@ def topics_page() -> str:
         if message is CellSummary:
             parts += ["Each value of `kpis`:", _fields(KpiSummary)]
     return _page(parts)
+
+
+def _retention(config: dict[str, int | str]) -> str:
+    ms = config.get("retention.ms")
+    return f"{int(ms) // HOUR_MS} hours" if ms else "no limit"
 
 
 def _rest(config: dict[str, int | str]) -> str:

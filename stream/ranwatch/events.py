@@ -90,7 +90,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     kpis: Annotated[list[Blame], Meta(description="As at the opening, most to blame first.")]
     parent: Annotated[str | None, Meta(description="The id of its cell's incident.")] = None
     reason: Annotated[
-        Literal["recovered", "silent", "state_lost"] | None, Meta(description="Why it closed.")
+        Literal["recovered", "silent", "state_lost", "accepted", "maintenance"] | None,
+        Meta(description="Why it closed."),
     ] = None
     model: ModelId
     cause: Annotated[Cause, Meta(description="The probable one. `close` has the final view.")] = (

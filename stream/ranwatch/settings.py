@@ -79,9 +79,13 @@ class KafkaSettings:
         return f"{self.output_prefix}.baselines"
 
     @property
+    def control_topic(self) -> str:
+        return f"{self.output_prefix}.control"
+
+    @property
     def optional_topics(self) -> tuple[str, ...]:
         """A worker that cannot use these goes on without them."""
-        return self.cells_topic, self.baselines_topic
+        return self.cells_topic, self.baselines_topic, self.control_topic
 
     @property
     def output_topics(self) -> tuple[str, ...]:

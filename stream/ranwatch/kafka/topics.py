@@ -42,6 +42,7 @@ def topic_configs(settings: KafkaSettings) -> dict[str, dict[str, int | str]]:
             "segment.ms": 600_000,
             "min.cleanable.dirty.ratio": "0.1",
         },
+        settings.control_topic: {"cleanup.policy": "compact"},  # an accept must never expire
     }
 
 

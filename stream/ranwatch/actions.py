@@ -1,0 +1,235 @@
+"""An operator's feedback, as messages of `ranwatch.control`: how each is made, and what it means.
+
+All times are epoch milliseconds. An action is never changed: `undo` is one more action.
+"""
+
+import secrets
+import time
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ranwatch import limits
+from ranwatch.errors import RanwatchError
+from ranwatch.events import Blame, Incident
+
+FORMAT_VERSION = 1
+NOTE_LENGTH = 1000
+_MINUTE, _HOUR, _DAY = 60_000, 3_600_000, 86_400_000
+LONGEST_MAINTENANCE_MS = 366 * _DAY
+LONGEST_DAILY_MS = 12 * _HOUR  # a longer incident is a change of level
+_SAME_EPISODE_MS = 15 * _MINUTE  # between two incidents that have a KPI in common
+_SAME_TIME_MS = 90 * _MINUTE  # between two days' incidents; it covers a change to summer time
+
+Kind = Literal["acknowledge", "accept", "maintenance", "undo"]
+Scope = Literal["level", "daily", "auto"]
+_Id = Annotated[str, Meta(min_length=1, max_length=64)]
+_Time = Annotated[int, Meta(ge=0, le=limits.LATEST_TS)]
+
+
+class ActionError(RanwatchError):
+    """An action cannot be taken."""
+
+
+class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing that an operator has said about one cell. Its key in Kafka is its id."""
+
+    version: Literal[1]
+    id: _Id
+    kind: Kind
+    ts: Annotated[_Time, Meta(description="When it was given, by the wall clock.")]
+    cell: Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)]
+    note: Annotated[str, Meta(max_length=NOTE_LENGTH)] = ""
+    incident: Annotated[_Id | None, Meta(description="For acknowledge and accept: its id.")] = None
+    undoes: Annotated[_Id | None, Meta(description="For undo: the id of an action.")] = None
+    scope: Annotated[
+        Scope | None,
+        Meta(
+            description="For accept. `level`: at all times. `daily`: at that time of day. "
+            "`auto`: a level, which becomes daily if the KPIs return within 12 hours."
+        ),
+    ] = None
+    start: Annotated[
+        _Time | None,
+        Meta(
+            description="In the records' own time: when the accepted incident began, or when "
+            "maintenance begins. Maintenance with no start begins at `ts`, by the wall clock."
+        ),
+    ] = None
+    duration_ms: Annotated[
+        Annotated[int, Meta(ge=1, le=LONGEST_MAINTENANCE_MS)] | None,
+        Meta(description="Of maintenance, or of the accepted incident if that is known."),
+    ] = None
+    kpis: Annotated[tuple[Blame, ...], Meta(description="For accept: the incident's own.")] = ()
+
+    def __post_init__(self) -> None:
+        needed = {
+            "acknowledge": ["incident"],
+            "accept": ["incident", "scope", "start", *["duration_ms"] * (self.scope == "daily")],
+            "maintenance": ["duration_ms"],
+            "undo": ["undoes"],
+        }
+        for name in needed[self.kind]:
+            if getattr(self, name) is None:
+                raise ValueError(f"{self.kind} needs `{name}`")
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The start and the end of maintenance, or of the accepted incident."""
+        start = self.ts if self.start is None else self.start
+        return start, start + (self.duration_ms or 0)
+
+
+def acknowledge(incident: Incident, *, note: str = "") -> Action:
+    """Says that somebody is working on an incident. Detection does not change."""
+    return _new("acknowledge", incident.cell, note, incident=incident.id)
+
+
+def accept(
+    incident: Incident,
+    others: Iterable[Incident] = (),
+    *,
+    scope: Literal["level", "daily"] | None = None,
+    note: str = "",
+) -> Action:
+    """Says that what an incident showed is normal for its cell.
+
+    Give each incident's latest event. `others` are the cell's other incidents: they show whether
+    this one recurs, and a UE's incident stands for its parent among them. With no `scope`, an
+    incident that ended within hours, or did so on an earlier day, is accepted for that time of day.
+    """
+    others = [it for it in others if it.cell == incident.cell and it.ue is None]
+    if incident.ue is not None:
+        parent = next((it for it in others if it.id == incident.parent), None)
+        if parent is None:
+            raise ActionError(
+                f"Incident {incident.id} is of one UE. Only a cell's incident can be accepted, "
+                "because what is normal is learned for each cell."
+            )
+        incident = parent
+    names = {kpi.name for kpi in incident.kpis}
+    alike = [it for it in others if it.id != incident.id and names & {k.name for k in it.kpis}]
+    start, end = _episode(incident, alike)
+    duration = _usual_duration(start, alike) if end is None else end - start
+    is_short = duration is not None and duration <= LONGEST_DAILY_MS
+    if scope == "daily" and not is_short:
+        raise ActionError(
+            f"Incident {incident.id} has no time of day: "
+            + ("it lasted over 12 hours." if duration else "its end is not known yet.")
+            + " Accept it with no option, or as a level."
+        )
+    if scope is None and is_short:
+        scope = "daily"
+    return _new(
+        "accept",
+        incident.cell,
+        note,
+        incident=incident.id,
+        scope=scope or ("auto" if end is None else "level"),
+        start=start,
+        duration_ms=None if duration is None else min(max(duration, 1), LONGEST_MAINTENANCE_MS),
+        kpis=incident.kpis,
+    )
+
+
+def _has_ended(incident: Incident) -> bool:
+    """An incident that closed for another reason says nothing of when its cause ended."""
+    return incident.reason in ("recovered", "silent")
+
+
+def _episode(incident: Incident, alike: list[Incident]) -> tuple[int, int | None]:
+    """One cause can open several incidents in a row. The end is None while one goes on."""
+    first = last = incident
+    for other in sorted(alike, key=lambda it: it.since):
+        if _has_ended(last) and last.since < other.since <= last.ts + _SAME_EPISODE_MS:
+            last = other
+    for other in sorted(alike, key=lambda it: -it.since):
+        if _has_ended(other) and other.since < first.since <= other.ts + _SAME_EPISODE_MS:
+            first = other
+    return first.since, last.ts if _has_ended(last) else None
+
+
+def _usual_duration(start: int, alike: list[Incident]) -> int | None:
+    """How long it lasted on the last day of the week before that had it at this time."""
+    for other in sorted(alike, key=lambda it: -it.since):
+        days = round((start - other.since) / _DAY)
+        if 1 <= days <= 7 and abs(start - other.since - days * _DAY) <= _SAME_TIME_MS:
+            since, end = _episode(other, alike)
+            return None if end is None else end - since
+    return None
+
+
+def maintenance(
+    cells: Iterable[str], duration_ms: float, *, start: int | None = None, note: str = ""
+) -> list[Action]:
+    """Suspends cells' incidents, with one action for each cell.
+
+    It begins now, by the wall clock, or at `start` in the records' own time.
+    """
+    if not 1 <= duration_ms <= LONGEST_MAINTENANCE_MS:
+        raise ActionError("Maintenance must last between 1 ms and 366 days.")
+    names = [cells] if isinstance(cells, str) else dict.fromkeys(cells)
+    return [
+        _new("maintenance", cell, note, start=start, duration_ms=round(duration_ms))
+        for cell in names
+    ]
+
+
+def undo(action: Action, *, note: str = "") -> Action:
+    """Takes an action back. For maintenance, this ends it early."""
+    if action.kind == "undo":
+        raise ActionError(f"Action {action.id} is an undo. Give the first action again instead.")
+    return _new("undo", action.cell, note, undoes=action.id, incident=action.incident)
+
+
+def _new(kind: Kind, cell: str, note: str, **fields: Any) -> Action:
+    fields |= {"version": FORMAT_VERSION, "id": secrets.token_hex(6), "ts": now_ms()}
+    try:  # through JSON, so that it passes the checks of a reader
+        payload = msgspec.json.encode(fields | {"kind": kind, "cell": cell, "note": note})
+        return msgspec.json.decode(payload, type=Action)
+    except (msgspec.MsgspecError, UnicodeError, TypeError) as error:
+        raise ActionError(f"This {kind} is not valid: {error}.") from error
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def undone(actions: Iterable[Action]) -> dict[str, Action]:
+    """By the id of each action that was taken back: its undo."""
+    return {action.undoes: action for action in actions if action.undoes}
+
+
+def in_force(actions: Iterable[Action], now: int | None = None) -> list[Action]:
+    """The oldest first: those not undone, less maintenance that is over by the wall clock.
+
+    Maintenance with a `start` is in the records' own time, so it stays: see `in_maintenance`.
+    """
+    actions, now = list(actions), now_ms() if now is None else now
+    gone = undone(actions)
+    return [
+        action
+        for action in sorted(actions, key=lambda it: it.ts)
+        if action.kind != "undo" and action.id not in gone
+        if not (action.kind == "maintenance" and action.start is None and action.span[1] <= now)
+    ]
+
+
+def in_maintenance(
+    actions: Iterable[Action], cell: str, now: int | None = None, cell_time: int | None = None
+) -> Action | None:
+    """The maintenance that a cell is in, and of several the one that ends last.
+
+    `cell_time` is the time of the cell's records, where that differs from the wall clock's `now`.
+    """
+    now = now_ms() if now is None else now
+    cell_time = now if cell_time is None else cell_time
+    current = [
+        action
+        for action in in_force((it for it in actions if it.cell == cell), now)
+        if action.kind == "maintenance"
+        if action.start is None or action.start <= cell_time < action.span[1]
+    ]
+    return max(current, key=lambda it: it.span[1], default=None)
