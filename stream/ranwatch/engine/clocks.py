@@ -3,10 +3,10 @@
 import numpy as np
 
 from ranwatch.engine import groups
+from ranwatch.engine.compiled import entry_point
 
 _STATE = np.dtype([(name, np.int64) for name in ("last_ts", "high", "elapsed", "behind_since")])
 _NEVER = -1
-_TS_BITS = 43  # holds any accepted timestamp
 
 
 class Clocks:
@@ -27,48 +27,34 @@ class Clocks:
         self.state[cell] = (ts, 0, 0, _NEVER)
 
     def advance(self, cell: np.ndarray, ts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(n,) cell slots and timestamps → the distinct slots, and (n,) elapsed milliseconds."""
-        order = groups.order_by(cell)
-        cell, ts = cell[order], ts[order]
-        first = groups.firsts(cell)
-        last = groups.lasts(first)
-        group = first.cumsum() - 1
-        cells = cell[first]
-        state = self.state[cells]
+        """(n,) cell slots and timestamps → the distinct slots, and (n,) elapsed milliseconds.
 
-        reached = np.minimum(ts, groups.previous(ts, first, state["last_ts"]))
-        lift = group << _TS_BITS  # keeps one running maximum from crossing between cells
-        high = np.maximum.accumulate(np.maximum(reached, state["high"][group]) + lift) - lift
-        behind = reached < high - self._silence_ms
-        behind_since = np.full(len(cells), _NEVER)
-        if behind.any():
-            bounds = np.append(np.flatnonzero(first), len(cell))
-            for index in np.unique(group[behind]):
-                rows = slice(bounds[index], bounds[index + 1])
-                high[rows], behind_since[index] = self._follow(reached[rows], state[index])
+        A record whose cell is negative is skipped.
+        """
+        is_heard, elapsed = np.zeros(len(self.state), bool), np.zeros(len(ts), np.int64)
+        _advance(self.state, self._silence_ms, cell, ts, is_heard, elapsed)
+        return is_heard.nonzero()[0], elapsed
 
-        step = high - groups.previous(high, first, state["high"])
-        step = np.minimum(np.maximum(step, 0), self._silence_ms // 2)
-        total = step.cumsum()
-        elapsed = total + (state["elapsed"] - (total - step)[first])[group]
 
-        state["last_ts"], state["high"], state["elapsed"] = ts[last], high[last], elapsed[last]
-        state["behind_since"] = behind_since
-        self.state[cells] = state
-        in_arrival_order = np.empty_like(elapsed)
-        in_arrival_order[order] = elapsed
-        return cells, in_arrival_order
-
-    def _follow(self, reached: np.ndarray, state: np.void) -> tuple[list[int], int]:
-        """The highest time at each record of a cell whose clock may have been set back."""
-        high, since = int(state["high"]), int(state["behind_since"])
-        highs = []
-        for time in reached.tolist():
-            if time >= high - self._silence_ms:
-                high, since = max(high, time), _NEVER
-            elif since == _NEVER or time < since:
-                since = time
-            elif time - since > self._silence_ms:
-                high, since = time, _NEVER
-            highs.append(high)
-        return highs, since
+@entry_point
+def _advance(
+    clocks: np.ndarray,
+    silence_ms: int,
+    cell: np.ndarray,
+    ts: np.ndarray,
+    is_heard: np.ndarray,
+    elapsed: np.ndarray,
+) -> None:
+    for row in range(len(cell)):
+        if cell[row] < 0:
+            continue
+        clock = clocks[cell[row]]
+        reached, clock.last_ts = min(ts[row], clock.last_ts), ts[row]
+        if reached >= clock.high - silence_ms:
+            clock.elapsed += min(max(reached - clock.high, 0), silence_ms // 2)
+            clock.high, clock.behind_since = max(clock.high, reached), _NEVER
+        elif clock.behind_since == _NEVER or reached < clock.behind_since:
+            clock.behind_since = reached
+        elif reached - clock.behind_since > silence_ms:
+            clock.high, clock.behind_since = reached, _NEVER
+        is_heard[cell[row]], elapsed[row] = True, clock.elapsed

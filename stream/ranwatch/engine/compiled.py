@@ -14,12 +14,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # The loops allocate nothing. `_nrt` is numba's private switch for counting references to arrays,
 # which would cost more than the arithmetic.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_modules: dict[ModuleType | None, None] = {}
+_modules: set[ModuleType | None] = set()  # that have compiled functions
 
 
 def compiled(function: Function, forceinline: bool = False) -> Function:
     """For a function that only other compiled functions call."""
-    _modules[inspect.getmodule(function)] = None
+    _modules.add(inspect.getmodule(function))
     options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": forceinline}
     dispatcher: Any = njit(**_OPTIONS, **options)(function)
     # numba would compile the function again for each constant that it is called with.
@@ -37,10 +37,13 @@ def entry_point(function: Function, *also: ModuleType) -> Function:
     """For a function that Python calls.
 
     numba's cache notices changes to this function's file only. So the cached name includes a
-    digest of each file that has a compiled function, and of the modules `also`.
+    digest of each file whose compiled functions it may call, and of the modules `also`.
     """
-    modules = inspect.getmodule(function), *_modules, *also
-    sources = sorted({inspect.getsource(module) for module in modules if module})
+    modules = [inspect.getmodule(function)]
+    for module in modules:  # the list grows until it holds what they all import
+        imported = set(map(inspect.getmodule, vars(module).values()))
+        modules += (imported & _modules).difference(modules)
+    sources = sorted(inspect.getsource(module) for module in (*modules, *also) if module)
     function.__qualname__ += "_" + hashlib.sha256("".join(sources).encode()).hexdigest()[:12]
     try:
         return cast(Function, njit(cache=True, **_OPTIONS)(function))

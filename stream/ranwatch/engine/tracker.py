@@ -10,6 +10,7 @@ from ranwatch import limits
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine import groups
 from ranwatch.engine.clocks import Clocks
+from ranwatch.engine.compiled import entry_point
 from ranwatch.engine.counters import Counters
 from ranwatch.engine.scaling import Scaler, Scaling
 from ranwatch.engine.slots import UNKNOWN, Slots
@@ -69,18 +70,18 @@ class Tracker:
     def __init__(
         self, window: int, gap_ms: float, scaling: Scaling, counters: Counters | None = None
     ) -> None:
-        self._window = window
-        self._gap_ms = gap_ms
+        self._window, self._kpis = window, len(scaling.median)
+        self._gap_ms = float(gap_ms)
         self.silence_ms = int(max(_SHORTEST_SILENCE_MS, 3 * gap_ms))
         self.active_ms = max(_SHORTEST_ACTIVE_MS, gap_ms)
         self.cells: Slots[Cell] = Slots()
         self.series: Slots[Series] = Slots()
         self.clocks = Clocks(self.silence_ms)
-        self.state = np.zeros(0, _STATE)
-        self.is_own = np.zeros(0, bool)  # by series slot: it is the cell's own, with no UE
+        self.state = np.zeros(1, _STATE)  # never empty, so that UNKNOWN is an index too
+        self.is_own = np.zeros(1, bool)  # by series slot: it is the cell's own, with no UE
         self.tenants = np.zeros(0, np.int64)  # by series slot: how many series it has held
         self.counters = counters or Counters([], 1)
-        self.windows = Windows(window, len(scaling.median), Scaler(scaling))
+        self.windows = Windows(window, self._kpis, Scaler(scaling))
         self._partition = np.zeros(0, np.int64)  # by cell slot; UNKNOWN where it is free
         self._series_in: Counter[int] = Counter()  # by partition
         self._cells_in: Counter[int] = Counter()
@@ -103,33 +104,22 @@ class Tracker:
         return Placed(status, cell, slot, np.zeros(len(records), bool))
 
     def push(self, records: Records, placed: Placed | None = None) -> Tracked:
+        if records.values.shape[1] != self._kpis:  # the compiled loops check no index
+            raise ValueError(f"the records have {records.values.shape[1]} KPIs, not {self._kpis}")
         placed = placed or self.place(records)
         status, cell, slot = placed.status, placed.cell, placed.slot
-        elapsed = np.zeros(len(records), np.int64)
-        timed = np.flatnonzero(cell != UNKNOWN)
-        heard, elapsed[timed] = self.clocks.advance(cell[timed], records.ts[timed])
+        ts = records.ts.astype(np.int64)  # one kind of array, or numba would compile for each
+        heard, elapsed = self.clocks.advance(cell, ts)
+        restarts, fresh = np.zeros((2, len(records)), bool)
+        rules, given = (self._window, self._gap_ms, self.silence_ms), (ts, elapsed, placed.is_new)
+        _admit(self.state, self.is_own, *rules, slot, *given, status, restarts, fresh)
 
-        rows = np.flatnonzero(slot != UNKNOWN)
-        rows = rows[groups.order_by(slot[rows])]
-        first = groups.firsts(slot[rows])
-        status[rows], step_ms, restarts = self._admit(
-            slot[rows], first, records.ts[rows], elapsed[rows], placed.is_new[rows]
-        )
-        admitted = status[rows] == RecordStatus.ACCEPTED.value
-        rows, step_ms, restarts = rows[admitted], step_ms[admitted], restarts[admitted]
-        values = records.values[rows].astype(np.float64, copy=False)
-        self.counters.convert(slot[rows], restarts, records.ts[rows], values)
-        windows = self.windows.push(slot[rows], step_ms == 0, values)
-
-        back = groups.order_by(rows)
-        windows = WindowBatch(
-            windows.tape,
-            windows.start[back],
-            windows.length,
-            windows.filled[back],
-            windows.missing[back],
-        )
-        return Tracked(status, cell, slot, heard, rows[back], restarts[back], values[back], windows)
+        accepted = (status == RecordStatus.ACCEPTED.value).nonzero()[0]
+        slots, restarts = slot[accepted], restarts[accepted]
+        values = records.values.take(accepted, 0).astype(np.float64, "C", copy=False)
+        self.counters.convert(slots, restarts, ts[accepted], values)
+        windows = self.windows.push(slots, fresh[accepted], values)
+        return Tracked(status, cell, slot, heard, accepted, restarts, values, windows)
 
     def _place(
         self, records: Records, partition: list[int], status: np.ndarray
@@ -137,10 +127,8 @@ class Tracker:
         """The cell slot and series slot of each record. A limit that is passed goes in `status`."""
         slot = self.series.find(zip(partition, records.cell, records.ue, strict=True), len(records))
         slot[records.heartbeat] = UNKNOWN
-        known = slot != UNKNOWN
-        cell = np.full(len(records), UNKNOWN)
-        cell[known] = self.state["cell"][slot[known]]
-        if rows := np.flatnonzero(~known).tolist():
+        cell = self.state["cell"][slot]
+        if rows := (slot == UNKNOWN).nonzero()[0].tolist():
             heartbeat, places = records.heartbeat.tolist(), []
             enrolled: dict[tuple[Series, bool], tuple[int, int, int]] = {}  # once for all its rows
             for row in rows:
@@ -188,58 +176,6 @@ class Tracker:
         self.tenants[slot] += 1
         self._series_in[partition] += 1
         return slot
-
-    def _admit(
-        self,
-        slot: np.ndarray,
-        first: np.ndarray,
-        ts: np.ndarray,
-        elapsed: np.ndarray,
-        is_new: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For records that are grouped by their `slot`: the status, the time since the last (0 at
-        a fresh start of the window), and `Tracked.restarts`."""
-        slots, last = slot[first], groups.lasts(first)
-        state = self.state[slots]
-        seen = groups.previous(elapsed, first, state["seen"])
-        # A cell's own series may be far slower than its UEs', and lives as long as the cell does.
-        was_silent = np.where(
-            self.is_own[slot], seen == _LONG_AGO, elapsed - seen > self.silence_ms
-        )
-        step_ms = ts - groups.previous(ts, first, state["last_ts"])
-        status = np.zeros(len(ts), np.int8)
-        last_ts, late = ts[last], np.zeros(len(slots), np.int64)
-
-        disordered = (step_ms <= 0) & ~was_silent
-        if disordered.any():
-            bounds = np.append(np.flatnonzero(first), len(ts))
-            for index in np.unique((np.cumsum(first) - 1)[disordered]):
-                rows = slice(bounds[index], bounds[index + 1])
-                status[rows], step_ms[rows], last_ts[index], late[index] = self._sift(
-                    ts[rows], was_silent[rows], is_new[rows], state[index]
-                )
-        step_ms[was_silent | (step_ms > self._gap_ms)] = 0
-
-        state["last_ts"], state["seen"], state["late"] = last_ts, elapsed[last], late
-        self.state[slots] = state
-        return status, step_ms, was_silent
-
-    def _sift(
-        self, ts: np.ndarray, was_silent: np.ndarray, is_new: np.ndarray, state: np.void
-    ) -> tuple[list[RecordStatus], list[int], int, int]:
-        """Walks a series whose time stood still or stepped back within this batch."""
-        last_ts, late = int(state["last_ts"]), int(state["late"])
-        statuses, steps = [], []
-        for time, silent, new in zip(ts.tolist(), was_silent, is_new, strict=True):
-            steps.append(max(time - last_ts, 0))
-            # A repeat never restarts the series: two results would share a cell, ue and ts.
-            if silent or time > last_ts or (time < last_ts and (new or late >= self._window)):
-                statuses.append(RecordStatus.ACCEPTED)
-                last_ts, late = time, 0
-            else:
-                statuses.append(RecordStatus.REPEATED if time == last_ts else RecordStatus.LATE)
-                late += 1
-        return statuses, steps, last_ts, late
 
     def idle_ms(self, slots: np.ndarray) -> np.ndarray:
         """How long each series has been silent, by its cell's event time."""
@@ -311,3 +247,37 @@ class Tracker:
         cells = self.state["cell"][scope.series]
         put(self.state, scope.series, state["series"])
         self.state["cell"][scope.series] = cells
+
+
+@entry_point
+def _admit(
+    state: np.ndarray,
+    is_own: np.ndarray,
+    window: int,
+    gap_ms: float,
+    silence_ms: int,
+    slot: np.ndarray,
+    ts: np.ndarray,
+    elapsed: np.ndarray,
+    is_new: np.ndarray,
+    status: np.ndarray,
+    restarts: np.ndarray,
+    fresh: np.ndarray,
+) -> None:
+    """Gives the last three, for each record that has a slot. A `fresh` one starts a new window."""
+    for row in range(len(slot)):
+        if slot[row] < 0:
+            continue
+        series = state[slot[row]]
+        if is_own[slot[row]]:  # it may be far slower than the UEs', and lives as long as its cell
+            restarts[row] = series.seen == _LONG_AGO
+        else:
+            restarts[row] = elapsed[row] - series.seen > silence_ms
+        series.seen, step_ms = elapsed[row], ts[row] - series.last_ts
+        # A repeat never restarts the series: two results would share a cell, ue and ts.
+        if restarts[row] or step_ms > 0 or (step_ms < 0 and (is_new[row] or series.late >= window)):
+            fresh[row] = restarts[row] or step_ms < 0 or step_ms > gap_ms
+            series.last_ts, series.late = ts[row], 0
+        else:
+            status[row] = RecordStatus.REPEATED if step_ms == 0 else RecordStatus.LATE
+            series.late += 1

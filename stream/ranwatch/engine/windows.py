@@ -1,20 +1,16 @@
 """The sliding window of each series, with missing values filled in."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ranwatch.engine import groups
+from ranwatch.engine.compiled import entry_point, inlined
 from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.state import Scope, State, put
 
 _LARGEST = float(np.finfo(np.float32).max)
-
-
-def _stretches(tape: np.ndarray, length: int) -> np.ndarray:
-    """A view, (starts, length, KPIs), of every stretch of `length` rows of a contiguous tape."""
-    shape = (max(len(tape) - length + 1, 0), length, tape.shape[1])
-    return np.ndarray(shape, tape.dtype, tape, strides=(tape.strides[0], *tape.strides))
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +28,11 @@ class WindowBatch:
 
     def inputs(self, rows: slice | np.ndarray) -> dict[str, np.ndarray]:
         """The inputs of the scorer and the explainer; `window` is (rows, length, KPIs)."""
+        tape = self.tape
+        shape = (max(len(tape) - self.length + 1, 0), self.length, tape.shape[1])
+        every_window = np.ndarray(shape, tape.dtype, tape, strides=(tape.strides[0], *tape.strides))
         return {
-            "window": _stretches(self.tape, self.length)[self.start[rows]],
+            "window": every_window[self.start[rows]],
             "filled": self.filled[rows],
             "missing": self.missing[rows],
         }
@@ -47,76 +46,26 @@ class Windows:
         self._scaler = scaler
         self._count = np.zeros(0, np.int64)  # records since the window started afresh
         self._missing = np.zeros((0, kpis), np.float32)
-        self._raw = np.zeros((0, length, kpis), np.float32)  # a ring; NaN stands for the median
-        self._scaled = np.zeros((0, length - 1, kpis), np.float32)  # oldest first
+        # Rings, in which record number n, from 0, is at n modulo the ring's length.
+        self._raw = np.zeros((0, length, kpis), np.float32)  # NaN stands for the median
+        self._scaled = np.zeros((0, length - 1, kpis), np.float32)
+        self._head = np.zeros(0, np.int64)  # working space for `_plan_tape`
 
     def push(self, slot: np.ndarray, fresh: np.ndarray, values: np.ndarray) -> WindowBatch:
-        """Appends records that are grouped by slot. A `fresh` one empties its window first."""
-        self._reserve(int(slot.max(initial=-1)) + 1)
-        past = self._length - 1
-        row = np.arange(len(slot))
-        first = groups.firsts(slot)
-        last = groups.lasts(first)
-
-        # A run is a stretch of one series' records with no fresh start inside it.
-        opens_run = first | fresh
-        heads = opens_run.nonzero()[0]
-        run = opens_run.cumsum() - 1
-        run_slot, run_fresh = slot[heads], fresh[heads]
-        count = row + (np.where(run_fresh, 0, self._count[run_slot]) + 1 - heads)[run]
-
-        raw = np.where(np.abs(values) <= _LARGEST, values, np.nan).astype(np.float32)
-        missing = self._hold(raw, heads, run, run_slot, run_fresh)
-        scaled = self._scaler.scale(raw)
-
-        # On the tape, each run follows the rows that its first window needs.
-        start = row + run * past
-        tape = np.empty((len(slot) + len(heads) * past, raw.shape[1]), np.float32)
-        tape[start + past] = scaled
-        stretch = _stretches(tape, past)
-        stretch[start[heads]] = self._scaled[run_slot]
-        if len(new := heads[run_fresh]):
-            stretch[start[new]] = scaled[new, None]
-
-        last_slot = slot[last]
-        self._scaled[last_slot] = stretch[start[last] + 1]
-        self._count[last_slot] = count[last]
-        self._missing[last_slot] = missing[last]
-        # Of rows that share a place in the ring, numpy keeps the last.
-        self._raw[slot, (count - 1) % self._length] = raw
-        filled = np.minimum(count, self._length).astype(np.float32)
+        """Appends n records. A `fresh` one empties its window first."""
+        self._reserve(slot)
+        number, head, start = np.empty((3, len(slot)), np.int64)
+        raw, missing = np.empty((2, *values.shape), np.float32)
+        _append(self._count, self._missing, self._raw, slot, fresh, values, number, raw, missing)
+        rows = _plan_tape(self._head, self._length - 1, slot, number, head, start)
+        tape = np.empty((rows, values.shape[1]), np.float32)
+        _write_tape(self._scaled, slot, number, head, start, self._scaler.scale(raw), tape)
+        filled = np.minimum(number + 1, self._length, dtype=np.float32)
         return WindowBatch(tape, start, self._length, filled, missing)
-
-    def _hold(
-        self,
-        raw: np.ndarray,
-        heads: np.ndarray,
-        run: np.ndarray,
-        run_slot: np.ndarray,
-        run_fresh: np.ndarray,
-    ) -> np.ndarray:
-        """Gives each NaN of `raw` its KPI's last value in the window; returns `missing`."""
-        absent = np.isnan(raw)
-        missing = np.zeros(raw.shape, np.float32)
-        if not absent.any():
-            return missing
-        kpi = np.flatnonzero(absent.any(axis=0))
-        row = np.arange(len(raw))[:, None]
-        head = heads[run, None]
-        source = np.maximum.accumulate(np.where(absent[:, kpi], -1, row), axis=0)
-        in_run = source >= head
-        newest = self._raw[run_slot, (self._count[run_slot] - 1) % self._length][:, kpi]
-        carried_value = np.where(run_fresh[:, None], np.nan, newest)[run]
-        carried_count = np.where(run_fresh[:, None], 0, self._missing[run_slot][:, kpi])[run]
-        lacked = np.where(in_run, row - source, row - head + 1 + carried_count)
-        held = np.where(in_run, raw[source, kpi], carried_value)
-        raw[:, kpi] = np.where(lacked < self._length, held, np.nan)
-        missing[:, kpi] = lacked
-        return missing
 
     def save(self, scope: Scope) -> State:
         slots = scope.series
-        self._reserve(int(slots.max(initial=-1)) + 1)
+        self._reserve(slots)
         return {
             "count": self._count[slots],
             "missing": self._missing[slots],
@@ -126,14 +75,104 @@ class Windows:
     def load(self, scope: Scope, state: State) -> None:
         """The state may have been saved under another model."""
         slots = scope.series
-        self._reserve(int(slots.max(initial=-1)) + 1)
+        self._reserve(slots)
         for name, array in (("count", self._count), ("missing", self._missing), ("raw", self._raw)):
             put(array, slots, state[name])
-        for step in range(self._length - 1):
-            place = np.maximum(state["count"] - self._length + 1 + step, 0) % self._length
-            self._scaled[slots, step] = self._scaler.scale(self._raw[slots, place])
+        past = self._length - 1
+        for number in state["count"] - np.arange(1, self._length)[:, None]:
+            raw = self._raw[slots, np.maximum(number, 0) % self._length]
+            self._scaled[slots, number % past] = self._scaler.scale(raw)
 
-    def _reserve(self, slots: int) -> None:
-        if slots > len(self._count):
-            for array in (self._count, self._missing, self._raw, self._scaled):
-                groups.grow(array, slots + slots // 32 + 16)
+    def _reserve(self, slots: np.ndarray) -> None:
+        if (needed := int(slots.max(initial=-1)) + 1) > len(self._count):
+            for array in (self._count, self._missing, self._raw, self._scaled, self._head):
+                groups.grow(array, needed + needed // 32 + 16)
+
+
+@inlined
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Fills `target` from the start of `source`. Both are contiguous."""
+    for index in range(target.size):
+        target.flat[index] = source.flat[index]
+
+
+@entry_point
+def _append(
+    counts: np.ndarray,
+    lacked: np.ndarray,
+    rings: np.ndarray,
+    slots: np.ndarray,
+    fresh: np.ndarray,
+    values: np.ndarray,
+    number: np.ndarray,
+    raw: np.ndarray,
+    missing: np.ndarray,
+) -> None:
+    """Gives the last three. A missing value is its KPI's last one, while that is in the window."""
+    length = rings.shape[1]
+    for row in range(len(slots)):
+        slot = slots[row]
+        number[row] = 0 if fresh[row] else counts[slot]
+        counts[slot], place = number[row] + 1, number[row] % length
+        for kpi in range(values.shape[1]):
+            value, absent = values[row, kpi], 0.0
+            if not abs(value) <= _LARGEST:
+                absent = 1 if fresh[row] else lacked[slot, kpi] + 1
+                is_held = absent < length and not fresh[row]
+                value = rings[slot, place - 1, kpi] if is_held else math.nan
+            raw[row, kpi] = rings[slot, place, kpi] = value
+            missing[row, kpi] = lacked[slot, kpi] = absent
+
+
+@entry_point
+def _plan_tape(
+    head_of: np.ndarray,
+    past: int,
+    slots: np.ndarray,
+    number: np.ndarray,
+    head: np.ndarray,
+    start: np.ndarray,
+) -> int:
+    """Gives `head` and `start`, and returns the length of the tape.
+
+    A run is one series' records in the batch, up to a fresh start. Its head is the first of them.
+    On the tape, each run follows the `past` rows that its head's window needs.
+    """
+    for row in range(len(slots)):
+        head_of[slots[row]] = -1
+    for row in range(len(slots)):
+        if head_of[slots[row]] < 0 or number[row] == 0:
+            head_of[slots[row]], start[row] = row, past
+        head[row] = head_of[slots[row]]
+        start[head[row]] += 1  # for now, the rows that the run takes
+    length = 0
+    for row in range(len(slots)):
+        if head[row] == row:
+            start[row], length = length, length + start[row]
+        else:
+            start[row] = start[head[row]] + number[row] - number[head[row]]
+    return length
+
+
+@entry_point
+def _write_tape(
+    rings: np.ndarray,
+    slots: np.ndarray,
+    number: np.ndarray,
+    head: np.ndarray,
+    start: np.ndarray,
+    scaled: np.ndarray,
+    tape: np.ndarray,
+) -> None:
+    past = rings.shape[1]
+    for row in range(len(slots)):
+        ring, oldest = rings[slots[row]], number[row] % past
+        window = tape[start[row] :]
+        if number[row] == 0:
+            for place in range(past):
+                _copy(scaled[row], ring[place])
+        if head[row] == row:
+            _copy(ring[oldest:], window[: past - oldest])
+            _copy(ring, window[past - oldest : past])
+        _copy(scaled[row], window[past])
+        _copy(scaled[row], ring[oldest])
