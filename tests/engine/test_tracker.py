@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -157,7 +159,8 @@ def test_the_limits_count_the_live_series_and_cells_of_each_partition_alone(monk
     monkeypatch.setattr(limits, "CELLS", 1)
     tracker = new_tracker()
     batch = records([(0, "a", "1", 0), (0, "b", "1", 0), (0, "c", "1", 0)])
-    assert tracker.place(batch, [0, 1, 1]).status.tolist() == [0, 0, RecordStatus.TOO_MANY_CELLS]
+    status = tracker.push(batch, tracker.place(batch, [0, 1, 1])).status
+    assert status.tolist() == [0, 0, RecordStatus.TOO_MANY_CELLS]
     tracker.drop_cells(tracker.cells_in(1))
     assert tracker.place(batch[1:], [0, 1]).status.tolist() == [RecordStatus.TOO_MANY_CELLS, 0]
 
@@ -165,3 +168,9 @@ def test_the_limits_count_the_live_series_and_cells_of_each_partition_alone(monk
 def test_the_largest_values_stay_finite():
     windows = new_tracker().push(records([(0, "c", "u", 3e38, -3e38)])).windows
     assert np.isfinite(windows.tape).all()
+
+
+def test_records_with_another_number_of_kpis_are_refused():
+    batch = records([(0, "c", "u", 1)])
+    with pytest.raises(ValueError, match="4 KPIs, not 2"):
+        new_tracker().push(replace(batch, values=np.zeros((1, 4))))

@@ -70,6 +70,8 @@ class Tracker:
     def __init__(
         self, window: int, gap_ms: float, scaling: Scaling, counters: Counters | None = None
     ) -> None:
+        if window < 2:
+            raise ValueError(f"a window needs at least 2 records, not {window}")
         self._window, self._kpis = window, len(scaling.median)
         self._gap_ms = float(gap_ms)
         self.silence_ms = int(max(_SHORTEST_SILENCE_MS, 3 * gap_ms))
