@@ -18,6 +18,7 @@ from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.cli import COMMANDS
 from ranwatch.engine.pipeline import Engine
 from ranwatch.events import Blame, CellSummary, DeadLetter, Excerpt, Incident, KpiSummary, Result
+from ranwatch.kafka.properties import ALLOWED, is_secret
 from ranwatch.kafka.topics import topic_configs
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings
@@ -37,6 +38,7 @@ HOUR_MS = 3_600_000
 
 def generated() -> dict[Path, str]:
     pages = {"settings": settings_page(), "topics": topics_page(), "metrics": metrics_page()}
+    pages["kafka-properties"] = properties_page()
     files = {DOCS / "reference" / f"{name}.md": page for name, page in pages.items()}
     for topic, message in TOPICS.items():
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -49,6 +51,7 @@ def settings_page() -> str:
     parts = [
         "# Commands and settings",
         "Each flag is also a variable: `--metrics-port` is `RANWATCH_METRICS_PORT`. The flag wins.",
+        "`ranwatch --version` shows the version.",
     ]
     groups: dict[str, Any] = {}
     for name in COMMANDS:
@@ -85,6 +88,22 @@ def _options(parameters: Iterable[inspect.Parameter]) -> str:
         shown = "required" if default is parameter.empty else "" if unset else f"`{default}`"
         rows.append((f"`{name}`", shown, text))
     return _table(("setting", "default", "meaning"), rows)
+
+
+def properties_page() -> str:
+    rows = [
+        (purpose, ", ".join(f"`{name}`" + " (secret)" * is_secret(name) for name in names))
+        for purpose, names in ALLOWED.items()
+    ]
+    return _page(
+        [
+            "# Kafka client properties",
+            "`--kafka-config` and `--kafka-property` accept these librdkafka properties and their "
+            "aliases, and refuse all others. A secret is accepted only in the file. "
+            "[Managed Kafka](../operating.md#managed-kafka) has examples.",
+            _table(("for", "properties"), rows),
+        ]
+    )
 
 
 def topics_page() -> str:

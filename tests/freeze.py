@@ -4,11 +4,14 @@ Run it once, before a format is released. Never run it again for that format.
 """
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ranwatch import Detector
 from ranwatch.bundle.store import demo_bundle, load_bundle
+from ranwatch.codecs.results import encode_records
 from ranwatch.engine.pipeline import Engine
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
@@ -20,6 +23,7 @@ TESTS = Path(__file__).parent
 BUNDLE = TESTS / "bundle" / "format-2"
 CHECKPOINT = TESTS / "worker" / "checkpoint-2.bin"
 BASELINE = TESTS / "worker" / "baseline-1.bin"
+DETECTOR = TESTS / "detector-1.bin"
 
 
 def ramp(start, stop):
@@ -28,6 +32,14 @@ def ramp(start, stop):
     values = -1e4 - row[:, None] * np.arange(1.0, len(KPIS) + 1)
     ues = ["ab"[number % 2] for number in row]
     return Records(START_TS + 10 * row, ["c"] * len(row), ues, values, np.zeros(len(row), bool))
+
+
+def freeze_detector():
+    detector = Detector(load_bundle(BUNDLE))
+    detector.feed(encode_records(ramp(0, 400), KPIS))
+    detector.feed(encode_records(replace(ramp(0, 10), cell=["gone"] * 10), KPIS))
+    detector.close(["gone"])
+    detector.save(DETECTOR)
 
 
 def main():
@@ -45,6 +57,8 @@ def main():
         engine.process(records)
     [cell] = engine.detection.learned(engine.tracker.cells_in(0)).values()
     BASELINE.write_bytes(baselines.encode(cell))
+
+    freeze_detector()
 
 
 if __name__ == "__main__":

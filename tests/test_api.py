@@ -93,3 +93,12 @@ def test_a_flag_that_an_error_names_is_a_keyword(frame, bundle):
     with pytest.raises(ranwatch.RanwatchError, match="--allow-misfit"):
         ranwatch.read_capture(lacking, bundle=bundle)
     assert ranwatch.read_capture(lacking, bundle=bundle, allow_misfit=True).records == 500
+
+
+def test_a_cell_can_have_its_own_threshold(frame, bundle):
+    usual, changed = (
+        ranwatch.score(frame[:400], bundle, cell_lines=lines).columns["score"]
+        for lines in (None, {"c2": 4})
+    )
+    assert usual[frame.cell[:400] == "c2"].any()
+    np.testing.assert_allclose(changed, usual / np.where(frame.cell[:400] == "c2", 4, 1), rtol=1e-5)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -17,6 +17,7 @@ from ranwatch.capture import Capture, capture_of_frame, open_capture
 from ranwatch.codecs.refusals import refusals_of, refused
 from ranwatch.codecs.results import encoder, results, summaries
 from ranwatch.codecs.wire import Decoder, Refusal
+from ranwatch.detector_file import restore_engine, save_engine
 from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, Summaries
 from ranwatch.engine.scorer import NO_CLUSTER, Scores
 from ranwatch.errors import CaptureError
@@ -71,12 +72,18 @@ class _WithCells:
     _summaries: list[tuple[Summaries, Manifest]] = field(
         default_factory=list, kw_only=True, repr=False, compare=False
     )
+    _earlier: list[CellSummary] = field(
+        default_factory=list, kw_only=True, repr=False, compare=False
+    )
 
     @cached_property
     def cells(self) -> list[CellSummary]:
         """The cell summaries, as on `ranwatch.cells`. They are built when first read."""
-        lines = (encoder.encode_lines(summaries(*part)) for part in self._summaries)
-        return [summary for part in lines for summary in _SUMMARIES.decode_lines(part)]
+        return self._earlier + [cell for part in self._summaries for cell in _cells(*part)]
+
+
+def _cells(found: Summaries, manifest: Manifest) -> list[CellSummary]:
+    return _SUMMARIES.decode_lines(encoder.encode_lines(summaries(found, manifest)))
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,13 @@ class Scored(_WithCells):
     incidents: list[Incident]
 
 
-def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0) -> Scored:
+def score(
+    source: Capture | StrPath | Any,
+    bundle: Bundle,
+    *,
+    line: float = 1.0,
+    cell_lines: Mapping[str, float] | None = None,
+) -> Scored:
     """Scores a capture, or anything that `read_capture` takes."""
     capture = source if isinstance(source, Capture) else read_capture(source, bundle=bundle)
     if not set(capture.kpis) >= set(bundle.manifest.kpis):
@@ -108,7 +121,7 @@ def score(source: Capture | StrPath | Any, bundle: Bundle, *, line: float = 1.0)
     columns["unusual"] = np.zeros(size, bool)
     columns["refused"] = np.array(["no_kpis_or_time"], object).repeat(size)
     identity: dict[str, list[Any]] = {"ts": [], "cell": [], "ue": []}
-    engine = Engine(bundle, line)
+    engine = Engine(bundle, line, cell_lines)
     incidents, found = [], []
     for records in capture.batches():
         rows, places = np.split(places, [len(records)])
@@ -151,15 +164,30 @@ class Detector:
     ) -> None:
         self._engine = Engine(bundle, line, cell_lines)
         self._decoder = Decoder(bundle.manifest.kpis, bundle.manifest.columns)
-        self._summaries: list[tuple[Summaries, Manifest]] = []  # for the next update
+        self._summaries: list[CellSummary] = []  # for the next update
+
+    @classmethod
+    def restore(cls, path: StrPath, bundle: Bundle, **settings: Any) -> Self:
+        """A detector that goes on from where `save` left one. `settings` are the constructor's.
+
+        The bundle may be a newer one, if it has the same KPIs and window.
+        """
+        detector = cls(bundle, **settings)
+        detector._summaries = restore_engine(Path(path), detector._engine)
+        return detector
+
+    def save(self, path: StrPath) -> None:
+        """Writes the windows, baselines and open incidents. A failure leaves the earlier file."""
+        save_engine(Path(path), self._engine, self._summaries)
 
     def feed(self, messages: Iterable[Mapping[str, Any] | bytes | str]) -> Update:
         """Takes native records, or any message that the worker reads. Batches are much quicker."""
         if isinstance(messages, Mapping | bytes | str):
             messages = [messages]
         decoded = self._decoder.decode(list(map(_payload, messages)))
-        found, self._summaries = self._summaries, []
-        update = Update([], [], decoded.refusals, _summaries=found)
+        found: list[tuple[Summaries, Manifest]] = []
+        update = Update([], [], decoded.refusals, _summaries=found, _earlier=self._summaries)
+        self._summaries = []
         for start in range(0, len(decoded.records), LARGEST_BATCH):
             records = decoded.records[start : start + LARGEST_BATCH]
             outcome = self._engine.process(records)
@@ -178,8 +206,7 @@ class Detector:
         Their last summaries come with the next update: `feed([])` gives them at once.
         """
         news = self._engine.drop_cells(cells)
-        if news.summaries.cells:
-            self._summaries.append((news.summaries, self._engine.manifest))
+        self._summaries += _cells(news.summaries, self._engine.manifest)
         return news.incidents
 
 

@@ -42,8 +42,8 @@ class KafkaSettings:
     tls_cert: Annotated[Path | None, Option(help="PEM certificate, for mutual TLS.")] = None
     tls_key: Annotated[Path | None, Option(help="PEM private key of --tls-cert.")] = None
     sasl_mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"],
-        Option(case_sensitive=False, help="How --sasl-user logs in."),
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"],
+        Option(case_sensitive=False, help="How to log in. OAUTHBEARER needs --kafka-config."),
     ] = "SCRAM-SHA-512"
     sasl_user: Annotated[
         str | None,
@@ -51,8 +51,16 @@ class KafkaSettings:
     ] = None
     sasl_password_file: Annotated[Path | None, Option(help="A file with the password.")] = None
     allow_cleartext_password: Annotated[
-        bool, Option(help="Allow SASL PLAIN without TLS, which sends the password unencrypted.")
+        bool, Option(help="Allow PLAIN or OAUTHBEARER without TLS: the secret is then unencrypted.")
     ] = False
+    kafka_config: Annotated[
+        Path | None,
+        Option(help="A file of further librdkafka properties, NAME=VALUE on each line."),
+    ] = None
+    kafka_property: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="One such property, if it is no secret. May repeat."),
+    ] = None
 
     @property
     def scores_topic(self) -> str:

@@ -51,7 +51,7 @@ def test_every_command_and_flag_that_is_shown_exists():
     shown = [command for page in PAGES for command in commands(page, "ranwatch")]
     assert len(shown) > 30
     for _, name, *words in shown:
-        if name != "--help":
+        if name not in ("--help", "--version"):
             flags = {o for p in known[name].params for o in (*p.opts, *p.secondary_opts)} | {
                 "--help"
             }

@@ -40,10 +40,10 @@ def jars():
     return folder
 
 
-def java():
+def java(*plugins):
     """The start of a command line that runs one of Kafka's classes."""
     runtime = program("java", install="apt-get install default-jre-headless")
-    return [runtime, *JVM, "-cp", f"{jars()}/*"]
+    return [runtime, *JVM, "-cp", ":".join([f"{jars()}/*", *map(str, plugins)])]
 
 
 class Kafka(Server):
@@ -52,6 +52,7 @@ class Kafka(Server):
     at each start. `storage_arguments` go to `kafka-storage format`, as `--add-scram` does."""
 
     ready_line = "Kafka Server started"
+    plugins = ()  # folders of further classes
 
     def __init__(
         self, folder, properties=None, storage_arguments=(), protocol="PLAINTEXT", port=None
@@ -89,18 +90,19 @@ class Kafka(Server):
         } | (properties or {})
 
     def command(self):
+        runtime = java(*self.plugins)
         file = self.folder / "server.properties"
         file.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         if not (self.folder / "data" / "meta.properties").exists():
             storage = ["format", "-t", "cmFud2F0Y2gtYnJva2VyMQ", "-c", file]
-            command = [*java(), "kafka.tools.StorageTool", *storage, *self.storage_arguments]
+            command = [*runtime, "kafka.tools.StorageTool", *storage, *self.storage_arguments]
             formatting = subprocess.run(command, capture_output=True, text=True)
             if formatting.returncode:
                 raise RuntimeError(
                     f"Kafka, which needs Java 17 or later, could not format its storage:\n"
                     f"{formatting.stdout}{formatting.stderr}"
                 )
-        return [*java(), "kafka.Kafka", file]
+        return [*runtime, "kafka.Kafka", file]
 
 
 def main(port=9092):

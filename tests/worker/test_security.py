@@ -16,7 +16,7 @@ import pytest
 from confluent_kafka.admin import AclBinding
 
 from ranwatch.errors import BrokerError
-from ranwatch.kafka import topics
+from ranwatch.kafka import creation
 from ranwatch.kafka.connection import PASSWORD_VARIABLE, admin_config, client_config, list_topics
 from ranwatch.kafka.topics import ensure_topics
 from ranwatch.settings import KafkaSettings
@@ -109,8 +109,8 @@ def allow(rig, rights):
         )
         for topic, operation in rights
     ]
-    for creation in rig.admin.create_acls(acls).values():
-        creation.result()
+    for answer in rig.admin.create_acls(acls).values():
+        answer.result()
 
 
 @pytest.mark.parametrize("way", ["sasl", "mutual"])
@@ -174,7 +174,7 @@ def test_a_failure_to_create_a_topic_gives_its_cause(strict, monkeypatch):
         config["ssl_context"].verify_flags |= ssl.VERIFY_X509_STRICT
         return config | {"bootstrap_timeout_ms": 1000}
 
-    monkeypatch.setattr(topics, "admin_config", suspicious)
+    monkeypatch.setattr(creation, "admin_config", suspicious)
     with pytest.raises(BrokerError, match="certificate verify failed"):
         ensure_topics(KafkaSettings(**strict.sasl), ["ranwatch.kpis"])
 

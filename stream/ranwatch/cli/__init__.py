@@ -3,8 +3,10 @@
 import gc
 import logging
 import os
+import re
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -29,6 +31,26 @@ COMMANDS = [
 ]
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print("ranwatch", version("ranwatch"))
+        raise typer.Exit
+
+
+def _before_any_command(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    # Kubernetes sets NAME_PORT=tcp://ADDRESS:PORT for each Service. That is no setting of ours.
+    for name, value in list(os.environ.items()):
+        if re.fullmatch(r"RANWATCH(_\w+)?_PORT", name) and re.match("(tcp|udp|sctp)://", value):
+            del os.environ[name]
+
+
 def build() -> typer.Typer:
     app = typer.Typer(
         help="Live anomaly detection for 5G and O-RAN KPIs.",
@@ -36,7 +58,7 @@ def build() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    app.callback()(lambda: None)
+    app.callback()(_before_any_command)
     for name in COMMANDS:
         app.command(name)(with_settings(getattr(import_module(f"ranwatch.cli.{name}"), name)))
     return app

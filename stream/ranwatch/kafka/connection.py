@@ -4,12 +4,14 @@ import logging
 import os
 import ssl
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import ClusterMetadata
 
 from ranwatch.errors import BrokerError, Unreachable
+from ranwatch.kafka.properties import client_properties
 from ranwatch.settings import KafkaSettings
 
 PASSWORD_VARIABLE = "RANWATCH_SASL_PASSWORD"  # never a flag: command lines are public
@@ -21,8 +23,11 @@ _library_log = logging.getLogger("librdkafka")
 _library_log.setLevel(logging.CRITICAL)
 
 
-def client_config(settings: KafkaSettings) -> dict[str, Any]:
-    """The settings that all confluent-kafka clients share."""
+def client_config(
+    settings: KafkaSettings, defaults: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The settings that all confluent-kafka clients share, with one client's own `defaults`."""
+    properties = client_properties(settings)
     config = {
         "bootstrap.servers": settings.broker,
         "client.id": "ranwatch",
@@ -44,8 +49,15 @@ def client_config(settings: KafkaSettings) -> dict[str, Any]:
         "topic.metadata.propagation.max.ms": 10_000,  # and how soon a deleted topic is
         "logger": _library_log,
         "log_level": 2,
+        **(defaults or {}),
+        **properties,
     }
-    if settings.sasl_user:
+    if settings.sasl_mechanism == "OAUTHBEARER":
+        _check_oauth(settings, properties)
+        config |= {"sasl.mechanism": "OAUTHBEARER", "sasl.oauthbearer.method": "oidc"}
+    elif any(name.startswith("sasl.") for name in properties):
+        raise BrokerError("The sasl.oauthbearer properties need --sasl-mechanism OAUTHBEARER.")
+    elif settings.sasl_user:
         config["sasl.mechanism"] = settings.sasl_mechanism
         config["sasl.username"] = settings.sasl_user
         config["sasl.password"] = _password(settings)
@@ -55,7 +67,7 @@ def client_config(settings: KafkaSettings) -> dict[str, Any]:
 
 
 def admin_config(settings: KafkaSettings) -> dict[str, Any]:
-    """The same for kafka-python."""
+    """The same for kafka-python, which cannot take librdkafka's further properties."""
     config = {
         "bootstrap_servers": settings.broker.split(","),
         "client_id": "ranwatch",
@@ -94,7 +106,7 @@ def describe_cluster(settings: KafkaSettings) -> ClusterMetadata:
             if failure.code() == KafkaError._AUTHENTICATION:
                 raise BrokerError(
                     f"Kafka at {settings.broker} refused the login: {failure.str()}\n"
-                    "Check --sasl-user, its password and --sasl-mechanism."
+                    "Check --sasl-user, its password and --sasl-mechanism, or the OAuth properties."
                 )
     raise Unreachable(
         f"Cannot reach Kafka at {settings.broker}: {first_cause(errors)}\n"
@@ -114,13 +126,13 @@ def first_cause(errors: list[KafkaError]) -> str:
 
 
 def _wants_tls(settings: KafkaSettings) -> bool:
-    return bool(settings.tls or settings.tls_ca or settings.tls_cert or settings.tls_key)
+    by_flag = settings.tls or settings.tls_ca or settings.tls_cert or settings.tls_key
+    return bool(by_flag) or any(name.startswith("ssl.") for name in client_properties(settings))
 
 
 def _protocol(settings: KafkaSettings) -> str:
-    return ("SASL_" if settings.sasl_user else "") + (
-        "SSL" if _wants_tls(settings) else "PLAINTEXT"
-    )
+    logs_in = settings.sasl_user or settings.sasl_mechanism == "OAUTHBEARER"
+    return ("SASL_" if logs_in else "") + ("SSL" if _wants_tls(settings) else "PLAINTEXT")
 
 
 def _ca_file(settings: KafkaSettings) -> str | None:
@@ -137,10 +149,31 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if settings.tls_cert:
             place = f"--tls-cert {settings.tls_cert} with --tls-key {settings.tls_key}"
-            context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+            password = client_properties(settings).get("ssl.key.password", "")
+            context.load_cert_chain(settings.tls_cert, settings.tls_key, password)
     except OSError as error:
-        raise BrokerError(f"{place}: {error}. Give readable, unencrypted PEM files.") from error
+        raise BrokerError(
+            f"{place}: {error}. Give readable, unencrypted PEM files, "
+            "or the key's password as ssl.key.password in --kafka-config."
+        ) from error
     return context
+
+
+def _check_oauth(settings: KafkaSettings, properties: Mapping[str, str]) -> None:
+    """A token is as good as a password, and the client's secret goes to the token's endpoint."""
+    needed = [
+        f"sasl.oauthbearer.{it}" for it in ("token.endpoint.url", "client.id", "client.secret")
+    ]
+    if missing := [name for name in needed if not properties.get(name)]:
+        raise BrokerError(f"OAUTHBEARER needs these in --kafka-config: {', '.join(missing)}.")
+    if settings.sasl_user or settings.sasl_password_file:
+        raise BrokerError("OAUTHBEARER takes no --sasl-user and no --sasl-password-file.")
+    is_encrypted = _wants_tls(settings) and properties[needed[0]].lower().startswith("https://")
+    if not (is_encrypted or settings.allow_cleartext_password):
+        raise BrokerError(
+            "OAUTHBEARER would send a secret unencrypted. Give --tls or --tls-ca, and an https:// "
+            "token endpoint. If the network is already encrypted, give --allow-cleartext-password."
+        )
 
 
 def _password(settings: KafkaSettings) -> str:

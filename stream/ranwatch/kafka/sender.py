@@ -38,8 +38,7 @@ class Sender:
         self._failure: str | None = None
         self._left = 0  # unconfirmed messages, after the last wait
         self.producer = Producer(
-            client_config(settings)
-            | PRODUCER_CONFIG
+            client_config(settings, PRODUCER_CONFIG)
             | {
                 "message.timeout.ms": patience_seconds * 1000,
                 "on_delivery": self.note_delivery,

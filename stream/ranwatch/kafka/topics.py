@@ -2,17 +2,25 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import closing
-from logging.handlers import BufferingHandler
+from contextlib import suppress
 
 from ranwatch import limits
 from ranwatch.errors import BrokerError
-from ranwatch.kafka.connection import admin_config, describe_cluster
+from ranwatch.kafka.connection import describe_cluster
+from ranwatch.kafka.creation import (
+    Create,
+    NotCreated,
+    SettingsRejected,
+    TopicExists,
+    creating_topics,
+)
 from ranwatch.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 _DAY_MS = 86_400_000
 _REPLICAS = 3
+# With the service's own values for these, data that we need could be deleted.
+_REQUIRED = {"cleanup.policy", "retention.ms"}
 
 
 def topic_configs(settings: KafkaSettings) -> dict[str, dict[str, int | str]]:
@@ -67,35 +75,39 @@ def ensure_topics(settings: KafkaSettings, names: Sequence[str]) -> None:
 
 
 def _create(settings: KafkaSettings, names: list[str], replicas: int) -> None:
-    from kafka import KafkaAdminClient  # slow to import, and seldom needed
-    from kafka.errors import KafkaError, TopicAlreadyExistsError
-
-    # Its error for a failed connection says only that time ran out. The cause is in its log.
-    library, logged = logging.getLogger("kafka"), BufferingHandler(capacity=1000)
-    library.handlers, library.propagate = [logged], False
-    library.setLevel(logging.WARNING)
     configs = topic_configs(settings)
     # Kafka's default of 1 would confirm a write that only one broker holds.
     durable: dict[str, int | str] = {"min.insync.replicas": 2} if replicas >= _REPLICAS else {}
     name = names[0]
     try:
-        with closing(KafkaAdminClient(**admin_config(settings))) as admin:
+        with creating_topics(settings, replicas) as create:
             for name in names:
-                config = configs[name] | durable
-                topic = {
-                    "num_partitions": settings.partitions,
-                    "replication_factor": replicas,
-                    "configs": {key: str(value) for key, value in config.items()},
-                }
-                try:
-                    admin.create_topics({name: topic}, wait_for_metadata=True)
-                except TopicAlreadyExistsError:
-                    continue  # another process was quicker
-                log.info("Topic %s did not exist, and was created. Replicas: %d.", name, replicas)
-    except (KafkaError, ValueError) as error:
-        causes = [str(error), *(record.getMessage() for record in logged.buffer[:1])]
+                config = {key: str(value) for key, value in (durable | configs[name]).items()}
+                with suppress(TopicExists):  # another process was quicker
+                    _create_as_allowed(create, name, config)
+                    log.info(
+                        "Topic %s did not exist, and was created. Replicas: %d.", name, replicas
+                    )
+    except NotCreated as error:
         raise BrokerError(
             f"Topic {name} is not at {settings.broker}, or is hidden, and cannot be created: "
-            f"{'; '.join(causes)}\n"
-            "Check --topic, --output-prefix and --replicas, or create it yourself."
+            f"{error}\nCheck --topic, --output-prefix and --replicas, or create it yourself."
         ) from error
+
+
+def _create_as_allowed(create: Create, name: str, config: dict[str, str]) -> None:
+    """Leaves out the optional settings that the service rejects, and only those."""
+    with suppress(SettingsRejected):
+        create(name, config, validate_only=False)
+        return
+    allowed = {key: value for key, value in config.items() if key in _REQUIRED}
+    for key in [key for key in config if key not in _REQUIRED]:
+        with suppress(SettingsRejected):  # the error's text differs between services, so ask
+            create(name, allowed | {key: config[key]}, validate_only=True)
+            allowed[key] = config[key]
+    create(name, allowed, validate_only=False)
+    if rejected := [f"{key}={value}" for key, value in config.items() if key not in allowed]:
+        log.warning(
+            "Kafka rejects %s for topic %s, so the service's own values apply.",
+            *(", ".join(rejected), name),
+        )

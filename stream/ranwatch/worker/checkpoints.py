@@ -5,18 +5,16 @@ disagree. Each checkpoint has keys of its own, so a worker that has lost its par
 knowing cannot overwrite the one in force.
 """
 
-import io
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
 import msgspec
-import numpy as np
 from confluent_kafka import KafkaError, Message
-from numpy.lib import format as npy
 
-from ranwatch.engine.state import State, packed, unpacked
+from ranwatch.engine.encoding import decode_state, encode_state
+from ranwatch.engine.state import State, StateError
 from ranwatch.errors import RanwatchError
 from ranwatch.events import Incident
 from ranwatch.kafka.reader import read_topic
@@ -75,27 +73,15 @@ class Checkpoint(msgspec.Struct, kw_only=True):
 
 
 def encode(checkpoint: Checkpoint) -> Iterator[memoryview]:
-    """Arrays in NumPy's .npy format, one after another, in parts that are to be joined.
-
-    The first holds the other fields and the names of the rest, as MessagePack. The parts are views
-    of the arrays, which are nearly all of the state.
-    """
-    header = packed((msgspec.structs.replace(checkpoint, arrays={}), list(checkpoint.arrays)))
-    for array in (header, *checkpoint.arrays.values()):
-        start = io.BytesIO()
-        npy.write_array_header_1_0(start, npy.header_data_from_array_1_0(array))
-        yield start.getbuffer()
-        yield array.ravel("A").view(np.uint8).data
+    return encode_state(msgspec.structs.replace(checkpoint, arrays={}), checkpoint.arrays)
 
 
 def decode(payload: bytes) -> Checkpoint:
-    stream = io.BytesIO(payload)
     try:
-        checkpoint, names = unpacked(npy.read_array(stream), tuple[Checkpoint, list[str]])
-        checkpoint.arrays = {name: npy.read_array(stream) for name in names}
-    except Exception as error:  # NumPy's errors for a bad header have no narrower base
+        checkpoint, arrays = decode_state(payload, Checkpoint)
+    except StateError as error:
         raise Unusable("checkpoint_damaged", "its checkpoint cannot be decoded") from error
-    return checkpoint
+    return msgspec.structs.replace(checkpoint, arrays=arrays)
 
 
 def _chunks(parts: Iterable[memoryview]) -> Iterator[bytes]:
