@@ -120,7 +120,7 @@ services:
 
   replay:
     <<: *ranwatch
-    command: replay capture --broker kafka:19092 --model model --loop
+    command: replay capture --broker kafka:19092 --model model --loop --frames
     depends_on: *ready-to-stream
 
   prometheus:

@@ -147,3 +147,7 @@ class DeadLetter(Struct, kw_only=True):
     value: Annotated[
         str | None, Meta(description=r"Its first 64 KiB. A byte that is not UTF-8 reads \xNN.")
     ]
+    frame: Annotated[
+        bytes | None,
+        Meta(description="For a frame, in place of `value`: its first 512 KiB in base64."),
+    ] = None

@@ -179,6 +179,9 @@ class WorkerSettings:
         Literal["all", "changes"],
         Option(help="'changes' publishes only anomalous results and changes of regime."),
     ] = "all"
+    frames: Annotated[
+        bool, Option(help="Publish results as binary frames, one for each cell and period.")
+    ] = False
     metrics_port: Annotated[
         int, Option(min=0, max=65535, help="Serves /metrics, /healthz and /readyz. 0 takes any.")
     ] = 9464

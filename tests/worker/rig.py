@@ -31,6 +31,7 @@ from ranwatch.kafka.topics import ensure_topics, topic_configs
 from ranwatch.settings import KafkaSettings
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from tests.commands import RANWATCH
+from tests.frames import unpacked
 from tests.servers.process import Command, eventually
 from tests.servers.prometheus import get
 from tests.worker.comparison import differences, event_key, result_key, summary_key
@@ -55,7 +56,8 @@ def ranwatch(*arguments, **options):
 
 
 def flags(**values):
-    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
+    named = {f"--{name.replace('_', '-')}": value for name, value in values.items()}
+    return [flag if value is True else f"{flag}={value}" for flag, value in named.items()]
 
 
 def traffic(seconds, cells=4, ues=3, seed=0):
@@ -210,7 +212,7 @@ class Rig(ExitStack):
 
     def each(self, kind, prefix=None):
         for batch in read_topic(self.kafka, f"{prefix or self.name}.{kind}"):
-            yield from (json.loads(message.value()) for message in batch)
+            yield from (it for message in batch for it in unpacked(message.value()))
 
     def read(self, kind, prefix=None):
         return list(self.each(kind, prefix))

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ranwatch import limits
+from ranwatch.cli.options import Frames
 from ranwatch.errors import RanwatchError
 from ranwatch.settings import KafkaSettings
 
@@ -21,6 +22,7 @@ def bridge(
     site: Annotated[
         str | None, Option(help="Cells are named SITE/PCI. By default, the gNB's host.")
     ] = None,
+    frames: Frames = False,
 ) -> None:
     """Send a live srsRAN gNB's metrics to Kafka, until Ctrl-C."""
     from ranwatch.stopping import stop_on_signals
@@ -28,4 +30,4 @@ def bridge(
 
     if site and (len(site) > limits.ID_LENGTH // 2 or not site.isprintable()):
         raise RanwatchError(f"--site takes up to {limits.ID_LENGTH // 2} printable characters.")
-    print(forward(source, site, kafka, stop_on_signals()))
+    print(forward(source, site, kafka, stop_on_signals(), frames))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ranwatch.cli.options import Frames
 from ranwatch.settings import CaptureSettings
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ def demo(
     ] = None,
     speed: Annotated[float, Option(min=0.01, help="Times the records' own pace.")] = 1.0,
     metrics_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
+    frames: Frames = False,
 ) -> None:
     """Watch the real worker on a built-in broker, with the simulator or a capture."""
     from ranwatch.bundle.store import demo_bundle, read_manifest
@@ -53,4 +55,5 @@ def demo(
             seconds=duration,
             speed=speed,
             metrics_port=metrics_port,
+            frames=frames,
         )

@@ -13,6 +13,9 @@ from typer.models import OptionInfo
 Captures = Annotated[
     list[Path], Argument(metavar="CAPTURE...", help="Capture files, or folders of them.")
 ]
+Frames = Annotated[
+    bool, Option(help="Send binary frames, one for each cell and period. They cost much less CPU.")
+]
 Model = Annotated[Path, Option(help="The folder of a model bundle.")]
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ranwatch.cli.options import Captures
+from ranwatch.cli.options import Captures, Frames
 from ranwatch.settings import CaptureSettings, KafkaSettings
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,7 @@ def replay(
     ] = None,
     speed: Annotated[float, Option(min=0, help="Times its own pace; 0 is flat out.")] = 1.0,
     loop: Annotated[bool, Option(help="Go round for ever, with timestamps moving on.")] = False,
+    frames: Frames = False,
 ) -> None:
     """Send a capture to Kafka at its own pace."""
     from ranwatch.bundle.store import read_manifest
@@ -33,6 +34,7 @@ def replay(
     log.info("Sending %s records to %s.", f"{capture.records:,}", kafka.topic)
     gap_ms = manifest.gap_ms if manifest else None
     batches = laps(capture.batches, capture.period_ms, gap_ms) if loop else capture.batches()
-    sent = sum(send_records(Sender(kafka), kafka.topic, paced(batches, speed), capture.kpis))
-    log.info("Kafka has confirmed all %s messages.", f"{sent:,}")
+    due = paced(batches, speed)
+    sent = sum(send_records(Sender(kafka), kafka.topic, due, capture.kpis, frames))
+    log.info("Kafka has confirmed all %s records.", f"{sent:,}")
     log.info("These cells are now silent, so a worker will soon report outages for them.")

@@ -11,7 +11,9 @@ from ranwatch import limits
 from ranwatch.codecs.columns import factorised
 from ranwatch.codecs.frames import DTYPES, VERSION
 from ranwatch.codecs.precision import Precision
-from ranwatch.engine.scorer import NO_CLUSTER, Scores
+from ranwatch.codecs.results import Messages, encode_records
+from ranwatch.engine.pipeline import Outcome
+from ranwatch.engine.scorer import NO_CLUSTER
 from ranwatch.records import Records
 
 FRAME_BYTES = 2**19  # half of a broker's default limit on a message
@@ -21,8 +23,6 @@ RESULT_FIELDS = (
 )
 _encode = msgspec.msgpack.Encoder().encode
 _PACKED_FIELDS = msgspec.Raw(_encode(RESULT_FIELDS))
-
-Messages = tuple[list[str], list[bytes]]  # the cell of each, which is its key; and its value
 
 
 class _Heartbeat(msgspec.Struct, gc=False):
@@ -71,15 +71,25 @@ class FrameEncoder:
         return _messages(frame, cells, bounds)
 
 
+def record_encoder(kpis: Sequence[str], frames: bool) -> Callable[[Records], Messages]:
+    """Encodes one stream of records, as frames or as a JSON message for each record."""
+    if frames:
+        return FrameEncoder(kpis).encode
+    return lambda records: (records.cell, encode_records(records, kpis))
+
+
 def result_frames(
-    records: Records, scores: Scores, rows: np.ndarray | None, model: str
+    records: Records, outcome: Outcome, model: str, wanted: np.ndarray | None = None
 ) -> Messages:
-    """Row i of `scores` belongs to record i. `rows` are the ones to send, or None for all."""
+    """The results that `wanted` marks, or all."""
+    scores, accepted = outcome.scores, outcome.tracked.accepted
     cluster = np.where(scores.cluster == NO_CLUSTER, np.nan, scores.cluster)
     signals = scores.cluster_confidence, scores.energy, scores.reconstruction_error, scores.ae_error
     table = np.array((cluster, *signals, scores.score, scores.score >= 1, scores.unusual), "<f4").T
-    if rows is not None:
-        records, table = records[rows], table[rows]
+    if wanted is not None:
+        accepted, table = accepted[wanted], table[wanted]
+    if len(accepted) < len(records):
+        records = records[accepted]
     order, bounds = _grouped(records.ts, records.cell, None)
     if order is not None:
         records, table = records[order], table[order]

@@ -1,7 +1,8 @@
 """Arrays out to JSON: results, cell summaries and native records."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import compress, repeat
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,6 +13,8 @@ from ranwatch.engine.pipeline import Outcome, Summaries
 from ranwatch.engine.scorer import NO_CLUSTER
 from ranwatch.events import CellSummary, KpiSummary, Result
 from ranwatch.records import Records
+
+Messages = tuple[list[str], list[bytes]]  # the cell of each, which is its key; and its value
 
 encoder = msgspec.json.Encoder()
 _MILLION = 1e6  # six decimals: float32 holds little more, and the rest would only fill the wire
@@ -38,6 +41,19 @@ def results(records: Records, outcome: Outcome, model: str) -> Iterator[Result]:
         (scores.score >= 1).tolist(),
         scores.unusual.tolist(),
     )
+
+
+def result_messages(
+    records: Records, outcome: Outcome, model: str, wanted: np.ndarray | None = None
+) -> Messages:
+    """The results that `wanted` marks, or all."""
+    accepted, made = outcome.tracked.accepted, results(records, outcome, model)
+    if wanted is not None:
+        made, accepted = compress(made, wanted.tolist()), accepted[wanted]
+    cells = records.cell
+    if len(accepted) < len(records):
+        cells = list(map(cells.__getitem__, accepted.tolist()))
+    return cells, list(map(encoder.encode, made))
 
 
 def summaries(found: Summaries, manifest: Manifest) -> Iterator[CellSummary]:
@@ -71,14 +87,17 @@ class _Native(msgspec.Struct, gc=False, omit_defaults=True):
     ts: int
     cell: str
     ue: str | None = None
-    kpis: msgspec.Struct | None = None
+    kpis: Any = None
 
 
 def encode_records(records: Records, kpis: Sequence[str]) -> list[bytes]:
     """Native records, with null for each missing value."""
-    values: list[msgspec.Struct | None] = [None] * len(records)
-    if kpis:
-        values = list(map(kpi_struct(tuple(kpis)), *records.values.T.tolist()))
+    values: list[Any] = [None] * len(records)
+    try:
+        if kpis:
+            values = list(map(kpi_struct(tuple(kpis)), *records.values.T.tolist()))
+    except ValueError:  # a name that needs an escape in JSON cannot be a field
+        values = [dict(zip(kpis, row, strict=True)) for row in records.values.tolist()]
     for row in np.flatnonzero(records.heartbeat).tolist():
         values[row] = None
     native = map(_Native, records.ts.tolist(), records.cell, records.ue, values)

@@ -14,6 +14,7 @@ from ranwatch.codecs.clock import usual_clock
 from ranwatch.codecs.columns import ABSENT
 from ranwatch.codecs.frames import FrameParser
 from ranwatch.codecs.layout import Chooser
+from ranwatch.codecs.runs import Run, runs_of
 from ranwatch.records import Records
 
 CAUSES: tuple[str, ...] = ("too_large", "bad_encoding", "bad_syntax", "bad_shape", "bad_id")
@@ -81,6 +82,11 @@ class Decoder:
         for position, _, report in sorted(placed):
             found[position].append(report)
         return found, refusals, ignored
+
+    def runs(self, payloads: Sequence[Any]) -> tuple[list[Run], list[Refusal], int]:
+        """As `reports`, in columns: the messages in their order, cut where their KPIs change."""
+        parts, refusals, ignored = self._read(payloads)
+        return runs_of(parts), refusals, ignored
 
     def _read(self, payloads: Sequence[Any]) -> tuple[list[tables.Rows], list[Refusal], int]:
         found, faults, ignored = self._parser.parse(payloads)

@@ -39,9 +39,10 @@ def run_demo(
     seconds: float | None,
     speed: float,
     metrics_port: int,
+    frames: bool = False,
 ) -> None:
     """Ends with the records, after `seconds`, or at Ctrl-C."""
-    settings = WorkerSettings(metrics_port=metrics_port, session_seconds=6)
+    settings = WorkerSettings(metrics_port=metrics_port, session_seconds=6, frames=frames)
     # In a slowed replay, the wait for the next record is no outage.
     live_model = LiveModel(model, LineSettings(), settings.cell_timeout_seconds / min(speed, 1))
     console = Console()
@@ -58,7 +59,7 @@ def run_demo(
                 lambda _: not stop.is_set() and time.monotonic() < end, paced(batches, speed)
             )
             try:
-                return sum(send_records(Sender(kafka), kafka.topic, due, kpis))
+                return sum(send_records(Sender(kafka), kafka.topic, due, kpis, frames))
             finally:
                 stop.wait(_DRAIN_SECONDS)
                 while any(worker.metrics.lags.values()) and not stop.wait(_REFRESH_SECONDS):

@@ -1,4 +1,4 @@
-"""Sends a capture to Kafka as native records, at its own pace."""
+"""Sends a capture to Kafka as native records or as frames, at its own pace."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.framing import record_encoder
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Records
 from ranwatch.training_settings import TrainingSettings
@@ -50,10 +50,15 @@ def paced(batches: Iterable[Records], speed: float) -> Iterator[Records]:
 
 
 def send_records(
-    sender: Sender, topic: str, batches: Iterable[Records], kpis: Sequence[str]
+    sender: Sender,
+    topic: str,
+    batches: Iterable[Records],
+    kpis: Sequence[str],
+    frames: bool = False,
 ) -> Iterator[int]:
     """Yields the size of each batch as it is sent, and ends when all is confirmed."""
+    encode = record_encoder(kpis, frames)
     for records in batches:
-        sender.send(topic, records.cell, encode_records(records, kpis))
+        sender.send(topic, *encode(records))
         yield len(records)
     sender.flush()

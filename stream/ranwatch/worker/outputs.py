@@ -3,14 +3,15 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from itertools import compress
+from collections.abc import Callable
 
 import numpy as np
 from confluent_kafka import Message
 
 from ranwatch.codecs import refusals, wire
-from ranwatch.codecs.results import encoder, results
+from ranwatch.codecs.frames import is_frame
+from ranwatch.codecs.framing import result_frames
+from ranwatch.codecs.results import encoder, result_messages
 from ranwatch.engine.pipeline import Outcome
 from ranwatch.events import DeadLetter, Incident
 from ranwatch.kafka.incident_log import SOURCE_HEADER, unclosed_incidents
@@ -25,12 +26,16 @@ log = logging.getLogger(__name__)
 
 CAUSES = (*wire.CAUSES, *keys.CAUSES, *refusals.CAUSES, "bad_compression")
 _KEPT_BYTES = 64 * 1024
+_KEPT_FRAME_BYTES = 512 * 1024  # in base64 it is still under a broker's default limit
 _KEPT_DETAIL = 1024
 _LOG_SECONDS = 60
 
 
 class Outputs:
-    def __init__(self, kafka: KafkaSettings, group: str, metrics: Metrics) -> None:
+    def __init__(
+        self, kafka: KafkaSettings, group: str, metrics: Metrics, frames: bool = False
+    ) -> None:
+        self._encode_results = result_frames if frames else result_messages
         self._kafka = kafka
         self._group = group
         self._metrics = metrics
@@ -49,12 +54,9 @@ class Outputs:
         self, records: Records, outcome: Outcome, model: str, wanted: np.ndarray | None
     ) -> None:
         """Publishes the results that `wanted` marks, or all."""
-        accepted = outcome.tracked.accepted
-        made: Iterable[object] = results(records, outcome, model)
-        if wanted is not None:
-            made, accepted = compress(made, wanted.tolist()), accepted[wanted]
-        cells = records.cell if len(accepted) == len(records) else records[accepted].cell
-        self.sender.send(self._kafka.scores_topic, cells, list(map(encoder.encode, made)))
+        self.sender.send(
+            self._kafka.scores_topic, *self._encode_results(records, outcome, model, wanted)
+        )
 
     def incidents(self, partition: int, events: list[Incident]) -> None:
         if events:
@@ -120,6 +122,7 @@ class Outputs:
 
 
 def _letter(message: Message, cause: str, detail: str, records: int) -> DeadLetter:
+    frame = (message.value() or b"")[:_KEPT_FRAME_BYTES] if is_frame(message.value()) else None
     return DeadLetter(
         cause=cause,
         detail=detail[:_KEPT_DETAIL].encode(errors="backslashreplace").decode(),
@@ -129,7 +132,8 @@ def _letter(message: Message, cause: str, detail: str, records: int) -> DeadLett
         offset=message.offset() or 0,
         size=len(message),
         key=_text(message.key(), _KEPT_DETAIL),
-        value=_text(message.value(), _KEPT_BYTES),
+        value=None if frame else _text(message.value(), _KEPT_BYTES),
+        frame=frame,
     )
 
 

@@ -57,7 +57,7 @@ class Worker:
         self._widths: dict[str, int] = {}  # the number of partitions, by topic
         self._topic_id = ""
         self._model = model
-        self._outputs = Outputs(kafka, self.group, self.metrics)
+        self._outputs = Outputs(kafka, self.group, self.metrics, settings.frames)
         self._checkpoints = Checkpoints(kafka, self.group)
         self._baselines = SavedBaselines(kafka, self.group, self.metrics)
         self._scoring = self._new_scoring()

@@ -6,9 +6,12 @@ import uuid
 from collections import Counter
 from threading import Event, Thread
 
+import msgspec
+import numpy as np
 import pytest
 from websockets.sync.server import serve
 
+from ranwatch.codecs.results import encode_records
 from ranwatch.kafka.connection import list_topics
 from ranwatch.kafka.reader import read_topic
 from ranwatch.settings import KafkaSettings
@@ -31,7 +34,7 @@ class Bridge(Server):
     def command(self):
         return [*RANWATCH, "bridge", *self.arguments]
 
-    def sent(self, count):
+    def sent(self, count, decode=json.loads):
         """(key, record) in the order of sending, once there are `count`."""
 
         def enough():
@@ -39,7 +42,7 @@ class Bridge(Server):
             return len(found) >= count and found
 
         found = sorted(eventually(enough), key=lambda it: (it.key(), it.offset()))
-        return [(it.key().decode(), json.loads(it.value())) for it in found]
+        return [(it.key().decode(), decode(it.value())) for it in found]
 
 
 def udp(port, *datagrams):
@@ -119,26 +122,60 @@ def test_what_comes_while_kafka_restarts_is_sent_once_it_is_back(tmp_path):
 def test_two_gnbs_with_one_pci_are_two_cells():
     translator = Translator(None, Counter())
     heard = [(host, 1, older_srsran().encode()) for host in ("gnb-a", "gnb-b")]
-    assert [it.cell for [it] in translator.reports(heard)] == ["gnb-a/1", "gnb-b/1"]
+    [(_, records)] = translator.records(heard)
+    assert records.cell == ["gnb-a/1", "gnb-b/1"]
 
 
 def test_a_gnb_that_has_yet_to_name_a_cell_beats_as_its_site_from_then_on():
     translator = Translator("lab", Counter())
     texts = [older_srsran(ues=[]), older_srsran(), older_srsran(ues=[])]
-    found = translator.reports([("gnb", 1, text.encode()) for text in texts])
-    heard = [[(it.cell, it.ue) for it in reports] for reports in found]
-    assert heard == [
-        [("lab", None)],
-        [("lab/1", "17921"), ("lab", None)],
-        [("lab", None), ("lab/1", None)],
+    [(_, records)] = translator.records([("gnb", 1, text.encode()) for text in texts])
+    assert list(zip(records.cell, records.ue, records.heartbeat, strict=True)) == [
+        ("lab", None, True),
+        *[("lab/1", "17921", False), ("lab", None, True)],
+        *[("lab", None, True), ("lab/1", None, True)],
     ]
+
+
+def test_each_message_keeps_its_own_kpis_and_its_place():
+    kpis = [{"cqi": 1, "ri": 2}, {"ri": 4, "cqi": 3}, {"other": 5}, {"cqi": 6, "ri": 7}]
+    texts = [older_srsran(ues=[{"pci": 1, "rnti": 2} | it]) for it in kpis]
+    runs = Translator("lab", Counter()).records([("gnb", 1, text.encode()) for text in texts])
+    found = [[dict(zip(names, row, strict=True)) for row in it.values] for names, it in runs]
+    assert found == [kpis[:2], kpis[2:3], kpis[3:]]
+
+
+def test_a_kpi_whose_name_has_a_quote_is_forwarded():
+    record = {"ts": TS, "cell": "c", "ue": "u", "kpis": {'a"b': 1}}
+    [(kpis, records)] = Translator("lab", Counter()).records(
+        [("gnb", 1, json.dumps(record).encode())]
+    )
+    assert json.loads(encode_records(records, kpis)[0]) == record | {"cell": "lab/c"}
+
+
+def test_with_frames_each_report_of_a_cell_is_one_message(kafka, tmp_path):
+    port, ues = free_port(), [{"pci": 1, "rnti": it, "cqi": it} for it in (0, 7, 9)]
+    with Bridge(tmp_path, kafka, f"udp://127.0.0.1:{port}", "--site=lab", "--frames") as bridge:
+        udp(port, older_srsran(ues=ues), older_srsran(ts=TS + 1000, ues=[]))
+        [(key, frame), (_, heartbeat)] = bridge.sent(2, msgspec.msgpack.decode)
+        bridge.stop()
+    np.testing.assert_equal(np.frombuffer(frame.pop("values"), "<f4"), [np.nan, 7, 9])
+    about = {"frame": 1, "ts": TS, "cell": "lab/1"}
+    assert frame == about | {"ues": ["0", "7", "9"], "kpis": ["cqi"], "dtype": "float32"}
+    assert (key, heartbeat) == ("lab/1", about | {"ts": TS + 1000})
+    assert "Sent 3 records and 1 heartbeats" in bridge.log.read_text()
+
+
+def test_what_waits_for_kafka_is_limited_by_its_bytes_too():
+    room, large = forwarding._Room(), [bytes(2**20)] * 20
+    assert [room.take(large, waiting) for waiting in (0, 20, 40, 20)] == [True, True, False, True]
 
 
 def test_a_bad_message_costs_the_rest_of_its_batch_nothing():
     dropped = Counter()
     texts = [older_srsran(), older_srsran(ts=5), older_srsran(ts=5, ues=[]), older_srsran(TS + 1)]
-    found = Translator("lab", dropped).reports([("gnb", 1, text.encode()) for text in texts])
-    assert ([it.ts for [it] in found], dropped) == ([TS, TS + 1], {"bad_timestamp": 2})
+    [(_, found)] = Translator("lab", dropped).records([("gnb", 1, it.encode()) for it in texts])
+    assert (found.ts.tolist(), dropped) == ([TS, TS + 1], {"bad_timestamp": 2})
 
 
 def test_records_that_kafka_has_no_room_for_are_counted(kafka, monkeypatch, caplog):

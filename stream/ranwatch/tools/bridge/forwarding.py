@@ -2,11 +2,11 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
+from functools import lru_cache, partial
 from threading import Event
 
-import msgspec
-
+from ranwatch.codecs.framing import record_encoder
 from ranwatch.errors import BrokerError
 from ranwatch.kafka.sender import Sender
 from ranwatch.kafka.topics import ensure_topics
@@ -17,20 +17,43 @@ from ranwatch.tools.bridge.translator import Translator
 log = logging.getLogger(__name__)
 
 # What is held while Kafka is away. Both are short of the producer's limits, at which it would wait.
-MOST_WAITING = 40_000  # records
+MOST_WAITING = 40_000  # messages
 _MOST_WAITING_BYTES = 48 * 2**20
 _LOG_SECONDS = 60
 _FLUSH_SECONDS = 10
 
 
-def forward(source: str, site: str | None, kafka: KafkaSettings, stop: Event) -> str:
+class _Room:
+    """Counts what waits in the producer, whose own count is of messages and not of their bytes."""
+
+    def __init__(self) -> None:
+        self._sends: deque[tuple[int, int]] = deque()  # messages and bytes, the oldest first
+        self._messages = self._bytes = 0
+
+    def take(self, payloads: list[bytes], waiting: int) -> bool:
+        """Whether these fit beside the `waiting` messages, which are taken to be the newest."""
+        while self._sends and self._messages - self._sends[0][0] >= waiting:
+            messages, size = self._sends.popleft()
+            self._messages, self._bytes = self._messages - messages, self._bytes - size
+        size = sum(map(len, payloads))
+        if waiting + len(payloads) > MOST_WAITING or self._bytes + size > _MOST_WAITING_BYTES:
+            return False
+        self._sends.append((len(payloads), size))
+        self._messages, self._bytes = self._messages + len(payloads), self._bytes + size
+        return True
+
+
+def forward(
+    source: str, site: str | None, kafka: KafkaSettings, stop: Event, frames: bool = False
+) -> str:
     """Runs until `stop` is set, and gives the final account."""
     dropped: Counter[str] = Counter()
     sent: Counter[str] = Counter()
     heard = link(source, stop, dropped)
     ensure_topics(kafka, [kafka.topic])
     sender, translator = Sender(kafka, patience_seconds=0), Translator(site, dropped)
-    encode = msgspec.json.Encoder().encode
+    encoder_for = lru_cache(64)(partial(record_encoder, frames=frames))
+    room = _Room()
 
     def account() -> str:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.items() if count)
@@ -42,22 +65,18 @@ def forward(source: str, site: str | None, kafka: KafkaSettings, stop: Event) ->
 
     logged = time.monotonic()
     for batch in heard:
-        keys: list[str] = []
-        payloads: list[bytes] = []
-        for reports in translator.reports(batch):
-            encoded = list(map(encode, reports))
-            room = min(MOST_WAITING, _MOST_WAITING_BYTES // max(map(len, encoded), default=1))
-            if reports and len(sender.producer) + len(payloads) + len(reports) > room:
+        for kpis, records in translator.records(batch):
+            keys, payloads = encoder_for(tuple(kpis))(records)
+            if not room.take(payloads, waiting=len(sender.producer)):
                 if not dropped["records_kafka_away"]:
                     log.warning("Kafka is not taking records. New ones are dropped until it does.")
-                dropped["records_kafka_away"] += len(reports)
+                dropped["records_kafka_away"] += len(records)
                 continue
-            keys += [it.cell for it in reports]
-            payloads += encoded
-            beats = [it.kpis for it in reports].count(None)
-            sent["records"] += len(reports) - beats
+            sender.send(kafka.topic, keys, payloads)
+            beats = int(records.heartbeat.sum())
+            sent["records"] += len(records) - beats
             sent["heartbeats"] += beats
-        sender.send(kafka.topic, keys, payloads)
+        sender.poll()
         if time.monotonic() - logged > _LOG_SECONDS:
             logged = time.monotonic()
             log.info("%s", account())

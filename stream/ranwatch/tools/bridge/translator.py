@@ -1,15 +1,18 @@
-"""From what a link hears to reports, with the site in each cell's name."""
+"""From what a link hears to records, with the site in each cell's name."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from ranwatch import limits
 from ranwatch.codecs.splitter import Splitter
-from ranwatch.codecs.wire import Decoder, Report
+from ranwatch.codecs.wire import Decoder
+from ranwatch.records import Records
 from ranwatch.tools.bridge.links import Heard, site_of
 
 log = logging.getLogger(__name__)
@@ -27,8 +30,8 @@ class Translator:
         self._sites: dict[str, str] = {}
         self.ignored = 0  # messages about the gNB's other layers
 
-    def reports(self, heard: list[Heard]) -> Iterator[list[Report]]:
-        """Those of each message in turn. The messages are read together, which is much cheaper."""
+    def records(self, heard: list[Heard]) -> Iterator[tuple[Sequence[str], Records]]:
+        """Runs of records with the same KPIs. Reading the messages together is much cheaper."""
         senders: list[tuple[str, bool]] = []
         found = []
         for host, port, data in heard:
@@ -47,13 +50,12 @@ class Translator:
                 about = {"timestamp": message.get("timestamp"), "cell": site}
                 senders.append((site, is_empty))
                 found.append(about if is_empty else message)
-        by_message, refusals, _ = self._decoder.reports(found)
+        runs, refusals, ignored = self._decoder.runs(found)
+        self.ignored += ignored
         for refusal in refusals:
             self._drop(refusal.cause, refusal.detail)
-        refused = {refusal.message for refusal in refusals}
-        for position, its_reports in enumerate(by_message):
-            if its_reports or position not in refused:
-                yield self._named(*senders[position], its_reports)
+        for kpis, records, message in runs:
+            yield kpis, self._named(records, message, senders)
 
     def _messages(self, sender: tuple[str, int], data: bytes) -> list[Any]:
         """An object may be split over datagrams, and a datagram may hold several."""
@@ -75,23 +77,47 @@ class Translator:
                 found.append(None)
         return found
 
-    def _named(self, site: str, is_empty: bool, found: list[Report]) -> list[Report]:
-        cells = self._cells.setdefault(site, {})
-        if is_empty:
-            # Every cell that the gNB is known to have is alive. Before any is known, the site
-            # stands for them.
-            if not cells:
-                cells[site] = None
-            return [Report(found[0].ts, cell) for cell in cells]
-        for report in found:
-            report.cell = f"{site}/{report.cell}"
-            if report.cell not in cells and len(cells) < limits.CELLS:
-                cells[report.cell] = None
-                log.info("First report from cell %r", report.cell)
-        if found and site in cells:  # once begun it must go on, or it would look dead
-            found.append(Report(found[0].ts, site))
-        self.ignored += not found
-        return found
+    def _named(
+        self, records: Records, message: np.ndarray, senders: list[tuple[str, bool]]
+    ) -> Records:
+        """With each cell's full name, and the heartbeats that the messages imply."""
+        rows: list[int] = []  # where each record comes from; a heartbeat takes only the time
+        cells: list[str] = []
+        beats: list[int] = []
+        positions, starts = (it.tolist() for it in np.unique(message, return_index=True))
+        for position, start, end in zip(
+            positions, starts, [*starts[1:], len(message)], strict=True
+        ):
+            site, is_empty = senders[position]
+            known = self._cells.setdefault(site, {})
+            if is_empty:
+                # Every cell that the gNB is known to have is alive. Before any is known, the site
+                # stands for them.
+                if not known:
+                    known[site] = None
+                alive = list(known)
+            else:
+                sent = records.cell[start:end]
+                names = {cell: self._name(site, cell) for cell in dict.fromkeys(sent)}
+                cells += map(names.__getitem__, sent)
+                rows += range(start, end)
+                alive = [site] if site in known else []  # once begun it must go on, or look dead
+            beats += range(len(rows), len(rows) + len(alive))
+            rows += [start] * len(alive)
+            cells += alive
+        if beats:
+            records = records[np.array(rows)]
+            records.values[beats], records.heartbeat[beats] = np.nan, True
+            for row in beats:
+                records.ue[row] = None
+        return replace(records, cell=cells)
+
+    def _name(self, site: str, cell: str) -> str:
+        name, known = f"{site}/{cell}", self._cells[site]
+        if name not in known and len(known) < limits.CELLS:
+            known[name] = None
+            log.info("First report from cell %r", name)
+        return name
 
     def finish(self) -> None:
         for _ in self._unfinished:
