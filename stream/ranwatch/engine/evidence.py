@@ -33,6 +33,7 @@ _PAST_RECORDS, _PAST_MS = 256, 30 * SECOND  # the memory of a series' own past i
 _BETTER = 0.4  # of the threshold: the most by which a better value is learned
 _SURGE_RECORDS = 8
 _LARGEST_COUNT = 60_000
+_HIGHEST_ODDS = 1e100  # so that a product of two is finite
 _MOST_RARITY = 0.85  # what rarity alone can make of a score
 
 
@@ -78,10 +79,11 @@ def weigh(
     per_threshold = 1 / settings.threshold
     patience = 3 if cell.period_ms >= SECOND or group == SUMMARY else 8
     leading, holds, of_signals, of_models = 0, False, 0.0, 0.0
+    cell_odds = past_odds = 1.0  # products over the signals: a logarithm for each would be slow
     for index in range(len(memory.signals)):
         signal, reading, track = memory.signals[index], memory.readings[index], tracks[index]
         expected = memory.expectations[place, group, index]
-        reading.evidence = reading.rarity = 0.0
+        reading.evidence, reading.odds[CELL], reading.odds[PAST] = 0.0, 1.0, 1.0
         reading.expected, reading.is_stuck, reading.holds = expected.level, False, False
         # One UE's load is its own choice, and a cell's own series has no UEs to count.
         is_cells_load = signal.pages and group != UE and (group == SUMMARY or signal.form != IN_USE)
@@ -94,14 +96,12 @@ def weigh(
             factor *= 0.0 if signal.is_unknown else 0.5
         if signal.form == DIFFERENCE and not _is_worse(memory.readings[signal.kpi], signal):
             factor = 0.0  # a SINR that is as good as it gets does not rise with the RSRP
-        against_cell, product = 0.0, 1.0
+        against_cell = 0.0
         precision = 1.0 if signal.form == UES else of_mean
         for comparison in range(2):
-            now, lasting, rarity = _follow(
+            now, lasting, reading.odds[comparison] = _follow(
                 track, comparison, reading.deviation[comparison], expected, signal, precision
             )
-            # A UE's own past mostly says again what the baseline says, so it counts a quarter.
-            product *= rarity if comparison == CELL else math.sqrt(math.sqrt(rarity))
             is_high = lasting * factor >= holding
             if _has_recovered(track, comparison, reading, expected, signal, is_high):
                 lasting = 0.0
@@ -123,16 +123,24 @@ def weigh(
                     reading.expected = reading.level - reading.deviation[PAST]
                 elif reading.evidence >= NOTABLE:
                     reading.expected = expected.level - expected.shift[0]
-        reading.rarity = math.log(product)
         holds |= reading.holds
         if signal.form == MODELS:
-            of_models = reading.rarity
+            of_models = rarity_of(reading.odds[CELL], reading.odds[PAST])
         else:
-            of_signals += reading.rarity
+            cell_odds, past_odds = cell_odds * reading.odds[CELL], past_odds * reading.odds[PAST]
+            if max(cell_odds, past_odds) > _HIGHEST_ODDS:
+                of_signals += rarity_of(cell_odds, past_odds)
+                cell_odds = past_odds = 1.0
         if reading.evidence > memory.readings[leading].evidence:
             leading = index
-    of_signals /= len(memory.signals) - 2
+    of_signals = (of_signals + rarity_of(cell_odds, past_odds)) / (len(memory.signals) - 2)
     return leading, holds, settings.signals_weight * of_signals + settings.models_weight * of_models
+
+
+@compiled
+def rarity_of(cell_odds: float, past_odds: float) -> float:
+    """A UE's own past mostly says again what the baseline says, so it counts a quarter."""
+    return math.log(cell_odds) + math.log(past_odds) / 4
 
 
 @inlined
@@ -145,7 +153,7 @@ def _is_worse(reading: Any, signal: Any) -> bool:
 def _follow(
     track: Any, comparison: int, deviation: float, expected: Any, signal: Any, precision: float
 ) -> tuple[float, float, float]:
-    """Updates the averages. Returns the record's and the averages' tail widths, and e^rarity."""
+    """Updates the averages. Returns the record's and the averages' tail widths, and the odds."""
     is_measured = not math.isnan(deviation)
     for span in range(SPANS - 1):
         average = track.average[comparison, span]
@@ -153,21 +161,21 @@ def _follow(
             track.average[comparison, span] = average + _RATES[span] * (deviation - average)
         else:
             track.average[comparison, span] = average * (1 - _RATES[1])
-    now, lasting, rarity = 0.0, 0.0, 1.0
+    now, lasting, odds = 0.0, 0.0, 1.0
     for span in range(0 if is_measured else 1, SPANS):
         size = ranked = track.average[comparison, span - 1] if span else deviation
         if comparison == CELL:
             size, ranked = size + expected.shift[0], ranked + expected.shift[1]
         if signal.two_sided:
             size, ranked = abs(size), abs(ranked)
-        rarity *= 1 + (max(ranked, 0.0) * precision * expected.per_tail[comparison, span]) ** 2
-        if size > 0 and is_measured:
-            size /= max(expected.tail[comparison, span] / precision, expected.floor[comparison])
-            if span:
-                lasting = max(lasting, size)
-            else:
-                now = size
-    return now, lasting, min(rarity, 1e100)
+        odds *= 1 + (max(ranked, 0.0) * precision * expected.per_tail[comparison, span]) ** 2
+        # Half of all sizes are negative. A test for that would cost more than the division.
+        size /= max(expected.tail[comparison, span] / precision, expected.floor[comparison])
+        if span:
+            lasting = max(lasting, size)
+        else:
+            now = max(now, size)
+    return now, lasting if is_measured else 0.0, min(odds, _HIGHEST_ODDS)
 
 
 @inlined

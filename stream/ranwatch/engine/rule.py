@@ -10,7 +10,7 @@ import numpy as np
 
 from ranwatch.engine import baselines
 from ranwatch.engine.compiled import compiled
-from ranwatch.engine.evidence import NOTABLE
+from ranwatch.engine.evidence import NOTABLE, rarity_of
 from ranwatch.engine.layouts import (
     BLAMED,
     CELL_CLOSED,
@@ -113,7 +113,8 @@ def blame(memory: Memory, transition: Any, values: np.ndarray, ues: int) -> None
             is_unjudged = signal.is_load and reading.evidence < 2 * NOTABLE
             if is_named or is_unjudged or signal.form == MODELS:
                 continue
-            weight = reading.evidence + 1e-3 * reading.rarity + 1e-9 * math.isfinite(reading.level)
+            rarity = rarity_of(reading.odds[0], reading.odds[1])
+            weight = reading.evidence + 1e-3 * rarity + 1e-9 * math.isfinite(reading.level)
             if reading.is_stuck or (signal.is_cause and reading.evidence >= 0.6):
                 weight += 1e3
             if weight > highest or best < 0:
