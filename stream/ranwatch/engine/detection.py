@@ -157,7 +157,7 @@ class Detection:
                 memory.headlines[:ticks],
                 memory.summaries[:ticks],
             )
-            parts.append([array.copy() for array in written])
+            parts.append([array.copy() if len(array) else array for array in written])
         transitions, *summaries = (
             parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         )

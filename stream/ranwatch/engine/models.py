@@ -13,7 +13,7 @@ def distances(outputs: Outputs, least_energy: float) -> np.ndarray:
     """(4, n), each linear in the deviation: two of the newest record, then two of its window."""
     energy = np.maximum(2 * (outputs["energy"] - least_energy), 0)
     squares = outputs["ae_error"], energy, outputs["reconstruction_error"]
-    return np.vstack([outputs["record_distance"], np.sqrt(squares)])
+    return np.array([outputs["record_distance"], *map(np.sqrt, squares)])
 
 
 def evidence(outputs: Outputs, scoring: Scoring) -> np.ndarray | float:

@@ -8,10 +8,10 @@ import onnxruntime
 from ranwatch.engine.windows import WindowBatch
 
 NO_CLUSTER = -1
-# A call costs as much as 70 windows, so chunks are as large as stays in the processor's cache. They
+# A call costs as much as 50 windows, so chunks are as large as stays in the processor's cache. They
 # also bound ONNX Runtime's memory, which grows with the largest batch that it has seen.
-_CHUNK_BYTES = 2**21
-_CHUNK_WINDOWS = 1040  # just over a power of two, whose rows would compete for the same cache sets
+_CHUNK_BYTES = 2**20
+_CHUNK_WINDOWS = 528  # just over a power of two, whose rows would compete for the same cache sets
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,9 +1,8 @@
-"""Measures the worker's cells. Batches are put by, and counted many at a time."""
+"""Measures the worker's cells. It counts by cell slot, and adds that to the totals by name."""
 
 import time
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,11 @@ from ranwatch.engine import groups
 from ranwatch.engine.pipeline import Engine, Outcome
 from ranwatch.engine.tracker import Cell
 from ranwatch.events import Incident
+from ranwatch.metrics.counting import count_results
 from ranwatch.metrics.kpis import KpiMeter
-from ranwatch.metrics.totals import BUCKETS, COLUMNS, MOST_REGIMES, SCOPES, WIDTH, Totals
+from ranwatch.metrics.totals import COLUMNS, SCOPES, WIDTH, Totals
 from ranwatch.records import Records
 
-_PUT_BY = 32_768  # records
 _BLAME_SECONDS = 180  # an incident's KPIs stay on show this long, to outlast its alert
 
 
@@ -41,28 +40,19 @@ class CellMeter:
     def __init__(self, totals: Totals, worst_ues: int) -> None:
         self._totals = totals
         self._worst_ues = worst_ues
-        self._results: list[tuple[np.ndarray, ...]] = []
-        self._heartbeats: list[np.ndarray] = []
-        self._kpis = KpiMeter()
-        self._waiting = 0
+        self._counts = np.zeros((0, WIDTH))  # by cell slot, since the last `settle`
+        self._kpis = KpiMeter(totals)
         self._latest = np.zeros(0, np.float32)  # score, by series slot
         self._blamed: dict[str, tuple[Incident, float]] = {}  # and until when
 
     def add(self, engine: Engine, records: Records, outcome: Outcome) -> None:
         tracked, scores = outcome.tracked, outcome.scores
-        signals = (getattr(scores, name) for name in BUCKETS)
-        cell = tracked.cell[tracked.accepted]
-        self._results.append((cell, scores.cluster, scores.unusual, *signals))
-        self._heartbeats.append(tracked.cell[records.heartbeat])
-        self._kpis.add(cell, tracked.values, outcome.summaries)
-        if tracked.windows.missing.any():
-            self._totals.add_filled(np.count_nonzero(tracked.windows.missing, axis=0))
+        self._counts = groups.grown(self._counts, len(engine.tracker.cells.names))
+        count_results(self._counts, tracked, scores)
+        self._kpis.add(engine, outcome)
         if self._worst_ues:
             self._latest = groups.grown(self._latest, len(engine.tracker.series.names))
             self._latest[tracked.slot[tracked.accepted]] = scores.score
-        self._waiting += len(records)
-        if self._waiting >= _PUT_BY:
-            self.settle(engine)
 
     def add_incidents(self, events: list[Incident]) -> None:
         for event in events:
@@ -77,40 +67,11 @@ class CellMeter:
                 self._totals.add_cells([event.cell], row)
 
     def settle(self, engine: Engine) -> None:
-        """Adds what was put by to the totals."""
-        if not self._results:
-            return
-        names: dict[str, int] = {}  # a cell that is in two partitions is counted as one
-        row = np.array(
-            [names.setdefault(n, len(names)) for _, n in engine.tracker.cells.names], int
-        )
-        cell, cluster, unusual, *signals = map(np.concatenate, zip(*self._results, strict=True))
-        heartbeats = np.concatenate(self._heartbeats)
-        cell, heartbeats = row[cell], row[heartbeats[heartbeats >= 0]]
-        rows = np.zeros((len(names), WIDTH))
-
-        def count(name: str, cells: np.ndarray, column: np.ndarray | int = 0) -> None:
-            block = rows[:, COLUMNS[name]]
-            places = cells * block.shape[1] + column
-            block += np.bincount(places, minlength=block.size).reshape(block.shape)
-
-        full = cluster >= 0
-        count("records", cell)
-        count("heartbeats", heartbeats)
-        count("anomalies", cell[signals[0] >= 1])
-        count("unusual_records", cell[unusual])
-        count("regimes", cell[full], np.minimum(cluster[full], MOST_REGIMES - 1))
-        for (name, bounds), values in zip(BUCKETS.items(), signals, strict=True):
-            cells, values = (cell, values) if name == "score" else (cell[full], values[full])
-            bucket = np.zeros(len(values), np.int8)
-            for bound in bounds:  # much quicker than a binary search over so few
-                bucket += values > bound
-            count(name, cells, bucket)
-            rows[:, COLUMNS[f"{name}_sum"].start] = np.bincount(cells, values, len(names))
-        heard = np.count_nonzero(rows, axis=1) > 0
-        self._totals.add_cells(list(compress(names, heard)), rows[heard])
-        self._kpis.settle(engine)
-        self._results, self._heartbeats, self._waiting = [], [], 0
+        """Adds the counts to the totals."""
+        slots = np.flatnonzero(self._counts.any(axis=1))
+        names = [engine.tracker.cells.names[slot][1] for slot in slots.tolist()]
+        self._totals.add_cells(names, self._counts[slots])
+        self._counts[slots] = 0
 
     def forget_cells(self, engine: Engine, cells: np.ndarray) -> None:
         """Call it before the engine drops them, while its slots still name them."""
@@ -119,7 +80,7 @@ class CellMeter:
 
     def forget_slots(self) -> None:
         self._latest[:] = 0
-        self._kpis = KpiMeter()
+        self._kpis = KpiMeter(self._totals)
 
     def gauges(
         self, engine: Engine, last_seen: dict[Cell, float], silent_seconds: np.ndarray

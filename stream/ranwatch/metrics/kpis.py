@@ -1,65 +1,42 @@
 """Keeps each cell's last summary, and how far its KPIs have drifted from training."""
 
+import math
 import time
 
 import numpy as np
 
 from ranwatch.engine import groups
-from ranwatch.engine.pipeline import Engine, Summaries
+from ranwatch.engine.compiled import entry_point
+from ranwatch.engine.pipeline import Engine, Outcome
+from ranwatch.metrics.totals import Totals
 
 OF_CELL = ("learning", "expected_ues")
 OF_KPI = ("value", "expected", "low", "high", "drift")
 DRIFT_SECONDS = 600
 _DRIFT_PERIODS = 30
 _FEWEST_VALUES = 20  # a share of fewer is reported as a share of this many
-_ALL_BELOW = 1024  # records at a time: of more, a random sample is taken
-_SAMPLED = 8  # one in so many
 
 
 class KpiMeter:
-    """By cell slot of one engine. Batches are put by until `settle`."""
+    """By cell slot of one engine."""
 
-    def __init__(self) -> None:
-        self._records: list[tuple[np.ndarray, np.ndarray]] = []
-        self._summaries: list[Summaries] = []
+    def __init__(self, totals: Totals) -> None:
+        self._totals = totals
         self._of_cell = np.zeros((0, len(OF_CELL)))
         self._of_kpi = np.zeros((0, 0, 4))
         self._counts = np.zeros((0, 2, 0))  # fading: values outside the usual range, and all
+        self._usual = np.zeros((2, 0))  # the low and the high end of that range
         self._faded = time.monotonic()
-        self._random = np.random.default_rng(0)
 
-    def add(self, cell: np.ndarray, values: np.ndarray, summaries: Summaries) -> None:
-        self._records.append((cell, values))
-        if summaries.cells:
-            self._summaries.append(summaries)
-
-    def settle(self, engine: Engine) -> None:
+    def add(self, engine: Engine, outcome: Outcome) -> None:
         self._reserve(engine)
-        for summaries in self._summaries:  # of rows that share a cell, numpy keeps the last
-            cells = summaries.headlines["cell"]
-            self._of_cell[cells] = np.transpose([summaries.headlines[name] for name in OF_CELL])
-            self._of_kpi[cells] = summaries.values
-        if self._records:
-            self._count_drift(engine, *map(np.concatenate, zip(*self._records, strict=True)))
-        self._records, self._summaries = [], []
-
-    def _count_drift(self, engine: Engine, cell: np.ndarray, values: np.ndarray) -> None:
-        if len(cell) > _ALL_BELOW:  # at random, since a fixed step could miss a cell for ever
-            rows = self._random.integers(len(cell), size=max(len(cell) // _SAMPLED, _ALL_BELOW))
-            cell, values = cell[rows], values[rows]
-        low, high = np.array(engine.manifest.usual_range).T
-        slack = 1e-6 * np.maximum(np.abs(low), np.abs(high))  # the range was kept as float32
-        outside = (values < low - slack) | (values > high + slack)
-        counts = self._counts[: len(engine.tracker.cells.names)]
-        period_ms = engine.detection.memory.cells["period_ms"][: len(counts)]
-        memory = np.maximum(DRIFT_SECONDS, _DRIFT_PERIODS * period_ms / 1000)
-        now = time.monotonic()
-        counts *= np.exp((self._faded - now) / memory)[:, None, None]
-        self._faded = now
-        places = cell[:, None] * len(low) + np.arange(len(low))
-        for row, marked in enumerate((outside, np.isfinite(values))):
-            added = np.bincount(places[marked], minlength=len(counts) * len(low))
-            counts[:, row] += added.reshape(len(counts), len(low))
+        tracked, headlines = outcome.tracked, outcome.summaries.headlines
+        if len(headlines):  # of rows that share a cell, numpy keeps the last
+            self._of_cell[headlines["cell"]] = np.transpose([headlines[name] for name in OF_CELL])
+            self._of_kpi[headlines["cell"]] = outcome.summaries.values
+        filled, cell = np.zeros(self._usual.shape[1]), tracked.cell[tracked.accepted]
+        _count(self._counts, filled, self._usual, cell, tracked.values, tracked.windows.missing)
+        self._totals.add_filled(filled)
 
     def forget(self, engine: Engine, cells: np.ndarray) -> None:
         self._reserve(engine)
@@ -70,6 +47,10 @@ class KpiMeter:
         """A row for each cell slot: OF_CELL, and then OF_KPI for each KPI. NaN where unknown."""
         self._reserve(engine)
         cells, kpis = len(engine.tracker.cells.names), len(engine.manifest.kpis)
+        period_ms = engine.detection.memory.cells["period_ms"][:cells]
+        memory, now = np.maximum(DRIFT_SECONDS, _DRIFT_PERIODS * period_ms / 1000), time.monotonic()
+        self._counts[:cells] *= np.exp((self._faded - now) / memory)[:, None, None]
+        self._faded = now
         drift = self._counts[:cells, 0] / np.maximum(self._counts[:cells, 1], _FEWEST_VALUES)
         of_kpi = np.dstack([self._of_kpi[:cells], drift])
         of_kpi[engine.detection.memory.cells["is_silent"][:cells], :, 0] = np.nan
@@ -79,8 +60,29 @@ class KpiMeter:
         cells, kpis = len(engine.tracker.cells.names), len(engine.manifest.kpis)
         if not (known := len(self._counts)):
             self._of_kpi, self._counts = np.zeros((0, kpis, 4)), np.zeros((0, 2, kpis))
+            usual = np.array(list(zip(*engine.manifest.usual_range, strict=True)))
+            slack = 1e-6 * np.abs(usual).max(axis=0)  # the range was kept as float32
+            self._usual = usual + np.array([-slack, slack])
         if cells > known:
             self._of_cell = groups.grown(self._of_cell, cells)
             self._of_kpi = groups.grown(self._of_kpi, cells)
             self._counts = groups.grown(self._counts, cells)
             self._of_cell[known:] = self._of_kpi[known:] = np.nan
+
+
+@entry_point
+def _count(
+    counts: np.ndarray,
+    filled: np.ndarray,
+    usual: np.ndarray,
+    cell: np.ndarray,
+    values: np.ndarray,
+    missing: np.ndarray,
+) -> None:
+    for row in range(len(cell)):
+        outside, measured = counts[cell[row], 0], counts[cell[row], 1]
+        for kpi in range(len(filled)):
+            value = values[row, kpi]
+            outside[kpi] += (value < usual[0, kpi]) | (value > usual[1, kpi])
+            measured[kpi] += math.isfinite(value)
+            filled[kpi] += missing[row, kpi] > 0

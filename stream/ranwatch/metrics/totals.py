@@ -7,7 +7,7 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.engine import groups
-from ranwatch.engine.slots import UNKNOWN, Slots
+from ranwatch.engine.slots import Slots
 
 # Upper bounds of the histograms' buckets, by field of `Scores`.
 BUCKETS = {
@@ -48,16 +48,16 @@ class Totals:
         self._recent: dict[str, tuple[str, float]] = {}
 
     def add_cells(self, names: list[str], rows: np.ndarray) -> None:
+        """A name may repeat: a cell that is in two partitions is counted as one."""
         with self._lock:
+            new = [self._cells.add(name) for name in names if name not in self._cells.by_name]
             slots = self._cells.find(names, len(names))
-            new = np.flatnonzero(slots == UNKNOWN)
-            slots[new] = [self._cells.add(names[index]) for index in new]
             self._rows = groups.grown(self._rows, len(self._cells.names))
             self._added = groups.grown(self._added, len(self._cells.names))
-            self._rows[slots[new]] = 0
-            self._rows[slots] += rows
+            self._rows[new] = 0
+            np.add.at(self._rows, slots, rows)
             self._added[slots] = now = time.monotonic()
-            if len(new):  # cells that come and go must not pile up
+            if new:  # cells that come and go must not pile up
                 live = self._cells.live()
                 live = live[np.argsort(-self._added[live])]
                 stale = self._added[live] < now - _REMEMBERED_SECONDS
