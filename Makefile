@@ -1,6 +1,7 @@
 # Python 3.11 or later and make are all that it takes to start. `make help` lists the targets.
 PYTHON ?= python3
 CAPTURES ?= $(patsubst %/tractor,%,$(firstword $(wildcard captures/tractor ../shared/data/tractor) captures))
+JOBS ?= 3
 BIN := .venv/bin
 
 .PHONY: help install demo test lint kafka bench chaos reproduce demo-bundle generate constraints
@@ -13,8 +14,8 @@ install: .venv/.all ## Install everything, training and tests included, as .venv
 demo: .venv/.runtime ## Watch a simulated network live; needs no torch, Java or Docker
 	@$(BIN)/ranwatch demo $(ARGS)
 
-test: .venv/.all ## Run the tests; ARGS="-k name" picks some
-	$(BIN)/pytest -ra $(ARGS)
+test: .venv/.all ## Run the tests in 3 processes; JOBS=0 uses one, and ARGS="-k name" picks some
+	$(BIN)/pytest -ra --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.all ## Check style, types and layering
 	$(BIN)/ruff check

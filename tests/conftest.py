@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +17,20 @@ from tests.worker.rig import Rig
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Their files take longest. One of them at the end of a run would leave the other processes idle.
+SLOW_FOLDERS = {"chaos", "deployment", "project", "worker"}
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Fills numba's cache first, or each process would compile the engine during its first test."""
+    code = "from ranwatch.bundle.store import *; load_bundle(demo_bundle())"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
 
 @pytest.fixture(scope="session")
 def captures():
@@ -28,7 +44,7 @@ def captures():
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    """One Apache Kafka for all tests: use topics and groups of your own, and leave it running."""
+    """One Apache Kafka for each test process: use your own topics, and leave it running."""
     with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
 

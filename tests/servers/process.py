@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
+from itertools import cycle
 from pathlib import Path
 from random import SystemRandom
 
@@ -30,12 +31,19 @@ def program(*names, install):
     return unavailable(f"{names[0]} is not installed: run `{install}`")
 
 
+def own_ports(variables=os.environ):
+    """This test process's share of the ports below those of outgoing connections."""
+    number = int(variables.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    processes = int(variables.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    return range(15_000 + number % processes, 32_000, processes)
+
+
+_ports = cycle(SystemRandom().sample(own_ports(), len(own_ports())))
+
+
 def free_port():
-    """From below the range of outgoing connections, so that none takes it during a restart."""
-    while True:
-        port = SystemRandom().randrange(15_000, 32_000)
-        if is_free(port):
-            return port
+    """One that nothing else in this run is given, so that it stays free during a restart."""
+    return next(filter(is_free, _ports))
 
 
 def is_free(port):
