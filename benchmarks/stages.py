@@ -4,21 +4,21 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from benchmarks.compare.sections import table
-from benchmarks.compare.workloads import Network
+from benchmarks.compare.page import table
+from benchmarks.compare.workloads import Network, periods
 from benchmarks.peers.job import calm_collector
 from ranwatch.bundle.store import demo_bundle, load_bundle
-from ranwatch.codecs.results import encode_records, encoder, results
+from ranwatch.codecs.framing import record_encoder, result_frames
+from ranwatch.codecs.results import result_messages
 from ranwatch.codecs.wire import Decoder
 from ranwatch.engine.pipeline import Engine
-from ranwatch.kafka.batches import BATCH
 from ranwatch.metrics.exporter import Metrics
 
-NETWORK = Network(200)
-REPEATS = 5
+REPEATS = 3
+_LARGE_BATCH = 4000  # records
 
 
-def microseconds(payloads: list[bytes], size: int) -> dict[str, float]:
+def microseconds(batches: list[list[bytes]], frames: bool) -> dict[str, float]:
     """For each record, by this thread's CPU clock."""
     spent: Counter[str] = Counter()
 
@@ -32,31 +32,52 @@ def microseconds(payloads: list[bytes], size: int) -> dict[str, float]:
         return run
 
     bundle = load_bundle(demo_bundle())
-    engine = Engine(bundle)
-    engine.tracker.push = timed("series, clocks and windows", engine.tracker.push)
+    engine, count = Engine(bundle), 0
     bundle.scorer.run = timed("the ONNX graph", bundle.scorer.run)
     engine.detection.process = timed("baselines and the score", engine.detection.process)
-    engine.incidents.update = timed("incidents", engine.incidents.update)
+    process = timed("series, windows and incidents", engine.process)
     decode = timed("decoding", Decoder(bundle.manifest.kpis).decode)
-    encode = timed("encoding", lambda *made: list(map(encoder.encode, results(*made))))
-    count = timed("metrics", Metrics("", worst_ues=0).new_meter().add)
-    for start in range(0, len(payloads), size):
-        records = decode(payloads[start : start + size]).records
-        outcome = engine.process(records)
+    encode = timed("encoding", result_frames if frames else result_messages)
+    add = timed("metrics", Metrics("", worst_ues=0).new_meter().add)
+    for payloads in batches:
+        records = decode(payloads).records
+        outcome = process(records)
         encode(records, outcome, bundle.manifest.id)
-        count(engine, records, outcome)
-    return {stage: 1e6 * seconds / len(payloads) for stage, seconds in spent.items()}
+        add(engine, records, outcome)
+        count += len(records)
+    inner = spent["the ONNX graph"] + spent["baselines and the score"]
+    spent["series, windows and incidents"] -= inner
+    spent["all"] = spent.total()
+    return {stage: 1e6 * seconds / count for stage, seconds in spent.items()}
+
+
+def graph_alone(network: Network) -> float:
+    """Records per CPU-second, on windows that are ready. No program with this model does more."""
+    bundle = load_bundle(demo_bundle())
+    records = next(network.batches(seconds=_LARGE_BATCH / network.ues))[:_LARGE_BATCH]
+    windows = Engine(bundle).process(records).tracked.windows
+    start, count = time.thread_time(), 0
+    while (spent := time.thread_time() - start) < 0.5:
+        bundle.scorer.run(windows)
+        count += len(windows)
+    return count / spent
+
+
+def report(network: Network, seconds: float) -> str:
+    steps, heads, runs = list(periods(network, 3 * seconds)), [], []
+    calm_collector()
+    for frames in (True, False):
+        encode = record_encoder(network.names, frames)
+        sent = [encode(records)[1] for records in steps]
+        for size in (max(_LARGE_BATCH // network.ues, 1), 1):
+            starts = range(0, len(sent), size)
+            batches = [[it for step in sent[at : at + size] for it in step] for at in starts]
+            repeats = [microseconds(batches, frames) for _ in range(REPEATS)]
+            runs.append(min(repeats, key=lambda run: run["all"]))
+            heads.append(f"{'frames' if frames else 'JSON'}, {size * network.ues:,} at a time")
+    rows = [[stage, *(f"{run[stage]:.2f}" for run in runs)] for stage in runs[0]]
+    return table("Microseconds for each record", ["stage", *heads], rows)
 
 
 if __name__ == "__main__":
-    batches = NETWORK.batches(seconds=30)
-    payloads = [line for records in batches for line in encode_records(records, NETWORK.names)]
-    calm_collector()
-    sizes = BATCH, NETWORK.ues
-    best = [
-        min((microseconds(payloads, size) for _ in range(REPEATS)), key=lambda r: sum(r.values()))
-        for size in sizes
-    ]
-    best = [run | {"all": sum(run.values())} for run in best]
-    rows = [[stage, *(f"{run[stage]:.2f}" for run in best)] for stage in best[0]]
-    print(table("Microseconds a record", ["stage", *(f"in batches of {n:,}" for n in sizes)], rows))
+    print(report(Network(200), seconds=5))

@@ -11,7 +11,8 @@ from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser, Namespace
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.compare.contenders import CONTENDERS, PEERS_PYTHON
+from benchmarks.compare.contenders import CONTENDERS, PEERS_PYTHON, RELAYS
+from benchmarks.compare.page import PAGE, with_section
 from benchmarks.compare.rig import PARTITIONS, Broker, Rig
 from benchmarks.compare.sections import Sections
 from benchmarks.compare.workloads import UES_PER_CELL, model
@@ -19,7 +20,6 @@ from benchmarks.peers.job import CHECKPOINT_SECONDS
 from ranwatch.bundle.store import read_manifest
 from ranwatch.simulator import KPIS
 from tests.servers.kafka import jars
-from tests.servers.process import ROOT
 
 log = logging.getLogger("benchmarks")
 
@@ -31,16 +31,17 @@ def read_options() -> Namespace:
         formatter_class=ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--sections", nargs="+", choices=Sections.NAMES, default=Sections.NAMES, help="to run")
-    add("--contenders", nargs="+", choices=CONTENDERS, help="in place of each section's own")
-    add("--repeats", type=int, default=3, help="of each measurement")
+    add("--write", action="store_true", help="also put the tables into docs/speed.md")
+    add("--sections", nargs="+", choices=Sections.NAMES, default=Sections.USUAL, help="to run")
+    others = [*CONTENDERS, *RELAYS, "released"]
+    add("--contenders", nargs="+", choices=others, help="beside ranwatch, in place of the usual")
+    add("--repeats", type=int, default=3, help="of each measurement of throughput")
     add("--seconds", type=float, default=CHECKPOINT_SECONDS, help="whole checkpoint intervals")
-    add("--ues", type=int, default=200, help="for throughput and latency")
-    add("--sizes", nargs="*", type=int, default=[20, 200, 4000, 40_000], help="UEs, for sizes")
-    add("--kpis", nargs="*", type=int, default=[50], help="more than 13, for sizes")
-    add("--loads", nargs="+", type=int, default=[200, 500, 1000, 1500, 2000, 3000], help="UEs")
-    add("--memory-ues", nargs=2, type=int, default=[4000, 40_000], help="the slope's two ends")
-    add("--plot", type=Path, default=ROOT / "docs/img/latency.png", help="what load draws")
+    add("--ues", type=int, default=200, help="for throughput and stages")
+    add("--loads", nargs="+", type=int, default=[200, 2000], help="UEs, for latency")
+    add("--path-ues", type=int, default=1000, help="for the whole path")
+    add("--sizes", nargs="*", type=int, default=[4000, 40_000], help="UEs, for sizes")
+    add("--kpis", nargs="*", type=int, default=[], help="more than 13, for sizes")
     return parser.parse_args()
 
 
@@ -58,8 +59,8 @@ def setting(rig: Rig, options: Namespace) -> str:
         f"{', '.join(f'{name} {version(name)}' for name in ours)}, "
         f"Bytewax {theirs.split()[0]}, Quix Streams {theirs.split()[1]}. "
         f"Model {read_manifest(model(rig, len(KPIS))).id}, {UES_PER_CELL} UEs a cell, "
-        f"{PARTITIONS} partitions. Medians (lowest–highest) of {options.repeats} repeats of "
-        f"{options.seconds:g} s.\n"
+        f"{PARTITIONS} partitions. A figure with a range is the median (lowest–highest) of "
+        f"{options.repeats} runs of {options.seconds:g} s.\n"
     )
 
 
@@ -75,11 +76,18 @@ def main() -> None:
         Broker(Path(folder, "kafka")) as broker,
     ):
         rig = Rig(broker.address, Path(folder))
-        print(setting(rig, options), flush=True)
-        sections = Sections(rig, options)
+
+        def show(name: str, text: str) -> None:
+            print(f"## {name}\n\n{text}", flush=True)
+            if options.write:
+                PAGE.write_text(with_section(PAGE.read_text(), name, text))
+
+        show("machine", setting(rig, options))
+        sections = Sections(rig, broker, options)
         for name in options.sections:
             log.info("Section: %s", name)
-            print(getattr(sections, name)(), flush=True)
+            show(name, getattr(sections, name)())
+        log.info("Done.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Checks that a contender's results are those of `ranwatch score`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import msgspec
@@ -10,6 +11,8 @@ from benchmarks.compare.rig import Rig
 from benchmarks.compare.workloads import Backlog, Network, ranwatch
 from ranwatch.events import Result
 from ranwatch.kafka.reader import read_topic
+from tests.frames import unpacked
+from tests.servers.process import eventually
 
 TOLERANCE = 1e-3  # absolute up to 1, and relative above
 _NUMBERS = ("cluster_confidence", "energy", "reconstruction_error", "ae_error", "score")
@@ -18,31 +21,38 @@ _decoder = msgspec.json.Decoder(Result)
 
 @dataclass(frozen=True)
 class Reference:
-    backlog: Backlog
+    backlogs: dict[bool, Backlog]  # as frames, or not
     results: list[Result]
 
 
 def make_reference(rig: Rig, ues: int) -> Reference:
     """Ten seconds that hold a fault, a gap and repeated records, and their offline results."""
-    backlog = Backlog(rig, Network(ues))
+    backlogs = {frames: Backlog(rig, Network(ues), frames) for frames in (False, True)}
+    backlog = backlogs[False]
     batches = []
     for records in backlog.network.batches(seconds=10):
         millisecond = records.ts % 10_000
         copies = np.where((millisecond >= 2000) & (millisecond < 2500), 0, 1 + (millisecond == 900))
         batches.append(records[np.repeat(np.arange(len(records)), copies)])
-        backlog.send(batches[-1])
+        for each in backlogs.values():
+            each.send(batches[-1])
     capture = backlog.network.write(rig.folder / "reference.jsonl", batches)
     scored = rig.folder / "reference-results.jsonl"
     ranwatch("score", capture, "--model", backlog.model, "--out", scored)
-    return Reference(backlog, _decoder.decode_lines(scored.read_bytes()))
+    return Reference(backlogs, _decoder.decode_lines(scored.read_bytes()))
 
 
 def streamed(rig: Rig, contender: Contender, reference: Reference) -> list[Result]:
-    backlog = reference.backlog
+    backlog, expected = reference.backlogs[contender.frames], len(reference.results)
     with rig.running(contender, backlog.topic, backlog.model, contender.low_latency) as run:
-        run.wait_for(len(reference.results))
+        run.wait_for(backlog.messages if contender.frames else expected)
+        eventually(lambda: run.results(None, run.ends()) >= expected, what="all results")
         batches = read_topic(rig.kafka, run.scores)
-        return [_decoder.decode(message.value()) for batch in batches for message in batch]
+        return results_in(message.value() for batch in batches for message in batch)
+
+
+def results_in(payloads: Iterable[bytes]) -> list[Result]:
+    return [Result(**result) for payload in payloads for result in unpacked(payload)]
 
 
 def difference(results: list[Result], expected: list[Result]) -> float:

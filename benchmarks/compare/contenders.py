@@ -1,21 +1,42 @@
 """Who is measured, and the command that starts each."""
 
+import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from tests.commands import RANWATCH
 from tests.servers.process import ROOT
 
 # Quix Streams' pins are at odds with ours, so `make bench` gives the peers their own environment.
 PEERS_PYTHON = ROOT / ".venv-bench" / "bin" / "python"
+RELEASE = "723c421"  # the commit of the last release
 
 
 @dataclass(frozen=True)
 class Contender:
     name: str
-    label: str
+    program: str
     command: tuple[str, ...]
     low_latency: tuple[str, ...] = ()  # the flags that trade its throughput for latency
+    frames: bool = False  # it reads and writes frames, and not a JSON message for each record
+    checkout: Path = ROOT  # another one runs its own demo model
+
+    @property
+    def messages(self) -> str:
+        return "frames" if self.frames else "JSON"
+
+    @property
+    def label(self) -> str:
+        return f"{self.program}, on {self.messages}"
+
+
+def _both(contender: Contender, *frame_flags: str) -> list[Contender]:
+    command = (*contender.command, "--frames", *frame_flags)
+    return [
+        contender,
+        replace(contender, name=f"{contender.name}-frames", command=command, frames=True),
+    ]
 
 
 def _peer(module: str, *flags: str, python: object = PEERS_PYTHON) -> tuple[str, ...]:
@@ -23,58 +44,63 @@ def _peer(module: str, *flags: str, python: object = PEERS_PYTHON) -> tuple[str,
 
 
 _STATE = ("--state", "state")  # in the run's own working directory
+_QUICK = ("--low-latency",)
+_OURS = Contender("ranwatch", "ranwatch", (*RANWATCH, "run", "--metrics-port", "0"))
+# Each peer's --batch counts messages, and is the size at which it was fastest.
 CONTENDERS = {
     contender.name: contender
     for contender in (
-        Contender(
-            "ranwatch",
-            "ranwatch",
-            (*RANWATCH, "run", "--metrics-port", "0"),
+        *_both(_OURS),
+        *_both(Contender("bytewax", "Bytewax", _peer("bytewax_flow", *_STATE)), "--batch", "256"),
+        *_both(
+            Contender(
+                "bytewax-by-hand",
+                "Bytewax with hand-written connectors",
+                _peer("bytewax_flow", "--by-hand", *_STATE),
+                _QUICK,
+            ),
+            *("--batch", "256"),
         ),
-        Contender("bytewax", "Bytewax", _peer("bytewax_flow", *_STATE)),
-        Contender(
-            "bytewax-by-hand",
-            "Bytewax, hand-written batch connectors",
-            _peer("bytewax_flow", "--by-hand", *_STATE),
-            low_latency=("--low-latency",),
+        *_both(
+            Contender("quix", "Quix Streams", _peer("quix_app", "--batch", "256", *_STATE), _QUICK),
+            *("--batch", "32"),
         ),
-        Contender(
-            "bytewax-no-recovery",
-            "Bytewax, hand-written batch connectors, no recovery",
-            _peer("bytewax_flow", "--by-hand"),
+        *_both(
+            Contender(
+                "quix-by-hand",
+                "Quix Streams with a hand-written sink",
+                _peer("quix_app", "--by-hand", *_STATE),
+                _QUICK,
+            ),
+            *("--batch", "256"),
         ),
-        Contender(
-            "quix",
-            "Quix Streams",
-            _peer("quix_app", "--batch", "256", *_STATE),
-            low_latency=("--low-latency",),
-        ),
-        Contender(
-            "quix-by-hand",
-            "Quix Streams, state stored by a hand-written sink",
-            _peer("quix_app", "--by-hand", *_STATE),
-            low_latency=("--low-latency",),
-        ),
-        Contender(
-            "quix-no-recovery",
-            "Quix Streams, hand-written sink, no recovery",
-            _peer("quix_app", "--by-hand"),
-            low_latency=("--low-latency",),
-        ),
-        Contender(
-            "faust",
-            "Plain Faust, no recovery",
-            _peer("faust_app", *_STATE),
-        ),
-        Contender(
-            "bare",
-            "Bare librdkafka loop around ranwatch's engine, no recovery",
-            _peer("bare_loop", python=sys.executable),
+        *_both(Contender("faust", "Plain Faust, with no recovery", _peer("faust_app", *_STATE))),
+        *_both(
+            Contender(
+                "bare",
+                "A librdkafka loop around ranwatch's engine, with no recovery",
+                _peer("bare_loop", python=sys.executable),
+            )
         ),
     )
 }
-RELAY = Contender(
-    "relay",
-    "Bare librdkafka loop that only copies its input",
-    _peer("bare_loop", "--relay", python=sys.executable),
-)
+RELAYS = {
+    contender.name: contender
+    for contender in _both(
+        Contender(
+            "relay",
+            "A librdkafka loop that only copies messages",
+            _peer("bare_loop", "--relay", python=sys.executable),
+        )
+    )
+}
+
+
+def released(folder: Path) -> Contender:
+    """The worker of the last release, taken from git into `folder`."""
+    folder.mkdir(exist_ok=True)
+    archive = subprocess.check_output(
+        ["git", "archive", RELEASE, "stream", "onnx_models"], cwd=ROOT
+    )
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return replace(_OURS, name="released", program="ranwatch's last release", checkout=folder)

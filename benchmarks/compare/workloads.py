@@ -1,4 +1,4 @@
-"""The input: a simulated network with its faults, as native records keyed by cell."""
+"""The input: a simulated network with its faults, as native records or frames, keyed by cell."""
 
 import shutil
 import subprocess
@@ -11,6 +11,7 @@ import numpy as np
 
 from benchmarks.compare.rig import Rig
 from ranwatch.bundle.store import demo_bundle, read_manifest
+from ranwatch.codecs.framing import record_encoder
 from ranwatch.codecs.results import encode_records
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Records
@@ -49,6 +50,13 @@ class Network:
         return path
 
 
+def periods(network: Network, seconds: float) -> Iterator[Records]:
+    """The records of one period at a time."""
+    for records in network.batches(seconds):
+        starts = np.flatnonzero(np.diff(records.ts, prepend=0)).tolist()
+        yield from map(records.__getitem__, map(slice, starts, [*starts[1:], None]))
+
+
 def ranwatch(*arguments: object) -> None:
     command = [*RANWATCH, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -71,19 +79,22 @@ def model(rig: Rig, kpis: int) -> Path:
 class Backlog:
     """A topic that every contender reads from its start."""
 
-    def __init__(self, rig: Rig, network: Network) -> None:
+    def __init__(self, rig: Rig, network: Network, frames: bool) -> None:
         self.network = network
         self.model = model(rig, network.kpis)
         self.warm_up = read_manifest(self.model).window * network.ues  # records
         self.topic = rig.new_topic("kpis")
-        self.records = 0
+        self.records = self.messages = 0
+        self._encode = record_encoder(network.names, frames)
         self._sender = Sender(rig.kafka)
         self._batches = network.batches(seconds=1e6)
 
     def send(self, records: Records) -> None:
-        self._sender.send(self.topic, records.cell, encode_records(records, self.network.names))
+        keys, payloads = self._encode(records)
+        self._sender.send(self.topic, keys, payloads)
         self._sender.flush()
         self.records += len(records)
+        self.messages += len(payloads)
 
     def fill(self, records: float) -> None:
         """Goes on with the simulation until the topic holds at least this many."""

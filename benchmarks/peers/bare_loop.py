@@ -7,7 +7,8 @@ from confluent_kafka import Consumer, Message
 
 from benchmarks.peers.job import CONSUMER, calm_collector, read_arguments
 from ranwatch.bundle.store import load_bundle
-from ranwatch.codecs.results import encoder, results
+from ranwatch.codecs.framing import result_frames
+from ranwatch.codecs.results import result_messages
 from ranwatch.codecs.wire import Decoder
 from ranwatch.engine.pipeline import Engine
 from ranwatch.kafka.batches import BATCH, take
@@ -23,6 +24,7 @@ def main() -> None:
     group = {"group.id": arguments.group, "auto.offset.reset": "earliest"}
     consumer = Consumer(CONSUMER | group | {"bootstrap.servers": arguments.broker})
     consumer.subscribe([arguments.topic])
+    encode = result_frames if arguments.frames else result_messages
     calm_collector()
     while True:
         if not (messages := take(consumer)):
@@ -32,9 +34,9 @@ def main() -> None:
             sender.send(arguments.scores, list(map(Message.key, messages)), payloads)
         else:
             records = decoder.decode(payloads).records
-            made = list(results(records, engine.process(records), bundle.manifest.id))
-            cells = records.cell if len(made) == len(records) else [it.cell for it in made]
-            sender.send(arguments.scores, cells, list(map(encoder.encode, made)))
+            sender.send(
+                arguments.scores, *encode(records, engine.process(records), bundle.manifest.id)
+            )
         if len(messages) < BATCH:
             sender.hurry()
 

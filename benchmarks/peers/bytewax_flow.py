@@ -111,7 +111,7 @@ def _by_partition(messages: list) -> list[tuple[str, list[bytes]]]:
 
 
 def build_flow(arguments: Namespace) -> Dataflow:
-    job = Job(arguments.model)
+    job = Job(arguments.model, arguments.frames)
     flow = Dataflow("scores")
     brokers = [arguments.broker]
     if arguments.by_hand:

@@ -16,6 +16,7 @@ class Baselines:
     def __init__(self, bundle: Bundle) -> None:
         self._slots: dict[tuple[str, str], int] = {}
         self._cells: dict[str, int] = {}
+        self._last_frames: dict[str, tuple[list[str], bytes]] = {}
         self._cell_of = np.zeros(0, np.int64)  # by series slot, like the next
         self._is_started = np.zeros(0, bool)
         self._tracker = SimpleNamespace(
@@ -31,9 +32,16 @@ class Baselines:
         # The stage grows its arrays in place, which those that pickle has made do not allow.
         self._detection.memory = Memory(*map(np.copy, self._detection.memory))
 
-    def find(self, records: list) -> np.ndarray:
-        """Each record's series slot."""
-        slots, names = self._slots, [(record.cell, record.ue) for record in records]
+    def find_in_cell(self, cell: str, ues: list[str]) -> bytes:
+        """A frame's slots, as packed int64. Most frames have the UEs of their cell's last."""
+        last = self._last_frames.get(cell)
+        if last is None or last[0] != ues:
+            last = self._last_frames[cell] = ues, self.find([(cell, ue) for ue in ues]).tobytes()
+        return last[1]
+
+    def find(self, names: list[tuple[str, str]]) -> np.ndarray:
+        """The slot of each cell and UE."""
+        slots = self._slots
         try:
             return np.fromiter(map(slots.__getitem__, names), np.int64, len(names))
         except KeyError:

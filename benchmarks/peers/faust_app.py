@@ -1,4 +1,4 @@
-"""Faust as its tutorial has it: aiokafka, and one event and one inference for each record.
+"""Faust as its tutorial has it: aiokafka, and one event and one inference for each message.
 
 The windows are in a dict, which is cheaper than a Faust table and is not recovered.
 """
@@ -13,7 +13,7 @@ from benchmarks.peers.windows import PackedWindows
 
 async def main() -> None:
     arguments = read_arguments()
-    job = Job(arguments.model)
+    job = Job(arguments.model, arguments.frames)
     windows = PackedWindows(job)
     app = faust.App(
         arguments.group,
@@ -29,7 +29,6 @@ async def main() -> None:
     )
     scores = app.topic(arguments.scores)
 
-    @app.agent(app.topic(arguments.topic))
     async def score(payloads):
         states: dict[tuple[str, str], bytes] = {}
         async for payload in payloads:
@@ -39,6 +38,15 @@ async def main() -> None:
                 [cell], [result] = windows.score([record], [state])
                 await scores.send(key=cell.encode(), value=result)
 
+    async def score_frames(payloads):
+        states: dict[str, dict[str, bytes]] = {}
+        async for payload in payloads:
+            frame = job.decode(payload)
+            if moved := windows.slide_frame(states.setdefault(frame.cell, {}), frame):
+                [cell], [results] = windows.score([frame], [moved])
+                await scores.send(key=cell.encode(), value=results)
+
+    app.agent(app.topic(arguments.topic))(score_frames if arguments.frames else score)
     await app.start()
     calm_collector()
     await app.wait_until_stopped()

@@ -1,7 +1,7 @@
-"""Quix Streams. It hands over one record at a time, so a sink gathers them for the model.
+"""Quix Streams. It hands over one message at a time, so a sink gathers them for the model.
 
 With --state, windows are in its RocksDB store and changelog topic. Its `State` is read and written
-for each record; with --by-hand the sink holds the windows in arrays, and stores them at each
+for each message; with --by-hand the sink holds the windows in arrays, and stores them at each
 checkpoint, through objects that Quix Streams exposes but does not document.
 """
 
@@ -10,6 +10,7 @@ from argparse import Namespace
 from collections import defaultdict
 from itertools import count, takewhile
 
+import msgspec
 from quixstreams import Application, State
 from quixstreams.dataframe import StreamingDataFrame
 from quixstreams.sinks import BaseSink
@@ -115,7 +116,7 @@ class PayloadSink(ScoringSink):
 
 
 def build_app(arguments: Namespace) -> Application:
-    job = Job(arguments.model)
+    job = Job(arguments.model, arguments.frames)
     app = Application(
         arguments.broker,
         consumer_group=arguments.group,
@@ -142,7 +143,16 @@ def build_app(arguments: Namespace) -> Application:
                 return record, window
             return None
 
-        frame = frame.apply(slide, stateful=True)
+        unpack, pack = msgspec.msgpack.Decoder(dict[str, bytes]).decode, msgspec.msgpack.encode
+
+        def slide_frame(payload: bytes, state: State):
+            """One read and one write of the state serve all of the cell's UEs."""
+            item, states = job.decode(payload), unpack(state.get_bytes(b"windows") or pack({}))
+            moved = windows.slide_frame(states, item)
+            state.set_bytes(b"windows", pack(states))
+            return (item, moved) if moved else None
+
+        frame = frame.apply(slide_frame if arguments.frames else slide, stateful=True)
         sink = WindowSink(arguments, windows)
     frame.sink(sink)
     if arguments.low_latency:

@@ -10,6 +10,8 @@ import numpy as np
 
 from benchmarks.peers.detection import Baselines
 from benchmarks.peers.job import Job
+from benchmarks.peers.messages import Columns, Frame
+from ranwatch.codecs.results import Messages
 
 _HEAD = struct.Struct("qq")  # the last timestamp, and how many records the window holds
 _TS_BITS = 43
@@ -31,23 +33,43 @@ class PackedWindows:
 
     def slide(self, state: bytes | None, record) -> bytes | None:
         """The state after `record`, or None if the record is late."""
-        row = self._pack(*msgspec.structs.astuple(record.kpis))
+        return self._slide(state, record.ts, self._pack(*msgspec.structs.astuple(record.kpis)))
+
+    def slide_frame(self, states: dict[str, bytes], frame: Frame) -> bytes:
+        """Moves the states of a cell's UEs on, and returns those after each record, joined.
+
+        Late records are taken out of the frame.
+        """
+        size, moved = len(frame.values) // len(frame.ues), []
+        for start, ue in zip(range(0, len(frame.values), size), frame.ues, strict=True):
+            if state := self._slide(states.get(ue), frame.ts, frame.values[start : start + size]):
+                states[ue] = state
+            moved.append(state)
+        if None in moved:
+            self._job.messages.keep([frame], np.array(list(map(bool, moved))))
+        if len(states) > len(moved):  # a UE that has left would make the cell's state grow
+            oldest = frame.ts - self._gap_ms
+            for ue in [ue for ue, state in states.items() if _HEAD.unpack_from(state)[0] < oldest]:
+                del states[ue]
+        return b"".join(filter(None, moved))
+
+    def _slide(self, state: bytes | None, ts: int, row: bytes) -> bytes | None:
         if state is not None:
             last_ts, filled = _HEAD.unpack_from(state)
-            if record.ts <= last_ts:
+            if ts <= last_ts:
                 return None
-            if record.ts - last_ts <= self._gap_ms:
-                head = _HEAD.pack(record.ts, filled + (filled < self._length))
+            if ts - last_ts <= self._gap_ms:
+                head = _HEAD.pack(ts, filled + (filled < self._length))
                 return b"".join((head, state[_HEAD.size + len(row) :], row))
-        return _HEAD.pack(record.ts, 1) + row * self._length
+        return _HEAD.pack(ts, 1) + row * self._length
 
-    def score(self, records: list, states: list[bytes]) -> tuple[list[str], list[bytes]]:
+    def score(self, items: list, states: list[bytes]) -> Messages:
         windows = np.frombuffer(b"".join(states), self._layout)
         rows = self._job.scale(windows["rows"])
-        start = np.arange(len(records)) * self._length
-        columns = self._baselines.find(records), windows["ts"], self._job.values(records)
+        start = np.arange(len(windows)) * self._length
+        columns = self._job.messages.columns(items, self._baselines)
         windowed = rows.reshape(-1, rows.shape[2]), start, windows["filled"]
-        return self._job.score(records, self._baselines, columns, windowed)
+        return self._job.score(items, self._baselines, columns, windowed)
 
 
 class ArrayWindows:
@@ -59,11 +81,13 @@ class ArrayWindows:
         self._count = np.zeros(0, np.int64)
         self._past = np.zeros((0, job.manifest.window - 1, len(job.manifest.kpis)), np.float32)
 
-    def score(self, job: Job, payloads: list[bytes]) -> tuple[list[str], list[bytes]]:
-        records = list(map(job.decode, payloads))
-        slot = self._find(records)
-        ts = np.array([record.ts for record in records], np.int64)
-        columns = slot, ts, job.values(records)
+    def score(self, job: Job, payloads: list[bytes]) -> Messages:
+        items = list(map(job.decode, payloads))
+        return self._score(job, items, job.messages.columns(items, self._baselines))
+
+    def _score(self, job: Job, items: list, columns: Columns) -> Messages:
+        slot, ts, _ = columns
+        self._reserve()
         order = np.sort(slot << 32 | np.arange(len(slot))) & 0xFFFFFFFF
         slot, ts = slot[order], ts[order]
 
@@ -71,8 +95,10 @@ class ArrayWindows:
         newest = np.maximum.accumulate(slot << _TS_BITS | ts)
         before = np.maximum(np.append(0, newest[:-1]) - (slot << _TS_BITS), self._last_ts[slot])
         if not (timely := ts > before).all():
-            kept = np.sort(order[timely]).tolist()
-            return self.score(job, [payloads[row] for row in kept]) if kept else ([], [])
+            kept = np.empty_like(timely)
+            kept[order] = timely
+            items, columns = job.messages.keep(items, kept), tuple(it[kept] for it in columns)
+            return self._score(job, items, columns) if items else ([], [])
 
         fresh = ts - before > job.manifest.gap_ms
         rows = job.scale(columns[2].astype(np.float32))[order]
@@ -80,7 +106,7 @@ class ArrayWindows:
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
         windowed = tape, start[back], np.minimum(count[back], job.manifest.window)
-        return job.score(records, self._baselines, columns, windowed)
+        return job.score(items, self._baselines, columns, windowed)
 
     def _slide(self, slot: np.ndarray, ts: np.ndarray, fresh: np.ndarray, rows: np.ndarray):
         """Lays each unbroken run of a series after its past rows, so that windows can overlap."""
@@ -105,12 +131,10 @@ class ArrayWindows:
         self._last_ts[moved], self._count[moved] = ts[last], count[last]
         return tape, start, count
 
-    def _find(self, records: list) -> np.ndarray:
-        found = self._baselines.find(records)
+    def _reserve(self) -> None:
         if len(self._baselines) > len(self._count):
             self._last_ts, self._count, self._past = (
                 np.concatenate([held, np.zeros((more, *held.shape[1:]), held.dtype)])
                 for more in [len(self._baselines) * 9 // 8 - len(self._count)]
                 for held in (self._last_ts, self._count, self._past)
             )
-        return found

@@ -3,15 +3,14 @@ import pickle
 import msgspec
 import pytest
 
-from benchmarks.compare.agreement import TOLERANCE, difference, make_reference, streamed
+from benchmarks.compare.agreement import TOLERANCE, difference, make_reference, results_in, streamed
 from benchmarks.compare.contenders import CONTENDERS, PEERS_PYTHON
+from benchmarks.compare.page import PAGE, with_section
 from benchmarks.compare.rig import Rig
+from benchmarks.compare.sections import Sections
 from benchmarks.peers.job import Job
 from benchmarks.peers.windows import ArrayWindows, PackedWindows
-from ranwatch.events import Result
 from ranwatch.kafka.reader import read_topic
-
-decode = msgspec.json.Decoder(Result).decode
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +23,19 @@ def reference(rig):
     return make_reference(rig, ues=4)
 
 
+@pytest.fixture(scope="module", params=[False, True], ids=["JSON", "frames"])
+def frames(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def payloads(rig, reference):
-    batches = read_topic(rig.kafka, reference.backlog.topic)
+def job(reference, frames):
+    return Job(reference.backlogs[frames].model, frames)
+
+
+@pytest.fixture(scope="module")
+def payloads(rig, reference, frames):
+    batches = read_topic(rig.kafka, reference.backlogs[frames].topic)
     return [message.value() for batch in batches for message in batch]
 
 
@@ -39,33 +48,42 @@ def test_a_contender_gives_the_results_of_score(rig, reference, name):
 
 
 @pytest.mark.parametrize("size", [1, 7, 10_000])
-def test_the_peers_array_windows_give_those_results_at_any_batch_size(reference, payloads, size):
-    job = Job(reference.backlog.model)
+def test_the_peers_array_windows_give_those_results_at_any_batch_size(
+    reference, job, payloads, size
+):
     windows = ArrayWindows(job)
     batches = (payloads[start : start + size] for start in range(0, len(payloads), size))
-    results = [decode(result) for batch in batches for result in windows.score(job, batch)[1]]
-    assert len(results) < len(payloads)  # the repeats were skipped
+    results = results_in(it for batch in batches for it in windows.score(job, batch)[1])
+    assert len(results) < reference.backlogs[False].records  # the repeats were skipped
     assert difference(results, reference.results) <= TOLERANCE
 
 
-def test_the_peers_state_goes_on_from_a_snapshot(reference, payloads):
-    job = Job(reference.backlog.model)
+def test_the_peers_state_goes_on_from_a_snapshot(reference, job, payloads):
     windows, results = ArrayWindows(job), []
-    for part in (payloads[:2], payloads[2:900], payloads[900:]):
-        results += map(decode, windows.score(job, part)[1])
+    for part in (payloads[:2], payloads[2:300], payloads[300:]):
+        results += results_in(windows.score(job, part)[1])
         windows = pickle.loads(pickle.dumps(windows, pickle.HIGHEST_PROTOCOL))
     assert difference(results, reference.results) <= TOLERANCE
 
 
-def test_the_peers_packed_windows_give_those_results(reference, payloads):
-    job = Job(reference.backlog.model)
+def test_the_peers_packed_windows_give_those_results(reference, job, payloads, frames):
     windows, states, pairs = PackedWindows(job), {}, []
-    for record in map(job.decode, payloads):
-        if state := windows.slide(states.get(record.ue), record):
-            states[record.ue] = state
-            pairs.append((record, state))
+    for item in map(job.decode, payloads):
+        if frames:
+            pairs.append((item, windows.slide_frame(states, item)))
+        elif state := windows.slide(states.get(item.ue), item):
+            states[item.ue] = state
+            pairs.append((item, state))
     _, results = windows.score(*zip(*pairs, strict=True))
-    assert difference(list(map(decode, results)), reference.results) <= TOLERANCE
+    assert difference(results_in(results), reference.results) <= TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["machine", *Sections.USUAL])
+def test_each_section_replaces_its_own_part_of_the_speed_page(name):
+    page = with_section(PAGE.read_text(), name, "the old table\n")
+    assert page.count("the old table") == 1
+    assert with_section(page, name, "the \\1 table\n") == page.replace("the old t", "the \\1 t")
+    assert page.count("<!-- end -->") == len(Sections.USUAL) + 1
 
 
 @pytest.mark.parametrize(
