@@ -17,8 +17,8 @@ from ranwatch.capture import Capture, capture_of_frame, open_capture
 from ranwatch.codecs.refusals import refusals_of, refused
 from ranwatch.codecs.results import encoder, results, summaries
 from ranwatch.codecs.wire import Decoder, Refusal
-from ranwatch.detector_file import restore_engine, save_engine
-from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, Summaries
+from ranwatch.detector_file import Left, restore_engine, save_engine
+from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, Received, Summaries
 from ranwatch.engine.scorer import NO_CLUSTER, Scores
 from ranwatch.errors import CaptureError
 from ranwatch.events import CellSummary, Incident, Result
@@ -164,7 +164,7 @@ class Detector:
     ) -> None:
         self._engine = Engine(bundle, line, cell_lines)
         self._decoder = Decoder(bundle.manifest.kpis, bundle.manifest.columns)
-        self._summaries: list[CellSummary] = []  # for the next update
+        self._left = Left()  # by `close`, for the next update
 
     @classmethod
     def restore(cls, path: StrPath, bundle: Bundle, **settings: Any) -> Self:
@@ -173,41 +173,49 @@ class Detector:
         The bundle may be a newer one, if it has the same KPIs and window.
         """
         detector = cls(bundle, **settings)
-        detector._summaries = restore_engine(Path(path), detector._engine)
+        detector._left = restore_engine(Path(path), detector._engine)
         return detector
 
     def save(self, path: StrPath) -> None:
         """Writes the windows, baselines and open incidents. A failure leaves the earlier file."""
-        save_engine(Path(path), self._engine, self._summaries)
+        save_engine(Path(path), self._engine, self._left)
 
     def feed(self, messages: Iterable[Mapping[str, Any] | bytes | str]) -> Update:
         """Takes native records, or any message that the worker reads. Batches are much quicker."""
         if isinstance(messages, Mapping | bytes | str):
             messages = [messages]
         decoded = self._decoder.decode(list(map(_payload, messages)))
-        found: list[tuple[Summaries, Manifest]] = []
-        update = Update([], [], decoded.refusals, _summaries=found, _earlier=self._summaries)
-        self._summaries = []
+        left, self._left = self._left, Left()
+        update = Update(left.results, [], decoded.refusals, _earlier=left.summaries)
         for start in range(0, len(decoded.records), LARGEST_BATCH):
-            records = decoded.records[start : start + LARGEST_BATCH]
-            outcome = self._engine.process(records)
-            # Through JSON, so that null is None and the numbers are those on the topic.
-            lines = encoder.encode_lines(results(records, outcome, self._engine.manifest.id))
-            update.results.extend(_RESULTS.decode_lines(lines))
-            update.incidents.extend(outcome.incidents)
-            found.append((outcome.summaries, self._engine.manifest))
-            update.refusals.extend(refusals_of(outcome.tracked.status, decoded.message[start:]))
+            received = self._engine.receive(decoded.records[start : start + LARGEST_BATCH])
+            self._add(update, received)
+            update.refusals.extend(refusals_of(received.arrived.status, decoded.message[start:]))
+        if first_reports := self._engine.end_trials():  # their other parts would have come by now
+            self._add(update, first_reports)
         update.refusals.sort()
         return update
 
     def close(self, cells: Iterable[str] | None = None) -> list[Incident]:
         """Forgets cells that have stopped reporting, or all, and closes their incidents.
 
-        Their last summaries come with the next update: `feed([])` gives them at once.
+        Their last summaries, and the results of any records that were waiting to be sorted, come
+        with the next update: `feed([])` gives them at once.
         """
+        cells, last = None if cells is None else list(cells), Update([], [], [])
+        self._add(last, self._engine.release(cells))
         news = self._engine.drop_cells(cells)
-        self._summaries += _cells(news.summaries, self._engine.manifest)
-        return news.incidents
+        self._left.results += last.results
+        self._left.summaries += last.cells + _cells(news.summaries, self._engine.manifest)
+        return last.incidents + news.incidents
+
+    def _add(self, update: Update, received: Received) -> None:
+        manifest, outcome = self._engine.manifest, received.outcome
+        # Through JSON, so that null is None and the numbers are those on the topic.
+        lines = encoder.encode_lines(results(received.records, outcome, manifest.id))
+        update.results.extend(_RESULTS.decode_lines(lines))
+        update.incidents.extend(outcome.incidents)
+        update._summaries.append((outcome.summaries, manifest))
 
 
 def _payload(message: Mapping[str, Any] | bytes | str) -> bytes:

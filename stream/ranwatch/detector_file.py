@@ -10,27 +10,34 @@ from ranwatch.atomic import replace_file
 from ranwatch.engine.encoding import decode_state, encode_state
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.state import StateError
-from ranwatch.events import CellSummary
+from ranwatch.events import CellSummary, Result
 
 FORMAT_VERSION = 1
 _SIGNATURE = b"ranwatch detector\n"
 _START = struct.Struct(f"<{len(_SIGNATURE)}sII")  # then the version, and the CRC-32 of the rest
 
 
-class _Header(msgspec.Struct):
+class Left(msgspec.Struct):
+    """What the caller has not been given yet."""
+
+    summaries: list[CellSummary] = []
+    results: list[Result] = []
+
+
+class _Header(Left, kw_only=True):
     kpis: list[str]
     window: int
-    summaries: list[CellSummary]  # that the caller has not been given yet
 
 
-def save_engine(path: Path, engine: Engine, summaries: list[CellSummary]) -> None:
-    header = _Header(engine.manifest.kpis, engine.manifest.window, summaries)
+def save_engine(path: Path, engine: Engine, left: Left) -> None:
+    manifest = engine.manifest
+    header = _Header(left.summaries, left.results, kpis=manifest.kpis, window=manifest.window)
     payload = b"".join(encode_state(header, engine.snapshot()))
     replace_file(path, _START.pack(_SIGNATURE, FORMAT_VERSION, zlib.crc32(payload)) + payload)
 
 
-def restore_engine(path: Path, engine: Engine) -> list[CellSummary]:
-    """Loads the file into a new engine, and returns the summaries that were saved with it."""
+def restore_engine(path: Path, engine: Engine) -> Left:
+    """Loads the file into a new engine, and returns what was saved with it."""
     try:
         header, arrays = decode_state(_payload(path.read_bytes()), _Header)
         manifest = engine.manifest
@@ -46,7 +53,7 @@ def restore_engine(path: Path, engine: Engine) -> list[CellSummary]:
             f"Cannot restore a detector from {path}: {cause}. "
             "Detector(bundle) starts with no saved state."
         ) from error
-    return header.summaries
+    return Left(header.summaries, header.results)
 
 
 def _payload(content: bytes) -> bytes:

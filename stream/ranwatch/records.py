@@ -30,3 +30,13 @@ class Records:
             cell, ue = [self.cell[i] for i in positions], [self.ue[i] for i in positions]
         label = None if self.label is None else self.label[rows]
         return Records(self.ts[rows], cell, ue, self.values[rows], self.heartbeat[rows], label)
+
+    def followed_by(self, more: "Records") -> "Records":
+        """Without labels."""
+        return Records(
+            np.append(self.ts, more.ts),
+            self.cell + more.cell,
+            self.ue + more.ue,
+            np.vstack([self.values, more.values]),
+            np.append(self.heartbeat, more.heartbeat),
+        )

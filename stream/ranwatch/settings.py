@@ -91,9 +91,18 @@ class KafkaSettings:
         return f"{self.output_prefix}.control"
 
     @property
+    def routes_topic(self) -> str:
+        return f"{self.output_prefix}.routes"
+
+    @property
+    def forwarded_topic(self) -> str:
+        return f"{self.output_prefix}.forwarded"
+
+    @property
     def optional_topics(self) -> tuple[str, ...]:
         """A worker that cannot use these goes on without them."""
-        return self.cells_topic, self.baselines_topic, self.control_topic
+        routing = self.routes_topic, self.forwarded_topic
+        return self.cells_topic, self.baselines_topic, self.control_topic, *routing
 
     @property
     def output_topics(self) -> tuple[str, ...]:

@@ -35,14 +35,13 @@ def one_ue(times):
 
 def by_the_book(rows):
     """The documented rules, a record at a time, for one series."""
-    window, last_ts, late, last_value, lacked = [], None, 0, None, 0
+    window, last_ts, last_value, lacked = [], None, None, 0
     for ts, _, _, level, other in rows:
-        if last_ts is not None and (ts == last_ts or (ts < last_ts and late < WINDOW)):
-            late += 1
+        if last_ts is not None and ts <= last_ts:
             continue
         if last_ts is None or not 0 < ts - last_ts <= GAP_MS:
             window, last_value, lacked = [], None, 0
-        last_ts, late = ts, 0
+        last_ts = ts
         last_value, lacked = (other, 0) if abs(other) < 1e38 else (last_value, lacked + 1)
         held = MEDIANS[1] if last_value is None or lacked >= WINDOW else last_value
         window = [*window, [level, held]][-WINDOW:]
@@ -76,12 +75,6 @@ def test_late_and_repeated_records_are_refused_and_leave_the_window_alone():
     statuses, windows = push(one_ue([0, 40, 20, 40, 60]))
     assert statuses[2:4] == [RecordStatus.LATE, RecordStatus.REPEATED]
     assert levels(windows[-1]) == [0, 1, 4]
-
-
-def test_one_wild_timestamp_costs_a_series_one_window_of_records():
-    statuses, windows = push(one_ue([0, 10**11, *range(20, 200, 20)]))
-    assert statuses.count(RecordStatus.LATE) == WINDOW
-    assert levels(windows[-1]) == [7, 8, 9, 10]
 
 
 def test_coarse_timestamps_never_give_two_results_for_one_time():

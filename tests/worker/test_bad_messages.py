@@ -27,7 +27,7 @@ def record(**changes):
 
 
 def bad_messages(cell):
-    """The cause, the message, and its key if that is not the cell's name."""
+    """The cause, and the message."""
     return [
         ("bad_syntax", record()[:-9]),
         ("bad_syntax", b""),
@@ -48,25 +48,23 @@ def bad_messages(cell):
         ("wrong_kpis", record(kpis={"temperature": 20})),
         ("id_too_long", record(cell=cell, ue="u" * (limits.ID_LENGTH + 1))),
         ("too_large", record(note=os.urandom(limits.MESSAGE_BYTES // 2).hex())),
-        ("varying_key", record(cell=cell), b"another key"),
-        ("no_key", record(cell=cell), None),
     ]
 
 
 def test_bad_messages_among_good_ones_become_dead_letters_with_their_causes(rig):
     seconds = list(traffic(8))
     cell = seconds[0].cell[0]
-    bad = [(cause, value, *key, cell.encode())[:3] for cause, value, *key in bad_messages(cell)]
+    bad = bad_messages(cell)
     worker = rig.worker()
     rig.send(seconds[:4])
     rig.drained()
-    rig.sender.send(rig.kafka.topic, [key for *_, key in bad], [value for _, value, _ in bad])
+    rig.sender.send(rig.kafka.topic, [cell] * len(bad), [value for _, value in bad])
     rig.send(seconds[4:])
     rig.drained()
 
     letters = rig.read("dead-letter")
     found = Counter((letter["cause"], letter["size"]) for letter in letters)
-    assert found == Counter((cause, len(value or b"")) for cause, value, _ in bad)
+    assert found == Counter((cause, len(value or b"")) for cause, value in bad)
     assert all(len(letter["value"] or "") <= 4 * 64 * 1024 for letter in letters)
     for cause, count in Counter(cause for cause, *_ in bad).items():
         assert worker.total("dead_letters_total", cause=cause) == count

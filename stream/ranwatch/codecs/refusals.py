@@ -10,7 +10,8 @@ from ranwatch.engine.tracker import RecordStatus
 
 _DETAILS = {
     RecordStatus.LATE: (
-        "The record is older than the last of its series. Send each UE's records in order."
+        "The record was sent before, or it came too late to be sorted in, or it is a part of a "
+        "record that was already scored."
     ),
     RecordStatus.REPEATED: (
         "The record has the same ts as the last of its series. Either it was sent twice, or the "

@@ -117,11 +117,14 @@ class Detection:
             ]
         return self._run(rows, tracked.values)
 
-    def start_cells(self, cells: np.ndarray) -> None:
-        """Loads the baselines of those that are new among these distinct slots."""
+    def start_cells(self, cells: np.ndarray) -> np.ndarray:
+        """Loads the baselines of the cells that are new among these slots, and returns those."""
         self._reserve()
-        for place in cells[~self._loaded[cells]].tolist():
+        if not (cells := cells[cells >= 0]).size or self._loaded[cells].all():
+            return cells[:0]
+        for place in (new := np.unique(cells[~self._loaded[cells]])).tolist():
             self._start_cell(place)
+        return new
 
     def fall_silent(self, cells: np.ndarray, silent_ms: np.ndarray | float) -> Detected:
         """Tells that cells have sent nothing for so long. See `silence_limits`."""

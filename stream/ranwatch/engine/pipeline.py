@@ -11,6 +11,7 @@ from ranwatch.bundle.contents import Bundle
 from ranwatch.engine import models
 from ranwatch.engine.detection import Detected, Detection
 from ranwatch.engine.incidents import Event, Incidents, tidy
+from ranwatch.engine.order import Order, Ordered
 from ranwatch.engine.regimes import Regimes
 from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.scorer import NO_CLUSTER, Scores
@@ -55,6 +56,15 @@ class Outcome(News):
     expected: np.ndarray = field(repr=False)  # (results, KPIs), after `Detection.with_expected`
 
 
+@dataclass(frozen=True, slots=True)
+class Received:
+    """What came of a batch of a live feed."""
+
+    arrived: Placed  # by record of that batch, with what became of each
+    records: Records  # those that `outcome` is of: some wait, and others have waited
+    outcome: Outcome
+
+
 class Engine:
     def __init__(
         self,
@@ -72,9 +82,12 @@ class Engine:
             manifest, bundle.baselines, self.tracker, (line, cell_lines or {}), cell_timeout_seconds
         )
         self.incidents = Incidents(manifest, self.tracker, self.detection)
+        self.order = Order(manifest, self.tracker)
         self._regimes = Regimes()
         self._stages: dict[str, Stage] = {
             "tracker": self.tracker,
+            "order": self.order,
+            "arrivals": self.order.arrivals,
             "counters": self.tracker.counters,
             "windows": self.tracker.windows,
             "regimes": self._regimes,
@@ -83,12 +96,36 @@ class Engine:
         }
 
     def process(self, records: Records, partition: list[int] | None = None) -> Outcome:
-        """Takes up to LARGEST_BATCH records, whose values are in the order of the bundle's KPIs.
+        """Takes up to LARGEST_BATCH records in order of time, with the bundle's KPIs in its order.
 
         `partition` is that of each record, and by default 0. Partitions share nothing but the cost
         of a pass: each gives the results that it would give alone.
         """
         return self._score(records, self.tracker.place(records, partition))
+
+    def receive(self, records: Records, partition: list[int] | None = None) -> Received:
+        """Like `process`, for records that may be out of order or in parts."""
+        partition = partition or [0] * len(records)
+        placed = self.tracker.place(records, partition)
+        new_cells = self.detection.start_cells(placed.cell)
+        ordered = self.order.arrange(records, partition, placed, new_cells)
+        outcome = self._score(ordered.records, ordered.placed)
+        if (source := ordered.source) is not None:
+            placed.status[source[source >= 0]] = outcome.tracked.status[source >= 0]
+        return Received(placed, ordered.records, outcome)
+
+    def release(self, names: Iterable[str] | None = None, partition: int = 0) -> Received:
+        """Scores the records that wait in these cells, or in all."""
+        return self._released(self.order.release(self._cells(names, partition).tolist()))
+
+    def end_trials(self) -> Received | None:
+        """Scores the first records of new cells, which wait in case more KPIs follow."""
+        ordered = self.order.end_trials()
+        return self._released(ordered) if ordered else None
+
+    def _released(self, ordered: Ordered) -> Received:
+        outcome = self._score(ordered.records, ordered.placed)
+        return Received(ordered.placed, ordered.records, outcome)
 
     def _score(self, records: Records, placed: Placed) -> Outcome:
         manifest, tracked = self.manifest, self.tracker.push(records, placed)
@@ -157,15 +194,20 @@ class Engine:
 
     def drop_cells(self, names: Iterable[str] | None = None, partition: int = 0) -> News:
         """Gives up on cells, or on all, and closes their incidents. Their baselines are kept."""
-        cells = self.tracker.cells_in(partition)
-        if names is not None:
-            named = {self.tracker.cells.by_name.get((partition, name), UNKNOWN) for name in names}
-            cells = np.intersect1d(cells, np.array(list(named), np.int64))
+        cells = self._cells(names, partition)
         news = self.fall_silent(cells, 0)
         news.events.extend((partition, it) for it in self.incidents.close_outages(cells))
         self.detection.drop_cells(partition, cells)
+        self.order.forget(cells)
         self.tracker.drop_cells(cells)
         return news
+
+    def _cells(self, names: Iterable[str] | None, partition: int) -> np.ndarray:
+        cells = self.tracker.cells_in(partition)
+        if names is None:
+            return cells
+        named = {self.tracker.cells.by_name.get((partition, name), UNKNOWN) for name in names}
+        return np.intersect1d(cells, np.array(list(named), np.int64))
 
     def finish(self) -> list[Incident]:
         """The incidents of `end_capture`."""
@@ -203,6 +245,7 @@ class Engine:
             scope = self._scope(partition)
             self.incidents.forget(scope)
             self.detection.forget(scope)
+            self.order.forget(scope.cells)
             self.tracker.drop_cells(scope.cells)
             raise StateError(f"the saved state does not fit the engine: {error!r}") from error
 

@@ -23,7 +23,7 @@ from ranwatch.records import Records
 Cell = tuple[int, str]
 Series = tuple[int, str, str | None]
 
-_STATE = np.dtype([(name, np.int64) for name in ("cell", "last_ts", "seen", "late")])
+_STATE = np.dtype([(name, np.int64) for name in ("cell", "last_ts", "seen")])
 _LONG_AGO = -(2**62)
 _SHORTEST_SILENCE_MS = 10_000
 _SHORTEST_ACTIVE_MS = 1_000
@@ -72,7 +72,7 @@ class Tracker:
     ) -> None:
         if window < 2:
             raise ValueError(f"a window needs at least 2 records, not {window}")
-        self._window, self._kpis = window, len(scaling.median)
+        self._kpis = len(scaling.median)
         self._gap_ms = float(gap_ms)
         self.silence_ms = int(max(_SHORTEST_SILENCE_MS, 3 * gap_ms))
         self.active_ms = max(_SHORTEST_ACTIVE_MS, gap_ms)
@@ -113,7 +113,7 @@ class Tracker:
         ts = records.ts.astype(np.int64)  # one kind of array, or numba would compile for each
         heard, elapsed = self.clocks.advance(cell, ts)
         restarts, fresh = np.zeros((2, len(records)), bool)
-        rules, given = (self._window, self._gap_ms, self.silence_ms), (ts, elapsed, placed.is_new)
+        rules, given = (self._gap_ms, self.silence_ms), (ts, elapsed, placed.is_new)
         _admit(self.state, self.is_own, *rules, slot, *given, status, restarts, fresh)
 
         accepted = (status == RecordStatus.ACCEPTED.value).nonzero()[0]
@@ -171,7 +171,7 @@ class Tracker:
         partition, cell_name = self.cells.names[cell]
         slot = self.series.add((partition, cell_name, ue))
         self.state = groups.grown(self.state, slot + 1)
-        self.state[slot] = (cell, 0, _LONG_AGO, 0)
+        self.state[slot] = (cell, 0, _LONG_AGO)
         self.is_own = groups.grown(self.is_own, slot + 1)
         self.is_own[slot] = ue is None
         self.tenants = groups.grown(self.tenants, slot + 1)
@@ -246,16 +246,14 @@ class Tracker:
 
     def load(self, scope: Scope, state: State) -> None:
         put(self.clocks.state, scope.cells, state["clocks"])
-        cells = self.state["cell"][scope.series]
-        put(self.state, scope.series, state["series"])
-        self.state["cell"][scope.series] = cells
+        for name in ("last_ts", "seen"):
+            put(self.state[name], scope.series, state["series"][name])
 
 
 @entry_point
 def _admit(
     state: np.ndarray,
     is_own: np.ndarray,
-    window: int,
     gap_ms: float,
     silence_ms: int,
     slot: np.ndarray,
@@ -277,9 +275,8 @@ def _admit(
             restarts[row] = elapsed[row] - series.seen > silence_ms
         series.seen, step_ms = elapsed[row], ts[row] - series.last_ts
         # A repeat never restarts the series: two results would share a cell, ue and ts.
-        if restarts[row] or step_ms > 0 or (step_ms < 0 and (is_new[row] or series.late >= window)):
+        if restarts[row] or step_ms > 0 or (step_ms < 0 and is_new[row]):
             fresh[row] = restarts[row] or step_ms < 0 or step_ms > gap_ms
-            series.last_ts, series.late = ts[row], 0
+            series.last_ts = ts[row]
         else:
             status[row] = RecordStatus.REPEATED if step_ms == 0 else RecordStatus.LATE
-            series.late += 1

@@ -90,9 +90,9 @@ class OptionalTopic:
         self._sender, self._has_sent = None, False
         self._retry_at = time.monotonic() + _RETRY_SECONDS
 
-    def send(self, keys: list[Any], values: Sequence[bytes]) -> None:
+    def send(self, keys: list[Any], values: Sequence[bytes], **options: Any) -> None:
         if self._sender and values:
-            self._sender.send(self.name, keys, values)
+            self._sender.send(self.name, keys, values, **options)
             self._has_sent = True
             if self._sender.refusal:
                 self.close(self._sender.refusal)

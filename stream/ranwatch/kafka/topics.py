@@ -26,12 +26,13 @@ _REQUIRED = {"cleanup.policy", "retention.ms"}
 def topic_configs(settings: KafkaSettings) -> dict[str, dict[str, int | str]]:
     """Retention counts from the time of sending, not from a record's own `ts`."""
     hourly = {"segment.ms": _DAY_MS // 24}  # only a closed segment is ever deleted
+    for_input: dict[str, int | str] = {
+        "retention.ms": _DAY_MS,
+        "max.message.bytes": 2 * limits.MESSAGE_BYTES,
+        **hourly,
+    }
     return {
-        settings.topic: {
-            "retention.ms": _DAY_MS,
-            "max.message.bytes": 2 * limits.MESSAGE_BYTES,
-            **hourly,
-        },
+        settings.topic: for_input,
         settings.scores_topic: {"retention.ms": _DAY_MS, **hourly},
         settings.incidents_topic: {"retention.ms": 30 * _DAY_MS},
         settings.cells_topic: {"retention.ms": 7 * _DAY_MS, **hourly},
@@ -51,6 +52,8 @@ def topic_configs(settings: KafkaSettings) -> dict[str, dict[str, int | str]]:
             "min.cleanable.dirty.ratio": "0.1",
         },
         settings.control_topic: {"cleanup.policy": "compact"},  # an accept must never expire
+        settings.routes_topic: {"cleanup.policy": "compact"},
+        settings.forwarded_topic: for_input,
     }
 
 

@@ -76,6 +76,16 @@ class Metrics(Collector):
         self.ignored = Counter(
             "ranwatch_ignored_messages", "Well-formed messages with no report.", registry=registry
         )
+        self.forwarded = Counter(
+            "ranwatch_forwarded_messages",
+            "Messages sent on to the partition in which their cell is scored.",
+            registry=registry,
+        )
+        self.scattered_cells = Gauge(
+            "ranwatch_scattered_cells",
+            "Cells whose records have arrived with no key or in several partitions.",
+            registry=registry,
+        )
         self.fresh_starts = Counter(
             "ranwatch_fresh_starts", "Times that windows were lost.", ["cause"], registry=registry
         )

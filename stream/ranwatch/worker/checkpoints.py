@@ -20,8 +20,9 @@ from ranwatch.events import Incident
 from ranwatch.kafka.reader import read_topic
 from ranwatch.kafka.sender import Sender
 from ranwatch.settings import KafkaSettings
+from ranwatch.worker.routing.inbox import Inbox
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CHUNK_BYTES = 2**19
 _BYTES_IN_FLIGHT = 2**21  # or the client would hold a second copy of all the state
 
@@ -42,6 +43,7 @@ class Pointer(msgspec.Struct, frozen=True):
     partition: int  # of the checkpoints topic
     offset: int  # of the first chunk
     topic_id: str  # of the input topic
+    forwarded_offset: int = 0  # `Inbox.next_offset`, which must outlive the loss of the checkpoint
 
     def key_of(self, chunk: int) -> bytes:
         return f"{self.key}/{chunk}".encode()
@@ -55,6 +57,7 @@ class Unsent(msgspec.Struct):
 
     incidents: list[Incident] = []
     summaries: list[tuple[str, bytes]] = []  # each one's cell, and its message
+    releases: list[str] = []  # cells whose waiting records are to be scored
 
 
 class Checkpoint(msgspec.Struct, kw_only=True):
@@ -64,11 +67,11 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     unaudited: bool  # see Partition.audit_offset
     kpis: list[str]
     window: int
-    keys: dict[str, bytes]  # each cell's message key
     last_seen: dict[str, float]  # epoch seconds, by cell
     silent_seconds: dict[str, float] = {}  # by cell
     grown_at: float | None = None  # see Partition.grown_at
     unsent: Unsent = msgspec.field(default_factory=Unsent)
+    inbox: Inbox = msgspec.field(default_factory=Inbox)
     arrays: State  # Engine.snapshot
 
 
@@ -133,7 +136,8 @@ class Checkpoints:
 
         for number, checkpoint in checkpoints:
             key = f"{self._group}/{self._kafka.topic}/{number}/{uuid.uuid4().hex}"
-            pointer = Pointer(FORMAT_VERSION, key, 0, 0, number % width, 0, topic_id)
+            forwarded = checkpoint.inbox.next_offset
+            pointer = Pointer(FORMAT_VERSION, key, 0, 0, number % width, 0, topic_id, forwarded)
             pointers.append(self._send(pointer, encode(checkpoint), note))
             del checkpoint  # before the next partition's is made
         self.flush()

@@ -39,6 +39,8 @@ class Fetching:
         self._trial = Trial(time.monotonic())
         self._rebalanced = False
         self._assigned: list[int] | None = None  # by a rebalance, and not yet taken up
+        self._numbers: list[int] = []  # of the input partitions that the group has given us
+        self._fetched: set[tuple[str, int]] = set()  # the partitions that the reader was given
         self._sound = True  # until the worker fails; then its state must never be committed
         self._failure: Exception | None = None  # in a callback
         self._hole = False  # an offset that we asked for is no longer in the log
@@ -54,7 +56,7 @@ class Fetching:
 
     def fetch(self) -> list[Message]:
         if self._hole:  # taking the partitions up again finds out which, and starts those afresh
-            places = self._reader.assignment()
+            places = [TopicPartition(self._topic, number) for number in self._numbers]
             self._on_revoke(self._client, places)
             self._on_assign(self._client, places)
         while self._unreadable:  # all before it has now been processed
@@ -62,6 +64,8 @@ class Fetching:
         self._worker.between_batches(self._client, self._reader)
         if self._reader is self._client and self._trial.is_over(time.monotonic()):
             self._choose_fetch_size()
+        if self._assigned is None and self._worker.positions().keys() != self._fetched:
+            self._fetch_from_positions()  # one was paused or resumed, or forwarding has begun
         messages = take(self._reader)
         if self._reader is self._client:
             self._trial.note(messages, time.monotonic())
@@ -92,14 +96,21 @@ class Fetching:
 
     def _assign(self, numbers: list[int]) -> None:
         if self._worker.assign(self._client, numbers):
-            self._assigned = None
-            self._client.assign(self._positions())
+            self._assigned, self._numbers = None, numbers
+            self._fetch_from_positions()
             self._trial = Trial(time.monotonic())
         else:
             time.sleep(_RETRY_SECONDS)
 
     def _positions(self) -> list[TopicPartition]:
-        return [TopicPartition(self._topic, *place) for place in self._worker.positions().items()]
+        return [
+            TopicPartition(*place, offset) for place, offset in self._worker.positions().items()
+        ]
+
+    def _fetch_from_positions(self) -> None:
+        places = self._positions()
+        self._reader.assign(places)
+        self._fetched = {(place.topic, place.partition) for place in places}
 
     def _choose_fetch_size(self) -> None:
         trial, self._trial = self._trial, Trial(time.monotonic())
@@ -112,16 +123,16 @@ class Fetching:
         if trial.needs_large_fetches(lag) and self._worker.commit(self._client):
             self._client.assign([])
             self._reader = self._large = self._large or Consumer(self._config)
-            self._reader.assign(places)
+            self._fetch_from_positions()
 
     def _note_errors(self, messages: list[Message]) -> None:
         for message in messages:
             if (error := message.error()) is None:
                 continue
-            self._worker.raise_if_final(error)
+            self._worker.raise_if_final(error, message.topic())
             if error.code() == KafkaError._AUTO_OFFSET_RESET:
                 self._hole = True
-            elif error.code() == KafkaError._BAD_COMPRESSION:
+            elif error.code() == KafkaError._BAD_COMPRESSION and message.topic() == self._topic:
                 self._unreadable[message.partition()] = message
             elif error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
                 raise BrokerError(
@@ -145,6 +156,7 @@ class Fetching:
     def _on_lost(self, client: Consumer, partitions: list[TopicPartition]) -> None:
         self._rebalanced, self._assigned, self._hole = True, None, False
         self._unreadable.clear()
+        self._fetched = set()
         if self._reader is not self._client:
             self._reader.unassign()
             self._reader = self._client

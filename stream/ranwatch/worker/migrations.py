@@ -78,7 +78,6 @@ def from_format_1(payload: bytes, bundle: Bundle) -> Checkpoint:
         unaudited=True,  # its writer may have gone on to open incidents by another rule
         kpis=old.kpis,
         window=old.window,
-        keys=old.keys,
         last_seen=old.last_seen,
         arrays=arrays,
     )

@@ -20,11 +20,11 @@ from ranwatch.kafka.sender import Sender
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.records import Records
 from ranwatch.settings import KafkaSettings
-from ranwatch.worker import keys
+from ranwatch.worker.routing import router
 
 log = logging.getLogger(__name__)
 
-CAUSES = (*wire.CAUSES, *keys.CAUSES, *refusals.CAUSES, "bad_compression")
+CAUSES = (*wire.CAUSES, *router.CAUSES, *refusals.CAUSES, "bad_compression")
 _KEPT_BYTES = 64 * 1024
 _KEPT_FRAME_BYTES = 512 * 1024  # in base64 it is still under a broker's default limit
 _KEPT_DETAIL = 1024

@@ -1,5 +1,6 @@
 """One input partition: how far it has got, and its share of the engine's state as a checkpoint."""
 
+import time
 from dataclasses import dataclass, field
 
 import msgspec
@@ -9,13 +10,15 @@ from ranwatch.engine.state import StateError
 from ranwatch.engine.stored import StoredCell
 from ranwatch.events import Incident
 from ranwatch.worker.checkpoints import Checkpoint, Pointer, Unsent, Unusable
+from ranwatch.worker.routing.inbox import Inbox
+
+MOVING_SECONDS = 600  # by when every producer has learned of added partitions
 
 
 @dataclass
 class Partition:
     number: int
     next_offset: int
-    keys: dict[str, bytes] = field(default_factory=dict)  # by live cell
     # Epoch seconds by cell, the longest silent first.
     last_seen: dict[str, float] = field(default_factory=dict)
     # One is in force; the next commit frees them all.
@@ -28,6 +31,24 @@ class Partition:
     dropped: dict[str, StoredCell] = field(default_factory=dict)
     # An earlier owner may have opened incidents, before this offset, that we never will.
     audit_offset: int | None = None
+    inbox: Inbox = field(default_factory=Inbox)  # what other partitions have forwarded to this one
+    local: set[str] = field(default_factory=set)  # the cells that are scored from its own input
+    plain: set[str] = field(default_factory=set)  # those of them whose keys do not matter
+    has_unclaimed: bool = False  # some are local only because the topic has just grown
+    is_paused: bool = False  # it has forwarded far more than the slowest partition
+    reads_promptly: bool = False  # at the last tick
+
+    def has_just_grown(self) -> bool:
+        return self.grown_at is not None and time.time() < self.grown_at + MOVING_SECONDS
+
+    def keep(self, cell: str, is_plain: bool) -> None:
+        self.local.add(cell)
+        self.has_unclaimed |= self.has_just_grown()
+        if is_plain:
+            self.plain.add(cell)
+
+    def forget_local_cells(self) -> None:
+        self.local, self.plain, self.has_unclaimed = set(), set(), False
 
     def orphans(self, engine: Engine, unclosed: list[Incident]) -> list[Incident]:
         """Closing events for those of the published incidents that the engine knows nothing of."""
@@ -48,11 +69,11 @@ class Partition:
             unaudited=self.audit_offset is not None,
             kpis=engine.manifest.kpis,
             window=engine.manifest.window,
-            keys=self.keys,
             last_seen=self.last_seen,
             silent_seconds=silent_seconds,
             grown_at=self.grown_at,
             unsent=self.unsent,
+            inbox=self.inbox,
             arrays=engine.snapshot(self.number),
         )
 
@@ -67,5 +88,5 @@ class Partition:
             engine.restore(checkpoint.arrays, self.number)
         except StateError as error:
             raise Unusable("checkpoint_damaged", "its checkpoint's parts do not fit") from error
-        self.keys, self.last_seen = checkpoint.keys, checkpoint.last_seen
+        self.inbox, self.last_seen = checkpoint.inbox, checkpoint.last_seen
         self.grown_at, self.unsent = checkpoint.grown_at, checkpoint.unsent

@@ -4,20 +4,21 @@ import time
 from collections.abc import Mapping
 from itertools import groupby
 
+import numpy as np
 from confluent_kafka import Message
 
 from ranwatch.codecs.refusals import refusals_of
 from ranwatch.codecs.results import encoder, summaries
-from ranwatch.codecs.wire import Decoder
-from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, News
+from ranwatch.codecs.wire import Decoded, Decoder, Refusal
+from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, News, Received
 from ranwatch.engine.stored import StoredCell
 from ranwatch.kafka.batches import BATCH
 from ranwatch.metrics.cells import CellGauges
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.worker.checkpoints import Checkpoint, Unsent
-from ranwatch.worker.keys import by_record, check_keys
 from ranwatch.worker.outputs import Outputs
 from ranwatch.worker.partition import Partition
+from ranwatch.worker.routing.service import Routing
 from ranwatch.worker.silence import Silence
 
 _UNSAVED_SECONDS = 30  # of counted silence: the most that a crash forgets
@@ -33,19 +34,21 @@ class Scoring:
         metrics: Metrics,
         only_changes: bool,
         saved: Mapping[str, StoredCell],
+        routing: Routing,
     ) -> None:
         self.partitions: dict[int, Partition] = {}
         self._outputs = outputs
         self._metrics = metrics
         self._only_changes = only_changes
         self._saved = saved
+        self._routing = routing
         self._meter = metrics.new_meter()
         self._use(engine)
 
     def _use(self, engine: Engine) -> None:
         self.engine = engine
-        self._decoder = Decoder(engine.manifest.kpis, engine.manifest.columns)
-        self._silence = Silence(engine)
+        self.decoder = Decoder(engine.manifest.kpis, engine.manifest.columns)
+        self._silence = Silence(engine, self._routing.is_elsewhere)
         engine.detection.saved = self._saved
 
     def restore(self, partition: Partition, checkpoint: Checkpoint) -> None:
@@ -55,36 +58,27 @@ class Scoring:
     def checkpoint(self, partition: Partition, partitions: int, judge: str) -> Checkpoint:
         return partition.checkpoint(self.engine, partitions, judge, self._silence.save(partition))
 
-    def process(self, messages: list[Message], keyed: bool) -> None:
-        """Publishes all that comes of `messages`. Unless `keyed`, their keys do not matter."""
+    def process(self, fetched: list[Message]) -> None:
+        """Publishes all that comes of a batch."""
+        for partition in self.partitions.values():
+            self.send_unsent(partition)  # left by a refused commit
+        messages, envelopes = self._routing.sort(fetched)
+        is_last = len(fetched) < BATCH  # nothing more is waiting
+        if messages:
+            self._process_input(messages, is_last)
+        if envelopes:
+            self._process_forwarded(envelopes, is_last)
+
+    def _process_input(self, messages: list[Message], is_last: bool) -> None:
         stretches = [(n or 0, list(stretch)) for n, stretch in groupby(messages, Message.partition)]
         numbers: list[int] = []
+        ends = []
         for number, stretch in stretches:
             numbers += [number] * len(stretch)
-            self.send_unsent(self.partitions[number])  # left by a refused commit
-        decoded = self._decoder.decode(list(map(Message.value, messages)))
-        if keyed:
-            known = {number: partition.keys for number, partition in self.partitions.items()}
-            decoded = check_keys(decoded, list(map(Message.key, messages)), numbers, known)
-        refusals, places = decoded.refusals, by_record(decoded, numbers)
-        for start in range(0, len(decoded.records), LARGEST_BATCH):
-            rows = slice(start, start + LARGEST_BATCH)
-            records = decoded.records[rows]
-            outcome = self.engine.process(records, places[rows])
-            wanted = None
-            if self._only_changes:
-                wanted = self.engine.regime_changes(outcome) | (outcome.scores.score >= 1)
-            self._outputs.results(records, outcome, self.engine.manifest.id, wanted)
-            for number, incident in outcome.events:
-                self._outputs.incidents(number, [incident])
-            self._outputs.summaries(self._summaries(outcome))
-            if len(messages) < BATCH:  # nothing more is waiting
-                self._outputs.sender.hurry()
-            refusals += refusals_of(outcome.tracked.status, decoded.message[rows])
-            self._meter.add(self.engine, records, outcome)
-            self._meter.add_incidents(outcome.incidents)
-            self._silence.hear(outcome.tracked.heard)
-        self._outputs.dead_letters(messages, refusals)
+            ends.append((number, len(numbers)))
+        decoded = self.decoder.decode(list(map(Message.value, messages)))
+        decoded = self._routing.route(messages, decoded, ends, self.partitions)
+        self._outputs.dead_letters(messages, self._score(decoded, numbers, is_last))
         for number, stretch in stretches:
             partition = self.partitions[number]
             partition.next_offset, partition.uncommitted = (stretch[-1].offset() or 0) + 1, True
@@ -94,6 +88,36 @@ class Scoring:
         oldest = min(stretch[0].timestamp()[1] for _, stretch in stretches)
         self._metrics.latency.observe(max(time.time() - oldest / 1000, 0))
 
+    def _process_forwarded(self, envelopes: list[Message], is_last: bool) -> None:
+        forwarding, partitions = self._routing.forwarding, self.partitions.values()
+        due, homes, decoded = forwarding.receive(envelopes, partitions, self.decoder)
+        if refusals := self._score(decoded, homes, is_last):
+            self._outputs.dead_letters(forwarding.as_input(due), refusals)
+
+    def _score(self, decoded: Decoded, numbers: list[int], is_last: bool) -> list[Refusal]:
+        """`numbers` has the partition in which to score each message. Returns all refusals."""
+        refusals, places = decoded.refusals, np.array(numbers)[decoded.message].tolist()
+        for start in range(0, len(decoded.records), LARGEST_BATCH):
+            rows = slice(start, start + LARGEST_BATCH)
+            received = self.engine.receive(decoded.records[rows], places[rows])
+            self._publish(received)
+            if is_last:
+                self._outputs.sender.hurry()
+            refusals += refusals_of(received.arrived.status, decoded.message[rows])
+            self._silence.hear(received.arrived.cell[received.arrived.cell >= 0])
+        return refusals
+
+    def _publish(self, received: Received) -> None:
+        records, outcome, wanted = received.records, received.outcome, None
+        if self._only_changes:
+            wanted = self.engine.regime_changes(outcome) | (outcome.scores.score >= 1)
+        self._outputs.results(records, outcome, self.engine.manifest.id, wanted)
+        for number, incident in outcome.events:
+            self._outputs.incidents(number, [incident])
+        self._outputs.summaries(self._summaries(outcome))
+        self._meter.add(self.engine, records, outcome)
+        self._meter.add_incidents(outcome.incidents)
+
     def pass_time(self, partition: Partition, seconds: float) -> bool:
         """Counts `seconds` against each cell not heard since the last call.
 
@@ -101,6 +125,9 @@ class Scoring:
         """
         engine = self.engine
         self._silence.count(partition, seconds)
+        if waited := self._silence.waited_enough(partition):  # they fall silent only afterwards
+            partition.unsent.releases, partition.uncommitted = waited, True
+            return True
         found = list(filter(None, [self._silence.fall_silent(partition)]))
         if len(cells := self._silence.given_up(partition)):
             self._meter.forget_cells(engine, cells)
@@ -116,9 +143,12 @@ class Scoring:
         return bool(found)
 
     def send_unsent(self, partition: Partition) -> None:
-        if partition.unsent.incidents or partition.unsent.summaries:
-            self._outputs.incidents(partition.number, partition.unsent.incidents)
-            self._outputs.summaries(partition.unsent.summaries)
+        unsent = partition.unsent
+        if unsent.incidents or unsent.summaries or unsent.releases:
+            self._outputs.incidents(partition.number, unsent.incidents)
+            self._outputs.summaries(unsent.summaries)
+            if unsent.releases:
+                self._publish(self.engine.release(unsent.releases, partition.number))
             partition.unsent, partition.uncommitted = Unsent(), True
 
     def _summaries(self, news: News) -> list[tuple[str, bytes]]:

@@ -1,24 +1,24 @@
 """Counts each cell's silence by the wall clock, and tells the engine when it is too long."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 
 from ranwatch import limits
 from ranwatch.engine import groups
 from ranwatch.engine.pipeline import Engine, News
-from ranwatch.worker.partition import Partition
+from ranwatch.worker.partition import MOVING_SECONDS, Partition
 
 _LONGEST_OUTAGE_MS = 7 * 86_400_000
 _REMEMBERED_SECONDS = 86_400  # a dropped cell is still reported as silent until this age
-_MOVING_SECONDS = 600  # by when every producer has learned of added partitions
 
 
 class Silence:
     """Belongs to one engine, whose cell slots it uses."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, is_elsewhere: Callable[[str, int], bool]) -> None:
+        self._engine, self._is_elsewhere = engine, is_elsewhere
         self._ms = np.zeros(0)  # by cell slot; counted only while the worker was keeping up
         self._heard = np.zeros(0, bool)  # since the last count
         self._has_expired = np.zeros(0, bool)  # the engine has been told that its series have
@@ -45,6 +45,15 @@ class Silence:
             partition.last_seen[names[slot][1]] = now
         if len(heard) < len(live):
             partition.unsaved_seconds += seconds
+
+    def waited_enough(self, partition: Partition) -> list[str]:
+        """The cells whose records wait for others that have not come."""
+        engine, names = self._engine, self._engine.tracker.cells.names
+        if not (patience := engine.order.holding(partition.number)):
+            return []
+        cells = np.array(list(patience))
+        limit_ms = np.minimum(list(patience.values()), engine.detection.silence_limits(cells))
+        return [names[slot][1] for slot in cells[self._ms[cells] > limit_ms].tolist()]
 
     def fall_silent(self, partition: Partition) -> News | None:
         """What comes of the cells that are past their limit. None if nothing has changed."""
@@ -74,18 +83,21 @@ class Silence:
         return cells[self._ms[cells] > self._engine.detection.silence_limits(cells)]
 
     def _may_have_moved(self, partition: Partition, cells: np.ndarray) -> np.ndarray:
-        """A cell that has moved to an added partition is silent here, but has no outage."""
-        if partition.grown_at is None:
-            return np.zeros(len(cells), bool)
-        names = self._engine.tracker.cells.names
-        seen = [partition.last_seen.get(names[slot][1], 0) for slot in cells.tolist()]
-        return np.array(seen) < partition.grown_at + _MOVING_SECONDS
+        """A cell that has moved to another partition is silent here, but has no outage."""
+        names = [self._engine.tracker.cells.names[slot][1] for slot in cells.tolist()]
+        settled_at = -1 if partition.grown_at is None else partition.grown_at + MOVING_SECONDS
+        return np.array(
+            [
+                self._is_elsewhere(name, partition.number)
+                or partition.last_seen.get(name, 0) < settled_at
+                for name in names
+            ],
+            bool,
+        )
 
     def forget(self, partition: Partition) -> None:
         """Removes what the partition remembers of dropped cells."""
         live, last_seen = self._engine.tracker.cells.by_name, partition.last_seen
-        for cell in [cell for cell in partition.keys if (partition.number, cell) not in live]:
-            del partition.keys[cell]
         oldest = time.time() - _REMEMBERED_SECONDS
         for cell, seen in list(last_seen.items()):
             if len(last_seen) <= limits.CELLS and seen > oldest:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
@@ -15,7 +16,6 @@ from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings, WorkerSettings
 from ranwatch.worker.baselines import SavedBaselines
 from ranwatch.worker.checkpoints import (
-    FORMAT_VERSION,
     Checkpoint,
     Checkpoints,
     Pointer,
@@ -27,6 +27,7 @@ from ranwatch.worker.health import Health
 from ranwatch.worker.migrations import from_format_1
 from ranwatch.worker.outputs import Outputs
 from ranwatch.worker.partition import Partition
+from ranwatch.worker.routing.service import Routing
 from ranwatch.worker.scoring import Scoring
 
 log = logging.getLogger(__name__)
@@ -60,13 +61,17 @@ class Worker:
         self._outputs = Outputs(kafka, self.group, self.metrics, settings.frames)
         self._checkpoints = Checkpoints(kafka, self.group)
         self._baselines = SavedBaselines(kafka, self.group, self.metrics)
+        self._routing = Routing(
+            kafka, self.group, self.metrics, self._outputs.sender, self.health.note_turn
+        )
         self._scoring = self._new_scoring()
+        self._scoring.engine.release()
         self._scoring.engine.drop_cells()  # compiles the engine now, before records wait for it
         self._ends: dict[int, int] = {}  # each partition's end at the last tick
         self._last_tick = self._last_commit = self._last_renewal = time.monotonic()
 
     def process(self, messages: list[Message]) -> None:
-        self._scoring.process(messages, keyed=self._widths[self.kafka.topic] > 1)
+        self._scoring.process(messages)
 
     def skip(self, error: Message) -> TopicPartition:
         """Refuses one message that cannot be decompressed, and returns where to go on from."""
@@ -76,11 +81,13 @@ class Worker:
         partition.next_offset, partition.uncommitted = offset + 1, True
         return TopicPartition(self.kafka.topic, partition.number, offset + 1)
 
-    def positions(self) -> dict[int, int]:
-        """The offset to fetch next, by partition."""
-        return {
-            number: partition.next_offset for number, partition in self._scoring.partitions.items()
+    def positions(self) -> dict[tuple[str, int], int]:
+        """The offset to fetch next, by topic and partition, of those that are to be fetched."""
+        partitions = self._scoring.partitions.values()
+        wanted = {
+            (self.kafka.topic, p.number): p.next_offset for p in partitions if not p.is_paused
         }
+        return wanted | self._routing.positions(partitions)
 
     def assign(self, consumer: Consumer, numbers: list[int]) -> bool:
         """Restores newly assigned partitions to their last commit. If False, ask again."""
@@ -93,9 +100,12 @@ class Worker:
             self._check_topics()
             self._outputs.cells.open(self._widths)
             self._baselines.read(self._widths, self.health.note_turn)
+            self._routing.open(self._widths, self._topic_id, self._scoring.decoder)
+            self._routing.survey_if_new(consumer)
             for committed in _checked(consumer.committed(wanted, _ASK_SECONDS) if wanted else []):
                 self._scoring.partitions[committed.partition] = self._restored(consumer, committed)
                 self.health.note_turn()
+            self._routing.resume(consumer, self._scoring.partitions.values())
         except (KafkaException, Unreachable) as error:
             self._warn_or_raise(error, "Cannot restore the partitions yet")
             return False
@@ -120,6 +130,8 @@ class Worker:
     def between_batches(self, consumer: Consumer, reader: Consumer) -> None:
         """`consumer` is the group's member, and `reader` is the client that fetches."""
         self.health.note_turn()
+        if self._routing.is_due() and self.health.joined:
+            self._route(consumer, reader)
         now = time.monotonic()
         if now - self._last_tick < _TICK_SECONDS:
             return
@@ -162,10 +174,11 @@ class Worker:
 
     def _commit_state(self, consumer: Consumer) -> bool:
         """Output is confirmed, then the state, and only then is the offset committed."""
+        self._routing.flush()
         self._outputs.flush()
         if not (due := [p for p in self._scoring.partitions.values() if p.uncommitted]):
             return True
-        about = self._widths[self.kafka.topic], self._model.judge
+        about = self._widths[self.kafka.topic], self._method()
         pointers = self._checkpoints.write(
             ((p.number, self._scoring.checkpoint(p, *about)) for p in due),
             self._widths[self.kafka.checkpoints_topic],
@@ -194,6 +207,7 @@ class Worker:
 
     def close(self) -> None:
         self._checkpoints.flush()
+        self._routing.log.close()
 
     def _check_topics(self) -> None:
         widths, found = list_topics(self.kafka), self.health.probe()
@@ -208,16 +222,19 @@ class Worker:
 
     def _retry_optional_topics(self) -> None:
         cells, baselines = self._outputs.cells, self._baselines
-        if (cells.is_due or baselines.topic.is_due) and self.health.is_ready():
+        routes = self._routing.log.topic
+        if (cells.is_due or baselines.topic.is_due or routes.is_due) and self.health.is_ready():
             with suppress(KafkaException, Unreachable):
                 visible = list_topics(self.kafka)
                 cells.open(visible)
                 if not baselines.topic.is_open:
                     baselines.read(visible, self.health.note_turn)
+                if not routes.is_open:
+                    self._routing.open(visible, self._topic_id, self._scoring.decoder)
 
     def _read(self, pointer: Pointer) -> Checkpoint:
         payload = self._checkpoints.read(pointer)
-        if pointer.version == FORMAT_VERSION:
+        if pointer.version > 1:  # format 2 only lacks some parts, which then start empty
             return decode(payload)
         return from_format_1(payload, self._model.bundle)
 
@@ -243,11 +260,16 @@ class Worker:
             )
             self.metrics.fresh_starts.labels(why.cause).inc()
         start = offset if held else oldest
-        return Partition(number, start, pointers=pointers, uncommitted=True, audit_offset=end)
+        partition = Partition(number, start, pointers=pointers, uncommitted=True, audit_offset=end)
+        if pointers:
+            partition.inbox.next_offset = pointers[0].forwarded_offset
+        elif offset >= 0:  # what was forwarded before the offsets were reset is not wanted
+            self._routing.skip_forwarded(consumer, partition, self.settings.session_seconds)
+        return partition
 
     def _note_changes(self, partition: Partition, checkpoint: Checkpoint, end: int) -> None:
         """Of what has happened since the checkpoint was written."""
-        if checkpoint.unaudited or checkpoint.judge != self._model.judge:
+        if checkpoint.unaudited or checkpoint.judge != self._method():
             partition.audit_offset, partition.uncommitted = end, True
         if checkpoint.partitions < (width := self._widths[self.kafka.topic]):
             log.warning(
@@ -258,26 +280,52 @@ class Worker:
             self.metrics.fresh_starts.labels("partitions_added").inc()
             partition.grown_at, partition.uncommitted = time.time(), True
 
+    def _method(self) -> str:
+        """Changes with whatever would make a repeat of the same input open other incidents."""
+        scattered = len(self._routing.log.routes.scattered)
+        return f"{self._model.judge}/{scattered}" if scattered else self._model.judge
+
     def _new_scoring(self) -> Scoring:
         only_changes = self.settings.publish == "changes"
         engine = self._model.new_engine()
-        return Scoring(engine, self._outputs, self.metrics, only_changes, self._baselines)
+        return Scoring(
+            engine, self._outputs, self.metrics, only_changes, self._baselines, self._routing
+        )
 
-    def _tick(self, consumer: Consumer, reader: Consumer, seconds: float) -> bool:
-        """Counts the cells' silence and refreshes the gauges. True if that changed the state."""
-        lags, audits, changed = {}, [], False
+    def _progress(self, reader: Consumer) -> Iterator[tuple[Partition, int, int]]:
+        """Each partition, the offset that it has reached, and its end as last fetched."""
         places = [TopicPartition(self.kafka.topic, number) for number in self._scoring.partitions]
         for place in reader.position(places):
             partition = self._scoring.partitions[place.partition]
             end = reader.get_watermark_offsets(place, cached=True)[1]
             # The client's position also passes the markers that end transactions.
-            position = max(place.offset, partition.next_offset)
-            lags[place.partition] = max(end - position, 0)
-            kept_up = end >= 0 and position >= self._ends.get(place.partition, end)
-            self._ends[place.partition] = end
-            watching = seconds if kept_up and self.health.is_ready() else 0
-            changed |= self._scoring.pass_time(partition, watching)
-            if partition.audit_offset is not None and position >= partition.audit_offset:
+            yield partition, max(place.offset, partition.next_offset), end
+
+    def _route(self, consumer: Consumer, reader: Consumer) -> None:
+        partitions = self._scoring.partitions.values()
+        # What was scored here is committed first, so that no later owner forwards it as well.
+        if (outdated := self._routing.outdated(partitions)) and self.commit(consumer):
+            for partition in outdated:
+                partition.forget_local_cells()
+        if self._routing.is_forwarding:
+            progress = self._progress(reader) if self.health.is_ready() else ()
+            at_end = [partition.number for partition, at, end in progress if 0 <= end <= at]
+            self._routing.forwarding.report(partitions, at_end)
+
+    def _tick(self, consumer: Consumer, reader: Consumer, seconds: float) -> bool:
+        """Counts the cells' silence and refreshes the gauges. True if that changed the state."""
+        lags, audits, changed = {}, [], False
+        for partition, position, end in self._progress(reader):
+            lags[partition.number] = max(end - position, 0)
+            kept_up = end >= 0 and position >= self._ends.get(partition.number, end)
+            self._ends[partition.number] = end
+            partition.reads_promptly = (
+                kept_up and self.health.is_ready() and not partition.is_paused
+            )
+            is_watching = self._routing.is_keeping_up(partition, reader) & partition.reads_promptly
+            changed |= self._scoring.pass_time(partition, seconds if is_watching else 0)
+            is_audit_due = partition.audit_offset is not None and position >= partition.audit_offset
+            if is_audit_due and (is_watching or not self._routing.is_forwarding):
                 audits.append(partition)
         self.metrics.cells, self.metrics.lags = self._scoring.gauges(), lags
         if audits and not changed and self.health.is_ready():  # what changed is published first
@@ -308,10 +356,10 @@ class Worker:
             cause = cause.str()
         self.health.warn(what, cause)
 
-    def raise_if_final(self, error: KafkaError) -> None:
+    def raise_if_final(self, error: KafkaError, topic: str | None = None) -> None:
         if is_final(error):
             raise BrokerError(
-                f"Cannot read {self.kafka.topic} as group {self.group}: {error.str()}. "
+                f"Cannot read {topic or self.kafka.topic} as group {self.group}: {error.str()}. "
                 "Check --topic, --group and this user's permissions."
             )
 

@@ -1,0 +1,1 @@
+"""Brings each cell's records together in one partition, whatever the keys of their messages."""

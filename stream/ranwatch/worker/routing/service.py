@@ -1,0 +1,153 @@
+"""What the worker calls: ties the log of claims, the router and the forwarding together."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Mapping
+
+from confluent_kafka import Consumer, Message, TopicPartition
+
+from ranwatch import limits
+from ranwatch.codecs.wire import Decoded, Decoder
+from ranwatch.kafka.peeking import peek
+from ranwatch.kafka.sender import Sender
+from ranwatch.metrics.exporter import Metrics
+from ranwatch.settings import KafkaSettings
+from ranwatch.worker.partition import Partition
+from ranwatch.worker.routing import envelopes
+from ranwatch.worker.routing.forwarding import Forwarding
+from ranwatch.worker.routing.gnbs import Gnbs
+from ranwatch.worker.routing.route_log import RouteLog
+from ranwatch.worker.routing.router import Router
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.1
+_SURVEYED = 2_000  # messages of each partition
+_SAMPLED = 10_000
+
+
+class Routing:
+    forwarding: Forwarding  # from the first `open`
+
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        group: str,
+        metrics: Metrics,
+        sender: Sender,
+        alive: Callable[[], None],
+    ) -> None:
+        self._kafka, self._group, self._metrics = kafka, group, metrics
+        self._sender, self._alive = sender, alive
+        self.log = RouteLog(kafka, group, metrics, alive)
+        self._width = 0  # the input's number of partitions, from the first `open`
+        self._has_warned = False
+        self._last_tick = 0.0
+
+    @property
+    def is_forwarding(self) -> bool:
+        return bool(self.log.routes.scattered) and self.log.topic.is_open
+
+    def open(self, widths: Mapping[str, int], topic_id: str, decoder: Decoder) -> None:
+        """Call it when partitions are assigned, and when the topics may have become usable."""
+        owner = f"{self._group}/{self._kafka.topic}/{topic_id}".encode()
+        self.log.open(widths, owner)
+        self._width, self._decoder = widths[self._kafka.topic], decoder
+        self._router = Router(self.log, Gnbs(self.log, decoder, self._sample), self._width)
+        self.forwarding = Forwarding(self._kafka, self._sender, self._metrics, owner, widths)
+
+    def survey_if_new(self, consumer: Consumer) -> None:
+        """A group that has never committed looks at the start of every partition first."""
+        places = [TopicPartition(self._kafka.topic, number) for number in range(self._width)]
+        if self.log.topic.is_open and all(it.offset < 0 for it in consumer.committed(places, 5)):
+            messages = peek(self._kafka, self._group, range(self._width), _SURVEYED, self._alive)
+            self._router.survey(messages, self._decoder.decode(list(map(Message.value, messages))))
+
+    def resume(self, consumer: Consumer, partitions: Collection[Partition]) -> None:
+        for partition in partitions if self.is_forwarding else ():
+            self.forwarding.resume(consumer, partition)
+
+    def skip_forwarded(self, consumer: Consumer, partition: Partition, seconds: float) -> None:
+        if self.is_forwarding:
+            self.forwarding.skip(consumer, partition, seconds)
+
+    def positions(self, partitions: Collection[Partition]) -> dict[tuple[str, int], int]:
+        """Where to fetch forwarded messages. A group that forwards none does not look for any."""
+        offsets = self.forwarding.positions(partitions) if self.is_forwarding else {}
+        return {(self._kafka.forwarded_topic, number): it for number, it in offsets.items()}
+
+    def is_keeping_up(self, partition: Partition, reader: Consumer) -> bool:
+        return not self.is_forwarding or self.forwarding.is_keeping_up(partition, reader)
+
+    def is_elsewhere(self, cell: str, partition: int) -> bool:
+        """Whether the cell is now scored in another partition."""
+        route = self.log.routes.by_cell.get(cell)
+        return route is not None and route.home != partition
+
+    def sort(self, messages: list[Message]) -> tuple[list[Message], list[Message]]:
+        """Those of the input topic, and those of the topic of forwarded messages."""
+        if not self.log.routes.scattered:
+            return messages, []
+        topic = self._kafka.topic
+        return [m for m in messages if m.topic() == topic], [
+            m for m in messages if m.topic() != topic
+        ]
+
+    def route(
+        self,
+        messages: list[Message],
+        decoded: Decoded,
+        ends: list[tuple[int, int]],
+        partitions: Mapping[int, Partition],
+    ) -> Decoded:
+        """Forwards what belongs elsewhere, and returns the rest.
+
+        `ends` has each stretch of one partition's messages: its number, and where it ends.
+        """
+        bounds = decoded.message.searchsorted([0, *(end for _, end in ends)]).tolist()
+        cells = decoded.records.cell
+        if not all(
+            partitions[number].plain.issuperset(cells[start:end])
+            for (number, _), start, end in zip(ends, bounds, bounds[1:], strict=False)
+        ):
+            decoded, forwarded = self._router.split(messages, decoded, partitions)
+            self.forwarding.send(forwarded)
+        if self.log.routes.scattered:
+            for number, end in ends:
+                self.forwarding.outbox.note_read(number, envelopes.sent_ms(messages[end - 1]))
+        return decoded
+
+    def is_due(self) -> bool:
+        """Whether to call `outdated` and `report`. It reads the new claims."""
+        if time.monotonic() - self._last_tick < _TICK_SECONDS:
+            return False
+        self._last_tick = time.monotonic()
+        self.log.follow()
+        self._metrics.scattered_cells.set(len(self.log.routes.scattered))
+        if self.is_forwarding and not self._has_warned:
+            self._has_warned = True
+            log.info(
+                "The records of cell %r arrive with no key or in several partitions. Such cells "
+                "are forwarded through %s. Keying each message by its cell is faster.",
+                *(min(self.log.routes.scattered), self._kafka.forwarded_topic),
+            )
+        return True
+
+    def outdated(self, partitions: Collection[Partition]) -> list[Partition]:
+        """Those that must decide again which cells they score from their own input."""
+        scattered = self.log.routes.scattered if self.log.topic.is_open else set()
+        return [
+            partition
+            for partition in partitions
+            if not scattered.isdisjoint(partition.local)
+            or len(partition.local) > limits.ROUTED_CELLS
+            or (partition.has_unclaimed and not partition.has_just_grown())
+        ]
+
+    def flush(self) -> None:
+        """Hands all that is forwarded to the sender, which a commit then waits for."""
+        if self._width:
+            self.forwarding.outbox.send_queued()
+
+    def _sample(self, partitions: set[int], around_ms: int) -> list[Message]:
+        return peek(self._kafka, self._group, partitions, _SAMPLED, self._alive, around_ms)

@@ -1,0 +1,156 @@
+import json
+import time
+import uuid
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from ranwatch.codecs.results import encode_records
+from ranwatch.simulator import KPIS
+from tests.servers.process import eventually
+from tests.worker.comparison import alike, differences, result_key
+from tests.worker.rig import traffic
+
+
+def send(rig, batches, place):
+    """`place` gives a message's key and partition, from its number and its record."""
+    number = 0
+    for records in batches:
+        for value in rig.note(records):
+            key, partition = place(number := number + 1, json.loads(value))
+            options = {} if partition is None else {"partition": partition}
+            rig.sender.send(rig.kafka.topic, [key], [value], **options)
+    rig.sender.flush()
+
+
+def scored_all(rig):
+    expected = len(rig.capture.read_bytes().splitlines())
+
+    def count():
+        return len(set(map(result_key, rig.each("scores"))))
+
+    eventually(lambda: count() >= expected, 90, f"{expected} results; see {rig.folder}")
+
+
+def assert_as_from_a_file(rig):
+    scored_all(rig)
+    rig.drained()
+    results, events, _ = map(list, rig.scored())
+    found = differences(results, rig.each("scores"), result_key)
+    assert found.expected and (found.lost, found.wrong) == ([], [])
+    opened = [
+        [e["id"] for e in it if e["event"] == "open"] for it in (events, rig.read("incidents"))
+    ]
+    assert opened[0] and set(opened[0]) == set(opened[1])
+    assert not rig.read("dead-letter")
+
+
+def in_many_ways(counts, record):
+    counts[cell := record["cell"]] += 1
+    number = counts[cell]
+    return {
+        "c1": (None, number % 3),
+        "c2": (uuid.uuid4().hex, None),
+        "c3": (cell, number % 2),  # one key through two partitioners
+        "c4": ("stray" if number == 1 else cell, 2 if number == 1 else 1),
+        "c5": ("old" if number < 500 else "new", 0 if number < 500 else 2),
+        "c6": ("gnb", 2),
+    }[cell]
+
+
+def test_a_backlog_is_scored_as_from_a_file_however_its_cells_are_keyed(rig):
+    counts = Counter()
+    send(rig, traffic(30, cells=6, ues=1), lambda _, record: in_many_ways(counts, record))
+    worker = rig.worker()
+    assert_as_from_a_file(rig)
+    assert worker.total("scattered_cells") == 5  # the gNB's key keeps its cell in one partition
+
+
+def test_keyless_records_are_scored_as_from_a_file_by_two_workers_through_a_crash(rig):
+    seconds = list(traffic(12, cells=3, ues=1))
+    first, _ = rig.worker(commit_seconds=60), rig.worker(commit_seconds=60).ready()
+    eventually(lambda: 0 < len(first.ready().partitions()) < 3, 60)
+    send(rig, seconds[:5], lambda number, _: (None, number % 3))
+    scored_all(rig)
+    first.kill()
+    send(rig, seconds[5:], lambda number, _: (None, number % 3))
+    scored_all(rig)
+    rig.workers[1].stop()
+    assert_as_from_a_file(rig)
+
+
+def test_a_key_that_changes_while_the_worker_runs_loses_nothing_and_opens_no_outage(rig):
+    seconds = list(traffic(10, cells=2, ues=1))
+    worker = rig.worker().ready()
+    send(rig, seconds[:4], lambda *_: ("gnb", 0))
+    scored_all(rig)
+    assert worker.total("scattered_cells") == worker.total("forwarded_messages_total") == 0
+    send(rig, seconds[4:], lambda _, record: (record["cell"], 1))
+    assert_as_from_a_file(rig)
+
+
+def test_a_forwarded_cell_that_stops_has_one_outage_and_its_repeats_name_their_place(rig):
+    rig.timeout = {"cell_timeout_seconds": 2}
+    (*seconds, last) = traffic(3, cells=1, ues=3)
+    send(rig, [*seconds, last], lambda number, _: (None, number % 3))
+    repeat = rig.note(last, noted=False)[-1]
+    time.sleep(0.01)
+    rig.sender.send(rig.kafka.topic, [None], [repeat], partition=1)
+    rig.sender.flush()
+    rig.worker()
+    (outage,) = eventually(lambda: rig.read("incidents"), 90)
+    assert outage["kpis"][0]["name"] == "reports"
+    (letter,) = rig.read("dead-letter")
+    assert (letter["cause"], letter["value"]) == ("repeated", repeat.decode())
+    assert (letter["topic"], letter["partition"]) == (rig.kafka.topic, 1)
+    assert letter["offset"] == rig.ends()[1] - 1
+
+
+@pytest.mark.parametrize("partition", [0, 1])
+def test_two_gnbs_with_one_pci_stay_two_cells(rig, partition):
+    for records in traffic(2, cells=1, ues=2):
+        records.cell[:] = ["1"] * len(records)
+        for value in rig.note(records):
+            rig.sender.send(rig.kafka.topic, ["gnb-a"], [value], partition=0)
+            rig.sender.send(rig.kafka.topic, ["gnb-b"], [value], partition=partition)
+    rig.sender.flush()
+    rig.worker()
+    rig.drained()
+    results = rig.read("scores")
+    alone = list(rig.scored()[0])
+    for cell in ("1", "gnb-b/1"):
+        assert alike([it | {"cell": "1"} for it in results if it["cell"] == cell], alone)
+    assert not rig.read("dead-letter")
+
+
+def test_a_pci_whose_key_changes_or_strays_stays_one_cell(rig):
+    seconds = list(traffic(10, cells=1, ues=1))
+    for records in seconds:
+        records.cell[:] = ["1"] * len(records)
+    send(rig, seconds[:5], lambda number, _: ("stray", 2) if number == 1 else ("old", 0))
+    send(rig, seconds[5:], lambda *_: ("new", 1))
+    rig.worker()
+    assert_as_from_a_file(rig)
+
+
+def test_late_and_split_records_give_one_result_each_and_the_last_ones_wait_briefly(rig):
+    worker = rig.worker().ready()
+    for records in traffic(3, cells=2, ues=2):
+        rig.note(records)
+        is_split, is_odd = np.array(records.cell) == "c1", records.ts // 20 % 2 == 1
+        first, second = (records[np.flatnonzero(is_split)] for _ in range(2))
+        first.values[:, 6:] = second.values[:, :6] = np.nan
+        late = [records[np.flatnonzero(~is_split & it)] for it in (is_odd, ~is_odd)]
+        for part in (first, second, *late):
+            rig.sender.send(rig.kafka.topic, part.cell, encode_records(part, KPIS))
+    rig.sender.flush()
+    scored_all(rig)
+    worker.kill()
+    rig.worker()
+    rig.drained()
+    results = rig.read("scores")
+    assert set(Counter(map(result_key, results)).values()) == {1}
+    merged, whole = ([it for it in r if it["cell"] == "c1"] for r in (results, rig.scored()[0]))
+    assert alike(merged, whole)
+    assert not rig.read("dead-letter") and not rig.read("incidents")
