@@ -18,7 +18,7 @@ def cell(seconds, faults, ues=("1", "2", "3", "4"), level=BAD, name="c"):
 
 
 def events_of(rows, **lines):
-    return level_engine(**lines).process(records(rows)).incidents
+    return level_engine(**lines).receive(records(rows)).outcome.incidents
 
 
 def told(events):

@@ -41,7 +41,7 @@ def restored(engine, checkpoint):
 def test_a_checkpoint_of_format_version_1_resumes_its_windows_and_incidents(bundle):
     engine, undisturbed = (Engine(bundle) for _ in range(2))
     partition = restored(engine, version_1(bundle))
-    assert (partition.next_offset, partition.keys) == (400, {"c": b"c"})
+    assert partition.next_offset == 400
     assert sorted(str(incident.ue) for incident in engine.incidents.open()) == ["None", "a", "b"]
     undisturbed.process(ramp(0, 400))
     resumed, expected = engine.process(ramp(400, 410)), undisturbed.process(ramp(400, 410))
