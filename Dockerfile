@@ -11,8 +11,9 @@ RUN pip install --no-cache-dir --constraint constraints.txt uv \
 COPY . .
 RUN uv pip install --system --no-cache --compile-bytecode --no-deps .
 
-# A new volume at /work takes this folder's owner. numba caches the compiled engine in the home.
-RUN useradd --uid 10001 --create-home ranwatch && install -d -o ranwatch -g ranwatch /work
+# A new volume takes its folder's owner. numba caches the compiled engine in the home.
+RUN useradd --uid 10001 --create-home ranwatch \
+    && install -d -o ranwatch -g ranwatch /work /var/lib/ranwatch
 USER 10001
 WORKDIR /work
 ENV PYTHONUNBUFFERED=1

@@ -1,4 +1,5 @@
-# The whole pipeline on one machine, with Grafana at http://127.0.0.1:3000. See docs/compose.md.
+# The whole pipeline on one machine, with the console at http://127.0.0.1:8480 and Grafana at
+# http://127.0.0.1:3000. See docs/compose.md.
 #   CAPTURE=path       a file or folder to train on and replay, in place of the simulator
 #   ALERT_WEBHOOK=url  where Alertmanager sends alerts
 name: ranwatch
@@ -54,7 +55,7 @@ services:
       <<: *health
       test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/19092"] # Kafka opens its ports once it is ready
 
-  # Leaves /work/capture and /work/model for the two services below, and exits.
+  # Leaves /work/capture and /work/model for the services below, and exits.
   prepare:
     <<: *ranwatch
     restart: "no"
@@ -117,6 +118,23 @@ services:
         - python
         - -c
         - import http.client as h; c = h.HTTPConnection("127.0.0.1:9464"); c.request("GET", "/readyz"); exit(c.getresponse().status != 200)
+
+  console:
+    <<: *ranwatch
+    # It asks for no password, so its port must stay on the host's loopback.
+    command: >-
+      console --broker kafka:19092 --host 0.0.0.0 --port 8480 --published-on-loopback
+      --store /var/lib/ranwatch/console.sqlite --model model
+    ports: ["127.0.0.1:8480:8480"]
+    volumes: ["work:/work:ro", "console:/var/lib/ranwatch"]
+    depends_on: *ready-to-stream
+    healthcheck:
+      <<: *health
+      test:
+        - CMD
+        - python
+        - -c
+        - import http.client as h; c = h.HTTPConnection("127.0.0.1:8480"); c.request("GET", "/healthz"); exit(c.getresponse().status != 200)
 
   replay:
     <<: *ranwatch
@@ -204,5 +222,6 @@ configs:
 volumes:
   kafka:
   work:
+  console:
   prometheus:
   alertmanager:

@@ -208,6 +208,41 @@ class WorkerSettings:
     cell_timeout_seconds: CellTimeout = 60.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class ConsoleSettings:
+    """The console"""
+
+    host: Annotated[
+        str,
+        Option(
+            envvar="RANWATCH_CONSOLE_HOST",
+            help="The address to serve on. Beyond loopback, set RANWATCH_CONSOLE_PASSWORD.",
+        ),
+    ] = "127.0.0.1"
+    port: Annotated[
+        int, Option(envvar="RANWATCH_CONSOLE_PORT", min=0, max=65535, help="0 takes any free port.")
+    ] = 8480
+    store: Annotated[
+        Path | None,
+        Option(
+            envvar="RANWATCH_CONSOLE_STORE",
+            help="Its SQLite file. By default, one in ~/.local/state/ranwatch.",
+        ),
+    ] = None
+    model: Annotated[
+        Path | None,
+        Option(envvar="RANWATCH_CONSOLE_MODEL", help="The workers' bundle, to describe regimes."),
+    ] = None
+    allowed_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A name by which browsers reach the console. May repeat."),
+    ] = None
+    published_on_loopback: Annotated[
+        bool,
+        Option(help="Need no password: for a container whose port only its host's loopback has."),
+    ] = False
+
+
 @dataclass(frozen=True)
 class SimulationSettings:
     """Simulation"""

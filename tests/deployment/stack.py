@@ -50,7 +50,7 @@ class Stack(ExitStack):
         super().__init__()
         self.folder = folder
         self.config = compose_config(**variables)
-        self.ports = {port: free_port() for port in (9090, 9092, 9093, 9464, 19092, 19093)}
+        self.ports = {port: free_port() for port in (8480, 9090, 9092, 9093, 9464, 19092, 19093)}
         self.services = {name: self._localised(name) for name in self.config["services"]}
         self.work = folder / "work"
         self.work.mkdir(exist_ok=True)

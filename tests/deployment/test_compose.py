@@ -50,6 +50,8 @@ def up(stack):
     assert not stack.healthy("worker")
     stack.start("worker")
     eventually(lambda: prometheus.total("up"), what="a scrape")
+    assert not stack.healthy("console")
+    stack.start("console")
     stack.start("replay")
     return prometheus
 
@@ -163,3 +165,4 @@ def test_what_dockerignore_lets_through_builds_the_whole_wheel(tmp_path):
     names = zipfile.ZipFile(wheel).namelist()
     assert "ranwatch/demo_bundle/scorer.onnx" in names
     assert "ranwatch/report/templates/report.html" in names
+    assert {"ranwatch/console/templates/base.html", "ranwatch/console/static/live.js"} <= {*names}

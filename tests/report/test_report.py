@@ -12,8 +12,8 @@ from ranwatch.engine.pipeline import Engine
 from ranwatch.events import Blame, Incident
 from ranwatch.kpis.signals import UES, WITH_TRAFFIC
 from ranwatch.report import Report, cases
-from ranwatch.report.drawing import line
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
+from ranwatch.web.drawing import line
 from tests.commands import RANWATCH
 from tests.servers.chromium import chromium
 from tests.servers.process import ROOT

@@ -26,6 +26,7 @@ COMMANDS = [
     "replay",
     "bridge",
     "record",
+    "console",
     "incidents",
     "fetch",
 ]

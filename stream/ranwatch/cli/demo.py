@@ -1,4 +1,5 @@
 import logging
+import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -6,11 +7,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ranwatch.cli.options import Frames
-from ranwatch.settings import CaptureSettings
+from ranwatch.settings import CaptureSettings, ConsoleSettings
 
 log = logging.getLogger(__name__)
 
-_SIMULATED_SECONDS = 60
+_SIMULATED_SECONDS, _WATCHED_SECONDS = 60, 3600
 
 
 def demo(
@@ -22,19 +23,28 @@ def demo(
         Path | None, Option(help="A bundle. Without one, a capture is trained on first.")
     ] = None,
     duration: Annotated[
-        float | None, Option(min=1, help="Seconds. The default is 60, or a capture's length.")
+        float | None,
+        Option(
+            min=1,
+            help="Seconds. By default until Ctrl-C; with no terminal, 60 or a capture's length.",
+        ),
     ] = None,
     speed: Annotated[float, Option(min=0.01, help="Times the records' own pace.")] = 1.0,
     metrics_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
+    console_port: Annotated[
+        int, Option(min=0, max=65535, help="If it is taken, the console uses any free port.")
+    ] = ConsoleSettings.port,
     frames: Frames = False,
 ) -> None:
-    """Watch the real worker on a built-in broker, with the simulator or a capture."""
+    """Run the worker and the console on a built-in broker, with the simulator or a capture."""
     from ranwatch.bundle.store import demo_bundle, read_manifest
     from ranwatch.capture import Capture, open_capture
     from ranwatch.simulator import Simulation, SimulationSettings
     from ranwatch.tools.demo import run_demo
     from ranwatch.training_extra import train
 
+    # A person needs time to look around the console. A script needs the demo to end.
+    stay = duration is None and sys.stdin.isatty() and sys.stdout.isatty()
     source: Capture | Simulation
     with tempfile.TemporaryDirectory(prefix="ranwatch-") as scratch:
         if captures:
@@ -44,7 +54,7 @@ def demo(
                 model = Path(scratch, "model")
                 train(source, model)
         else:
-            seconds = max((duration or 0) * speed, _SIMULATED_SECONDS)
+            seconds = max((duration or 0) * speed, _WATCHED_SECONDS if stay else _SIMULATED_SECONDS)
             source, title = Simulation(SimulationSettings(seconds=int(seconds))), "the simulator"
         log.info("Starting the broker and the worker. Ctrl-C ends the demo.")
         run_demo(
@@ -55,5 +65,7 @@ def demo(
             seconds=duration,
             speed=speed,
             metrics_port=metrics_port,
+            console_port=console_port,
+            stay=stay,
             frames=frames,
         )

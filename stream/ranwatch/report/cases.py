@@ -15,9 +15,9 @@ from ranwatch.engine.pipeline import Outcome
 from ranwatch.events import Incident, Severity
 from ranwatch.kpis.signals import UES
 from ranwatch.records import Records, Series
+from ranwatch.web.drawing import EXPECTED, OBSERVED
 
 MOST_CASES = 500  # the page shows the most serious
-OBSERVED, EXPECTED, LOW, HIGH = range(4)  # as in a summary; a UE's record has no range
 _MOST_POINTS = 200  # in a chart
 _LEAD_PERIODS = 75  # drawn before a UE's incident, to show what was normal
 _LEAD_INTERVALS = 36  # the same for a cell's, in summaries

@@ -1,18 +1,17 @@
 """Gathers what the page shows, batch by batch, and fills in the template."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from ranwatch.engine.pipeline import Engine, Outcome
 from ranwatch.events import Incident
 from ranwatch.records import Records
-from ranwatch.report import drawing
 from ranwatch.report.cases import Case, Cases
+from ranwatch.report.charts import charts
 from ranwatch.report.timeline import Timeline
-from ranwatch.terminal import printable
+from ranwatch.web import drawing
+from ranwatch.web.templating import templates
 
 _MOST_LANES = 12  # cells with a row of their own in the timeline: those of the worst incidents
 _LOWEST_SCORE = 0.1  # on its axis, which is logarithmic
@@ -45,37 +44,31 @@ class Report:
         self._cases.note(events)
 
     def html(self) -> str:
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("ranwatch.report"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            # A name's control characters could hide or reverse the text around it.
-            finalize=lambda it: printable(it) if type(it) is str and not it.isprintable() else it,
-        )
-        templates.filters |= {"clock": _clock, "lasting": _lasting, "figure": _figure}
         cases = self._cases.shown() if self._span else []
         children: dict[str | None, list[Case]] = {case.incident.id: [] for case in cases}
         top: list[Case] = []
         for case in cases:
             children.get(case.incident.parent, top).append(case)
         ranked = sorted(top, key=lambda case: case.rank, reverse=True)
-        return templates.get_template("report.html").render(
-            title=self._title,
-            manifest=self._manifest,
-            span=self._span,
-            cells=len(self._cells),
-            unscored=self._unscored,
-            timeline=self._timeline,
-            counted=self._cases,
-            shown=len(cases),
-            cases=top,
-            children=children,
-            unfolded=ranked[:2],
-            charts=drawing.charts,
-            plot=self._plot() if self._span else None,
-            lanes=self._lanes(ranked),
+        return (
+            templates("ranwatch.report")
+            .get_template("report.html")
+            .render(
+                title=self._title,
+                manifest=self._manifest,
+                span=self._span,
+                cells=len(self._cells),
+                unscored=self._unscored,
+                timeline=self._timeline,
+                counted=self._cases,
+                shown=len(cases),
+                cases=top,
+                children=children,
+                unfolded=ranked[:2],
+                charts=charts,
+                plot=self._plot() if self._span else None,
+                lanes=self._lanes(ranked),
+            )
         )
 
     def _plot(self) -> dict[str, Any]:
@@ -112,21 +105,3 @@ class Report:
             lane = lanes.setdefault(incident.cell if incident.cell in lanes else None, [])
             lane.append((case, *self._timeline.place([incident.since, end])))
         return lanes
-
-
-def _clock(ts: int) -> str:
-    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=int(ts))
-    return f"{moment:%Y-%m-%d %H:%M:%S}"
-
-
-def _lasting(ms: float) -> str:
-    for unit, size in ("days", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000):
-        if ms >= 2 * size:
-            return f"{_figure(round(ms / size, 1))} {unit}"
-    return f"{ms:,.0f} ms"
-
-
-def _figure(value: float) -> str:
-    if 99 < value < 100:  # a success rate
-        return f"{value:.4g}"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e10 else f"{value:.3g}"

@@ -1,11 +1,12 @@
-"""The whole pipeline in one process: the embedded broker, a replay, and the real worker."""
+"""The whole pipeline in one process: the embedded broker, a replay, the worker and the console."""
 
 import logging
+import tempfile
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from itertools import takewhile
 from pathlib import Path
 
@@ -13,12 +14,14 @@ from rich.console import Console
 from rich.live import Live
 
 from ranwatch.bundle.reload import LiveModel
+from ranwatch.console.server import PortError, serving
 from ranwatch.kafka.embedded import EmbeddedHealth, embedded_broker
 from ranwatch.kafka.incident_log import IncidentLog
 from ranwatch.kafka.reader import read_topic
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Records
-from ranwatch.settings import LineSettings, WorkerSettings
+from ranwatch.settings import ConsoleSettings, KafkaSettings, LineSettings, WorkerSettings
+from ranwatch.stopping import stop_on_signals
 from ranwatch.tools.replay import paced, send_records
 from ranwatch.views import incidents as incident_views
 from ranwatch.views.live import LiveView
@@ -39,15 +42,19 @@ def run_demo(
     seconds: float | None,
     speed: float,
     metrics_port: int,
+    console_port: int,
+    stay: bool,
     frames: bool = False,
 ) -> None:
-    """Ends with the records, after `seconds`, or at Ctrl-C."""
+    """Ends with the records, after `seconds`, or at Ctrl-C. With `stay`, only at Ctrl-C."""
     settings = WorkerSettings(metrics_port=metrics_port, session_seconds=6, frames=frames)
     # In a slowed replay, the wait for the next record is no outage.
     live_model = LiveModel(model, LineSettings(), settings.cell_timeout_seconds / min(speed, 1))
     console = Console()
     incidents = IncidentLog()
-    with embedded_broker() as kafka:
+    has_ended = threading.Event()  # by itself
+    with embedded_broker() as kafka, _web_console(kafka, model, console_port) as address:
+        print(f"The console is at {address}", flush=True)
         worker = Worker(kafka, settings, live_model, EmbeddedHealth)
         view = LiveView(worker.metrics, f"ranwatch on {title}, through Kafka at {kafka.broker}")
 
@@ -64,6 +71,8 @@ def run_demo(
                 stop.wait(_DRAIN_SECONDS)
                 while any(worker.metrics.lags.values()) and not stop.wait(_REFRESH_SECONDS):
                     pass
+                if not stop.is_set():
+                    has_ended.set()
                 stop.set()
 
         with (
@@ -87,6 +96,27 @@ def run_demo(
                 if not live and (lines := lines + (view.lines() if next(report) else [])):
                     print(*lines, sep="\n", flush=True)
         print(view.summary(sent.result(), list(incidents.latest.values())))
+        if stay and has_ended.is_set():
+            leave = stop_on_signals()
+            print(f"The console stays at {address} until you press Ctrl-C.", flush=True)
+            leave.wait()
+
+
+@contextmanager
+def _web_console(kafka: KafkaSettings, model: Path, port: int) -> Iterator[str]:
+    """On any free port if that one is taken."""
+    with ExitStack() as stack:
+        store = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ranwatch-")), "store")
+
+        def start(port: int) -> str:
+            settings = ConsoleSettings(port=port, store=store, model=model)
+            return stack.enter_context(serving(kafka, settings, threading.Event()))
+
+        try:
+            address = start(port)
+        except PortError:
+            address = start(0)
+        yield address
 
 
 def _every(seconds: float) -> Iterator[bool]:

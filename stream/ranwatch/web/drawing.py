@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranwatch.report.cases import EXPECTED, LOW, OBSERVED, Case
-
 WIDTH, HEIGHT = 1000, 100
+OBSERVED, EXPECTED, LOW, HIGH = range(4)  # the columns of a KPI, as in a cell summary
 
 
 def line(x: np.ndarray, y: np.ndarray) -> str:
@@ -50,44 +49,16 @@ class Chart(NamedTuple):
     high: float
 
 
-class Charts(NamedTuple):
-    first: int  # the times at the left and right edges
-    last: int
-    by_kpi: list[Chart]  # one for each KPI to blame
+def chart(x: np.ndarray, values: np.ndarray, pauses: np.ndarray, reach: float = 0.5) -> Chart:
+    """`values` is (points, 4), as in a summary. The lines break before the points in `pauses`.
 
-
-def charts(case: Case, gap_ms: float, capture_end: int) -> Charts | None:
-    """None if there are too few points to draw."""
-    ts, values = case.ts + case.offset_ms, case.values
-    if case.is_outage:
-        ts, values = _with_silence(case, case.lasts_until(capture_end))
-    if len(ts) < 2 or not np.ptp(ts):
-        return None
-    steps = np.diff(ts)
-    pauses = 1 + np.flatnonzero((steps > max(gap_ms, 3 * np.median(steps))) & (not case.is_outage))
-    x = np.insert((ts - ts[0]) / np.ptp(ts), pauses, 0)
+    An expected range is cut off where it passes the values by `reach` times their own spread.
+    """
     values = np.where(np.abs(values) <= np.finfo(np.float32).max, values, np.nan)
-    by_kpi = [_chart(x, curves) for curves in np.insert(values, pauses, np.nan, axis=0).T]
-    return Charts(int(ts[0]), int(ts[-1]), by_kpi)
-
-
-def _with_silence(case: Case, end: int) -> tuple[np.ndarray, np.ndarray]:
-    """A silent cell has no summaries. Its reports are drawn as zero until the outage ends."""
-    since = case.incident.since
-    before, after = case.ts <= since, (case.ts >= end) & (case.ts > since)
-    silence = np.full((2, *case.values.shape[1:]), np.nan)
-    silence[:, OBSERVED], silence[:, EXPECTED] = 0, case.incident.kpis[0].expected
-    return (
-        np.concatenate([case.ts[before], [since, end], case.ts[after]]),
-        np.vstack([case.values[before], silence, case.values[after]]),
-    )
-
-
-def _chart(x: np.ndarray, curves: np.ndarray) -> Chart:
-    """`curves` is (4, points). A range that is far wider than the values is cut off."""
+    x, curves = np.insert(x, pauses, 0), np.insert(values, pauses, np.nan, axis=0).T
     pair = curves[:LOW][~np.isnan(curves[:LOW])]
     low, high = (pair.min(), pair.max()) if len(pair) else (0.0, 0.0)
-    margin = (high - low) / 2
+    margin = (high - low) * reach
     curves = curves.clip(low - margin if low < 0 else max(low - margin, 0), high + margin)
     if len(pair):
         low, high = np.nanmin(curves), np.nanmax(curves)

@@ -1,0 +1,1 @@
+"""A web page for each incident and cell: Kafka ▶ follower ▶ SQLite ▶ pages ▶ server."""
