@@ -7,21 +7,45 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.compiler import Compiler
 from numba.core.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The loops allocate nothing. `_nrt` is numba's private switch for counting references to arrays,
 # which would cost more than the arithmetic.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
 _modules: set[ModuleType | None] = set()  # that have compiled functions
+
+
+class _ForLinking(Compiler):  # type: ignore[misc]
+    """Stops at LLVM's intermediate code, which the entry point links in and optimises.
+
+    numba would optimise each function and make machine code of it, and again for each caller.
+    """
+
+    def compile_extra(self, function: Function) -> Any:
+        context = self.state.targetctx
+        self.state.flags.no_compile = True
+        self.state.library = library = context.codegen().create_library(function.__name__)
+        library._optimize_final_module = lambda: None
+        library._finalize_final_module = lambda: setattr(library, "_finalized", True)
+        result = super().compile_extra(function)
+        context.insert_user_function(library, result.fndesc, [library])
+        return result._replace(entry_point=library)
 
 
 def compiled(function: Function, forceinline: bool = False) -> Function:
     """For a function that only other compiled functions call."""
     _modules.add(inspect.getmodule(function))
     options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": forceinline}
-    dispatcher: Any = njit(**_OPTIONS, **options)(function)
+    dispatcher: Any = njit(**_OPTIONS, **options, pipeline_class=_ForLinking)(function)
+    dispatcher._insert = lambda *_: None  # Python never calls it
     # numba would compile the function again for each constant that it is called with.
     resolve = dispatcher.get_call_template
     dispatcher.get_call_template = lambda types, named: resolve(list(map(unliteral, types)), named)

@@ -75,66 +75,85 @@ def weigh(
 
     Returns the leading signal, whether an open incident goes on, and the rarity.
     """
-    cell, settings = memory.cells[place], memory.settings[0]
-    per_threshold = 1 / settings.threshold
-    patience = 3 if cell.period_ms >= SECOND or group == SUMMARY else 8
-    leading, holds, of_signals, of_models = 0, False, 0.0, 0.0
-    cell_odds = past_odds = 1.0  # products over the signals: a logarithm for each would be slow
+    # Arithmetic first and decisions after: the processor then need not wait at each decision.
     for index in range(len(memory.signals)):
-        signal, reading, track = memory.signals[index], memory.readings[index], tracks[index]
+        signal, reading = memory.signals[index], memory.readings[index]
         expected = memory.expectations[place, group, index]
-        reading.evidence, reading.odds[CELL], reading.odds[PAST] = 0.0, 1.0, 1.0
-        reading.expected, reading.is_stuck, reading.holds = expected.level, False, False
-        # One UE's load is its own choice, and a cell's own series has no UEs to count.
-        is_cells_load = signal.pages and group != UE and (group == SUMMARY or signal.form != IN_USE)
-        if not expected.is_known or (signal.is_load and not is_cells_load):
-            continue
-        # As UEs come and go, fewer have a past from before a fault, and the evidence for it thins.
-        is_blamed = group == SUMMARY and cell.is_open and index == cell.blamed
-        factor, holding = per_threshold, _HOLDING / 2 if is_blamed else _HOLDING
-        if surge and signal.by_load:
-            factor *= 0.0 if signal.is_unknown else 0.5
-        if signal.form == DIFFERENCE and not _is_worse(memory.readings[signal.kpi], signal):
-            factor = 0.0  # a SINR that is as good as it gets does not rise with the RSRP
-        against_cell = 0.0
-        precision = 1.0 if signal.form == UES else of_mean
-        for comparison in range(2):
-            now, lasting, reading.odds[comparison] = _follow(
-                track, comparison, reading.deviation[comparison], expected, signal, precision
-            )
-            is_high = lasting * factor >= holding
-            if _has_recovered(track, comparison, reading, expected, signal, is_high):
-                lasting = 0.0
-                # Errors come in bursts, so their averages are kept until an incident closes.
-                track.disagreeing[comparison] += not signal.is_sporadic
-                if track.disagreeing[comparison] >= patience:
-                    track.average[comparison, 0] = track.average[comparison, 1] = 0
-            if signal.is_load and expected.must_be_sudden:
-                lasting = 0.0
-                if comparison == CELL:
-                    against_cell, now = now, 0.0
-                now = min(now, against_cell)
-            elif signal.is_load and comparison == PAST:
-                continue
-            reading.holds |= lasting * factor >= holding * cell.line
-            if max(now, lasting) * factor > reading.evidence:
-                reading.evidence = max(now, lasting) * factor
-                if comparison == PAST:
-                    reading.expected = reading.level - reading.deviation[PAST]
-                elif reading.evidence >= NOTABLE:
-                    reading.expected = expected.level - expected.shift[0]
+        reading.odds[CELL] = reading.odds[PAST] = 1.0
+        if _is_judged(signal, expected, group):
+            precision = 1.0 if signal.form == UES else of_mean
+            _follow(tracks[index], CELL, reading, expected, signal, precision)
+            _follow(tracks[index], PAST, reading, expected, signal, precision)
+    leading, strongest, holds = 0, 0.0, False
+    for index in range(len(memory.signals)):
+        reading, expected = memory.readings[index], memory.expectations[place, group, index]
+        reading.evidence, reading.expected = 0.0, expected.level
+        reading.is_stuck = reading.holds = False
+        if _is_judged(memory.signals[index], expected, group):
+            _decide(memory, place, group, index, tracks[index], surge)
         holds |= reading.holds
-        if signal.form == MODELS:
-            of_models = rarity_of(reading.odds[CELL], reading.odds[PAST])
-        else:
-            cell_odds, past_odds = cell_odds * reading.odds[CELL], past_odds * reading.odds[PAST]
-            if max(cell_odds, past_odds) > _HIGHEST_ODDS:
-                of_signals += rarity_of(cell_odds, past_odds)
-                cell_odds = past_odds = 1.0
-        if reading.evidence > memory.readings[leading].evidence:
-            leading = index
-    of_signals = (of_signals + rarity_of(cell_odds, past_odds)) / (len(memory.signals) - 2)
-    return leading, holds, settings.signals_weight * of_signals + settings.models_weight * of_models
+        leading = index if reading.evidence > strongest else leading
+        strongest = max(strongest, reading.evidence)
+    return leading, holds, _rarity(memory)
+
+
+@inlined
+def _is_judged(signal: Any, expected: Any, group: int) -> bool:
+    """One UE's load is its own choice, and a cell's own series has no UEs to count."""
+    is_cells_load = signal.pages and group != UE and (group == SUMMARY or signal.form != IN_USE)
+    return expected.is_known and (is_cells_load or not signal.is_load)
+
+
+@inlined
+def _decide(memory: Memory, place: int, group: int, index: int, track: Any, surge: bool) -> None:
+    """Gives one reading its evidence, and says whether it holds and what was expected."""
+    cell, signal, reading = memory.cells[place], memory.signals[index], memory.readings[index]
+    expected = memory.expectations[place, group, index]
+    # As UEs come and go, fewer have a past from before a fault, and the evidence for it thins.
+    is_blamed = group == SUMMARY and cell.is_open and index == cell.blamed
+    factor, holding = 1 / memory.settings[0].threshold, _HOLDING / 2 if is_blamed else _HOLDING
+    if surge and signal.by_load:
+        factor *= 0.0 if signal.is_unknown else 0.5
+    if signal.form == DIFFERENCE and not _is_worse(memory.readings[signal.kpi], signal):
+        factor = 0.0  # a SINR that is as good as it gets does not rise with the RSRP
+    patience = 3 if cell.period_ms >= SECOND or group == SUMMARY else 8
+    for comparison in range(2):
+        is_high = reading.lasting[comparison] * factor >= holding
+        if _has_recovered(track, comparison, reading, expected, signal, is_high):
+            reading.lasting[comparison] = 0.0
+            # Errors come in bursts, so their averages are kept until an incident closes.
+            track.disagreeing[comparison] += not signal.is_sporadic
+            if track.disagreeing[comparison] >= patience:
+                track.average[comparison, 0] = track.average[comparison, 1] = 0
+
+    lasting = max(reading.lasting[CELL], reading.lasting[PAST])
+    by_cell = max(reading.now[CELL], reading.lasting[CELL]) * factor
+    by_past = max(reading.now[PAST], reading.lasting[PAST]) * factor
+    if signal.is_load and expected.must_be_sudden:
+        lasting, by_cell, by_past = 0.0, 0.0, min(reading.now[CELL], reading.now[PAST]) * factor
+    elif signal.is_load:
+        lasting, by_past = reading.lasting[CELL], 0.0
+    reading.evidence = max(by_cell, by_past)
+    reading.holds = lasting * factor >= holding * cell.line
+    of_cell = expected.level - (expected.shift[0] if by_cell >= NOTABLE else 0.0)
+    of_past = reading.level - reading.deviation[PAST]
+    reading.expected = of_past if by_past > by_cell else of_cell
+
+
+@inlined
+def _rarity(memory: Memory) -> float:
+    """The readings' odds are multiplied, since a logarithm for each would be slow."""
+    readings, settings = memory.readings, memory.settings[0]
+    of_signals, cell_odds, past_odds = 0.0, 1.0, 1.0
+    for index in range(len(readings) - 1):  # the last signal is the models'
+        cell_odds *= readings[index].odds[CELL]
+        past_odds *= readings[index].odds[PAST]
+        if max(cell_odds, past_odds) > _HIGHEST_ODDS:
+            of_signals += rarity_of(cell_odds, past_odds)
+            cell_odds = past_odds = 1.0
+    of_signals = (of_signals + rarity_of(cell_odds, past_odds)) / (len(readings) - 2)
+    of_models = rarity_of(readings[-1].odds[CELL], readings[-1].odds[PAST])
+    return settings.signals_weight * of_signals + settings.models_weight * of_models
 
 
 @compiled
@@ -151,31 +170,38 @@ def _is_worse(reading: Any, signal: Any) -> bool:
 
 @inlined
 def _follow(
-    track: Any, comparison: int, deviation: float, expected: Any, signal: Any, precision: float
-) -> tuple[float, float, float]:
-    """Updates the averages. Returns the record's and the averages' tail widths, and the odds."""
-    is_measured = not math.isnan(deviation)
-    for span in range(SPANS - 1):
-        average = track.average[comparison, span]
-        if is_measured:
-            track.average[comparison, span] = average + _RATES[span] * (deviation - average)
-        else:
-            track.average[comparison, span] = average * (1 - _RATES[1])
+    track: Any, comparison: int, reading: Any, expected: Any, signal: Any, precision: float
+) -> None:
+    """Updates the averages, and gives the reading its `now`, `lasting` and `odds`."""
+    deviation = reading.deviation[comparison]
+    is_measured, mirror = not math.isnan(deviation), _mirror(signal)
+    short, long = track.average[comparison, 0], track.average[comparison, 1]
+    if is_measured:
+        short = np.float32(short + _RATES[0] * (deviation - short))
+        long = np.float32(long + _RATES[1] * (deviation - long))
+    else:
+        short, long = np.float32(short * (1 - _RATES[1])), np.float32(long * (1 - _RATES[1]))
     now, lasting, odds = 0.0, 0.0, 1.0
     for span in range(0 if is_measured else 1, SPANS):
-        size = ranked = track.average[comparison, span - 1] if span else deviation
+        size = ranked = deviation if span == 0 else short if span == 1 else long
         if comparison == CELL:
             size, ranked = size + expected.shift[0], ranked + expected.shift[1]
-        if signal.two_sided:
-            size, ranked = abs(size), abs(ranked)
-        odds *= 1 + (max(ranked, 0.0) * precision * expected.per_tail[comparison, span]) ** 2
-        # Half of all sizes are negative. A test for that would cost more than the division.
+        size, ranked = max(size, mirror * size), max(ranked, mirror * ranked)
+        odds *= 1 + (ranked * precision * expected.per_tail[comparison, span]) ** 2
         size /= max(expected.tail[comparison, span] / precision, expected.floor[comparison])
         if span:
             lasting = max(lasting, size)
         else:
             now = max(now, size)
-    return now, lasting if is_measured else 0.0, min(odds, _HIGHEST_ODDS)
+    track.average[comparison, 0], track.average[comparison, 1] = short, long
+    reading.now[comparison], reading.lasting[comparison] = now, lasting if is_measured else 0.0
+    reading.odds[comparison] = min(odds, _HIGHEST_ODDS)
+
+
+@inlined
+def _mirror(signal: Any) -> float:
+    """max(x, mirror × x) is how far x is for the worse. It takes no branch, which would be slow."""
+    return -1.0 if signal.two_sided else 0.0
 
 
 @inlined
@@ -241,7 +267,7 @@ def combine(evidence: float, rarity: float, usual_rarity: float) -> float:
 def learn(memory: Memory, place: int, group: int, tracks: np.ndarray, of_mean: float) -> None:
     """Adds the readings to the block that waits to be learned."""
     cell, settings = memory.cells[place], memory.settings[0]
-    widen = 1.0
+    threshold, widen = settings.threshold, 1.0
     if settings.mode == FITTING_TAILS and baselines.has_profile(cell, group):
         # The profile was fitted to these very records, so later ones will lie farther from it.
         widen += 1 / max(cell.slot_weight[group, cell.block_slot[0]], 1.0)
@@ -249,29 +275,27 @@ def learn(memory: Memory, place: int, group: int, tracks: np.ndarray, of_mean: f
         reading, expected = memory.readings[index], memory.expectations[place, group, index]
         if math.isnan(reading.level):
             continue
-        pending, two_sided = memory.pending[place, group, index, 0], memory.signals[index].two_sided
+        signal, pending = memory.signals[index], memory.pending[place, group, index, 0]
         # One wild value must not move an established baseline far.
         bounds = settings.mode == SERVING and memory.baselines[place, group, index].established
-        level, precision = reading.level, 1.0 if memory.signals[index].form == UES else of_mean
+        level, precision = reading.level, 1.0 if signal.form == UES else of_mean
+        mirror, shift = _mirror(signal), expected.shift[0] * signal.is_load
         for comparison in range(2):
-            deviation = reading.deviation[comparison]
+            deviation, floor = reading.deviation[comparison], expected.floor[comparison]
             if math.isnan(deviation):
                 continue
             pending.count[comparison] += 1
             for span in range(SPANS):
-                size = tracks[index].average[comparison, span - 1] if span else deviation
-                size += expected.shift[0] * memory.signals[index].is_load
-                size = (abs(size) if two_sided else max(size, 0.0)) * precision * widen
+                size = (tracks[index].average[comparison, span - 1] if span else deviation) + shift
+                size = max(size, mirror * size) * precision * widen
                 if bounds:
-                    floor = 1 / expected.per_tail[comparison, span]
-                    if math.isfinite(expected.floor[comparison]):
-                        floor = expected.floor[comparison]
-                    most = settings.threshold * max(expected.tail[comparison, span], floor)
+                    least = floor if floor < math.inf else 1 / expected.per_tail[comparison, span]
+                    most = threshold * max(expected.tail[comparison, span], least)
                     size = min(size, most)
                     if span == 0 and comparison == CELL:
                         most /= precision
                         # A busy or lucky hour must not become what is expected of the next day.
-                        best = -most if two_sided else -_BETTER * most
+                        best = -most if signal.two_sided else -_BETTER * most
                         level += min(max(deviation, best), most) - deviation
                 pending.powers[comparison, span] += size**4
         pending.total += level

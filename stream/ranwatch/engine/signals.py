@@ -54,9 +54,7 @@ def table(signals: Sequence[Signal], kpis: Sequence[str]) -> np.ndarray:
 @inlined
 def level_of(signal: Any, quantity: float) -> float:
     size = min(abs(quantity), _LARGEST)
-    if signal.root > 1:
-        size = math.sqrt(size)
-    if signal.root > 2:
+    for _ in range(signal.root // 2):  # of two ifs, the compiler would always take both roots
         size = math.sqrt(size)
     return signal.sign * math.copysign(size, quantity)
 
