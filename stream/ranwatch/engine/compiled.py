@@ -1,4 +1,7 @@
-"""Compiles the engine's loops over records with numba, and keeps the result for the next start."""
+"""Compiles the engine's loops over records with numba, and keeps the result for the next start.
+
+All use of numba's private names is here. If a new version changes them, the engine's tests fail.
+"""
 
 import hashlib
 import inspect
@@ -18,12 +21,12 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "_nrt": False,
     "no_cfunc_wrapper": True,
-    "no_rewrites": True,
+    "no_rewrites": True,  # they are for array expressions, and take time
 }
 _modules: set[ModuleType | None] = set()  # that have compiled functions
 
 
-class _ForLinking(Compiler):  # type: ignore[misc]
+class _ForLinking(Compiler):
     """Stops at LLVM's intermediate code, which the entry point links in and optimises.
 
     numba would optimise each function and make machine code of it, and again for each caller.
