@@ -76,7 +76,7 @@ def _options(parameters: Iterable[inspect.Parameter]) -> str:
     rows = []
     for parameter in parameters:
         kind, info = get_args(parameter.annotation)[:2]
-        name, default = f"--{parameter.name.replace('_', '-')}", parameter.default
+        name, default = f"--{parameter.name.rstrip('_').replace('_', '-')}", parameter.default
         if type(info).__name__ == "ArgumentInfo":
             name = info.metavar or parameter.name.upper()
         elif default is True:

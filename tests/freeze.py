@@ -10,18 +10,23 @@ from pathlib import Path
 import numpy as np
 
 from ranwatch import Detector
+from ranwatch.actions import maintenance
 from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.codecs.results import encode_records
 from ranwatch.engine.pipeline import Engine
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.simulator.population import START_TS
+from ranwatch.tools.retrain import sample_file
+from ranwatch.tools.retrain.exclusions import mark
 from ranwatch.worker import baselines, checkpoints
 from ranwatch.worker.partition import Partition
+from tests.tools.retrain.feeds import HOUR, START, Sampler, steady
 
 TESTS = Path(__file__).parent
 BUNDLE = TESTS / "bundle" / "format-2"
 CHECKPOINT = TESTS / "worker" / "checkpoint-2.bin"
+SAMPLE = TESTS / "tools" / "retrain" / "sample-1.npz"
 BASELINE = TESTS / "worker" / "baseline-1.bin"
 DETECTOR = TESTS / "detector-1.bin"
 
@@ -42,6 +47,15 @@ def freeze_detector():
     detector.save(DETECTOR)
 
 
+def freeze_sample():
+    sampler = Sampler().take(steady(range(6), HOUR))
+    last_hour = START + 5 * HOUR
+    mark(sampler.sample, sampler.pseudonyms, {}, maintenance("a", HOUR, start=last_hour), HOUR)
+    header, bookmarks = sampler.sample.header, sampler.pseudonyms.bookmarks(HOUR)
+    saved = sample_file.Saved(topic="k", offsets={0: 24}, header=header, ues=4, bookmarks=bookmarks)
+    sample_file.write(SAMPLE, saved, *sampler.sample.arrays())
+
+
 def main():
     shutil.rmtree(BUNDLE, ignore_errors=True)
     shutil.copytree(demo_bundle(), BUNDLE)
@@ -59,6 +73,7 @@ def main():
     BASELINE.write_bytes(baselines.encode(cell))
 
     freeze_detector()
+    freeze_sample()
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 Series = tuple[str, str | None]  # (cell, ue); a ue of None is the cell's own series
+SUSPECT = -1  # as a label: the record has none, and may be of a fault, so training leaves it out
 
 
 @dataclass(frozen=True, slots=True)

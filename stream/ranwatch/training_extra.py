@@ -10,15 +10,29 @@ from ranwatch.errors import TrainingError
 from ranwatch.training_settings import TrainingSettings
 
 if TYPE_CHECKING:
+    from ranwatch.bundle.contents import Bundle
     from ranwatch.bundle.manifest import Manifest
     from ranwatch_training import Source
 
 _DEFAULTS = TrainingSettings()
 
 
-def train(capture: Source, out: Path, settings: TrainingSettings = _DEFAULTS) -> Manifest:
+def train(
+    capture: Source, out: Path, settings: TrainingSettings = _DEFAULTS, history: Path | None = None
+) -> Manifest:
     """Trains on a capture or a simulation, and writes the bundle to the folder `out`."""
-    return _training().train(capture, Path(out), settings)
+    return _training().train(capture, Path(out), settings, history)
+
+
+def fit(
+    capture: Source, settings: TrainingSettings, like: Manifest | None
+) -> tuple[Bundle, dict[str, bytes]]:
+    """A bundle and its graphs, in memory. With `like`, it has that model's KPIs and kinds."""
+    return _training().fit(capture, settings, like)
+
+
+def check_installed() -> None:
+    _training()
 
 
 def evaluate(

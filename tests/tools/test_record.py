@@ -9,11 +9,13 @@ from confluent_kafka import Message
 
 from ranwatch.bundle.manifest import Columns
 from ranwatch.capture import open_capture
-from ranwatch.errors import BrokerError, Unreachable
+from ranwatch.errors import BrokerError, CaptureError, Unreachable
+from ranwatch.kafka import batches as fetch_batches
+from ranwatch.kafka import fetch_size, input_reader
 from ranwatch.kafka.sender import Sender
 from ranwatch.kafka.topics import ensure_topics
 from ranwatch.settings import KafkaSettings
-from ranwatch.tools.record import save, stretch
+from ranwatch.tools.record import save, selection, stretch
 from tests.codecs.messages import EXAMPLES, TS
 from tests.codecs.reading import rows
 from tests.commands import ranwatch, small_disk
@@ -76,6 +78,36 @@ def test_one_cell_is_chosen_with_only_cell_and_cell_says_that_it_names_a_key(top
     assert "left out 1 " in done.stdout
     assert "--ue had no effect" in done.stderr and "--cell" not in done.stderr
     assert rows(open_capture([out])) == [(TS, "macro", None, {"k": 1})]
+
+
+def test_from_and_to_go_by_the_records_own_time(topic, tmp_path):
+    noon = 1_774_440_000_000  # of 2026-03-25, in UTC
+    send(topic, *(f"kpm,cell=c k={n} {noon + 60_000 * n}" for n in range(-2, 5)))
+    out = tmp_path / "feed.jsonl"
+    done = record(topic, out, "--from=2026-03-25 12:00", "--to=2026-03-25T13:03+01:00")
+    assert [kpis["k"] for *_, kpis in rows(open_capture([out]))] == [0, 1, 2]
+    assert "left out 4 of other times" in done.stdout
+    assert selection(None, str(noon), "2026-03-26") == (None, noon, noon + 12 * 3_600_000)
+    for start, end, words in (("14:30", None, "not a date"), ("2026-03-26", str(noon), "before")):
+        with pytest.raises(CaptureError, match=words):
+            selection(None, start, end)
+
+
+def test_large_fetches_come_only_after_a_trial_and_lose_nothing(topic, monkeypatch):
+    texts, configs = [f"{n}".encode() for n in range(3000)], []
+    for start in range(0, 3000, 100):
+        send(topic, *texts[start : start + 100])
+    real = input_reader.Consumer
+    monkeypatch.setattr(input_reader, "Consumer", lambda it: configs.append(it) or real(it))
+    monkeypatch.setattr(fetch_size, "_FAST_FEED", -1)
+    found, batches = [], stretch(topic, None, None, Event())
+    monkeypatch.setattr(fetch_batches, "BATCH", 500)
+    while not found:
+        found += next(batches)
+    assert configs[-1]["fetch.max.bytes"] == 4096
+    monkeypatch.setattr(fetch_size, "TRIAL_SECONDS", 1e-9)
+    found += [message for batch in batches for message in batch]
+    assert [it.value() for it in found] == texts and configs[-1]["fetch.max.bytes"] > 4096
 
 
 def test_last_leaves_out_what_was_sent_before(topic, tmp_path):

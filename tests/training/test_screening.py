@@ -5,12 +5,13 @@ import pytest
 
 from benchmarks.week import openings, training_days
 from ranwatch.bundle.store import load_bundle
+from ranwatch.records import SUSPECT
 from ranwatch.simulator import Simulation, SimulationSettings
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training import train
 from ranwatch_training.evaluation.sources import Unlabelled
 from ranwatch_training.pipeline import prepare
-from ranwatch_training.sampling import SUSPECT, placed
+from ranwatch_training.sampling import placed
 from tests.training.captures import capture, noise
 
 FAULT_S = 600

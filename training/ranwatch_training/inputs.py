@@ -5,20 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine.counters import Counters
 from ranwatch.engine.scaling import Scaling
 from ranwatch.engine.tracker import Tracker
 from ranwatch.errors import TrainingError
+from ranwatch.kpis.catalogue import Entry, look_up
 from ranwatch.kpis.classification import Classifier
 from ranwatch.kpis.signals import Kind
-from ranwatch.records import Records
-from ranwatch_training.sampling import SUSPECT, Source, placed
+from ranwatch.records import SUSPECT, Records
+from ranwatch_training.sampling import Source, placed
 
 
 class Inputs:
     """Reads like the capture itself."""
 
-    def __init__(self, whole: Source, given: Mapping[str, Kind]) -> None:
+    def __init__(
+        self, whole: Source, given: Mapping[str, Kind], like: Manifest | None = None
+    ) -> None:
+        """A model that is `like` another has its inputs, whatever the values in `whole` suggest."""
         self._whole, self.records, self.series = whole, whole.records, whole.series
         self.columns, self.period_ms, self.sources = whole.columns, whole.period_ms, whole.sources
         classifier = Classifier(whole.kpis, given)
@@ -27,8 +32,13 @@ class Inputs:
         found = classifier.result()
         self.kinds = {name: entry.kind for name, (entry, _) in found.items()}
         self.entries = {name: it.entry for name, it in found.items() if it.entry.kind != "setting"}
+        if like:
+            self.kinds = dict(like.kinds)
+            self.entries = {name: _entry(name, like.kinds[name], given) for name in like.kpis}
         self.kpis = list(self.entries)
         self.counters = [name for name in self.kpis if found[name].counter]
+        if like and not like.scoring.graph_decides:  # format 1 knew no counters
+            self.counters = list(like.counters)
         self.suspect: Callable[[Records], np.ndarray] | None = None  # marks unlabelled faults
         self.plausible: np.ndarray | None = None  # (2, D): other values are read as missing
         if not self.kpis:
@@ -60,3 +70,9 @@ class Inputs:
                 label = np.where(np.isnan(label) & self.suspect(batch), SUSPECT, label)
                 batch = replace(batch, label=label)
             yield batch
+
+
+def _entry(name: str, kind: Kind, given: Mapping[str, Kind]) -> Entry:
+    """A kind that is given lets the KPI page, so the catalogue's own is not given again."""
+    entry = look_up(name, given.get(name))
+    return entry if entry.kind == kind else look_up(name, kind)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -13,8 +13,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ranwatch.bundle.contents import Bundle
+from ranwatch.bundle.history import History
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.bundle.store import BASELINES, check_replaceable, write_bundle
+from ranwatch.bundle.store import BASELINES, check_replaceable, sealed
 from ranwatch.engine.scaling import Scaler
 from ranwatch.engine.scorer import Scorer
 from ranwatch.engine.signals import table
@@ -73,13 +74,28 @@ def seeded(seed: int) -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def train(source: Source, out: Path, settings: TrainingSettings) -> Manifest:
+def train(
+    source: Source, out: Path, settings: TrainingSettings, history: Path | None = None
+) -> Manifest:
+    """A bundle that is in `out` already is kept in the folder `history`, or else beside it."""
     check_replaceable(out)
+    earlier = History(out, history)
+    bundle, graphs = fit(source, settings)
+    manifest, files = sealed(
+        bundle.manifest, graphs | {BASELINES: msgspec.msgpack.encode(bundle.baselines)}
+    )
+    with earlier.locked() if earlier.live_id() else nullcontext():
+        earlier.install(files)
+    return manifest
+
+
+def fit(
+    source: Source, settings: TrainingSettings, like: Manifest | None = None
+) -> tuple[Bundle, dict[str, bytes]]:
+    """The bundle, and its graphs. With `like`, it has that model's KPIs, kinds and counters."""
     with seeded(settings.seed):
-        prepared = prepare(source, settings)
-        bundle, graphs = build(prepared, fit_detector(prepared.samples, settings), settings)
-    files = graphs | {BASELINES: msgspec.msgpack.encode(bundle.baselines)}
-    return write_bundle(out, bundle.manifest, files)
+        prepared = prepare(source, settings, like=like)
+        return build(prepared, fit_detector(prepared.samples, settings), settings)
 
 
 def build(
@@ -97,11 +113,16 @@ def build(
     return Bundle(msgspec.structs.replace(manifest, scoring=scoring), scorer, baselines), graphs
 
 
-def prepare(source: Source, settings: TrainingSettings, among: Among = everywhere) -> Prepared:
+def prepare(
+    source: Source,
+    settings: TrainingSettings,
+    among: Among = everywhere,
+    like: Manifest | None = None,
+) -> Prepared:
     """Passes over the capture for the KPIs' kinds, the scaling, its faults and the windows."""
     place = source.sources[0] + (" and the rest" if len(source.sources) > 1 else "")
     log.info("Reading %s records of %d KPIs", f"{source.records:,}", len(source.kpis))
-    inputs = Inputs(source, given_kinds(settings.kpi_kind or [], source.kpis))
+    inputs = Inputs(source, given_kinds(settings.kpi_kind or [], source.kpis), like)
     rows = draw_rows(inputs, among, settings.seed)
     if len(rows) < _FEWEST_RECORDS:
         raise TrainingError(
@@ -126,14 +147,14 @@ def prepare(source: Source, settings: TrainingSettings, among: Among = everywher
     scaling = fit_scaling(rows)
     windowing = Windowing(settings.window, settings.gap_periods * source.period_ms, scaling)
     samples = draw(inputs, windowing, wild_beyond(rows, scaling), among, settings.seed)
-    fit = samples.fit
-    if (full := int(fit.full.sum())) < _FEWEST_WINDOWS or not len(samples.held_out):
+    fitted = samples.fit
+    if (full := int(fitted.full.sum())) < _FEWEST_WINDOWS or not len(samples.held_out):
         raise TrainingError(
             f"{place}: {full} full windows of {settings.window} records are too few to train on; "
             f"{_FEWEST_WINDOWS} are needed. Give longer series, a shorter --window, or a larger "
             f"--gap-periods (a pause of over {windowing.gap_ms:g} ms starts a window afresh)."
         )
-    if (fit.window[:, -1] == fit.window[0, -1]).all():
+    if (fitted.window[:, -1] == fitted.window[0, -1]).all():
         raise TrainingError(
             f"{place}: no KPI ever changes, so there is nothing to learn. "
             "Give a capture with traffic in it, or other columns with --kpis."

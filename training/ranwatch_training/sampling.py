@@ -21,8 +21,6 @@ _MOST_FIT = 40_000  # windows
 _MOST_LABELLED = 20_000  # of each class
 _BLOCKS = 40  # stretches of the capture; every fourth is held out
 
-SUSPECT = -1  # the label of a record that has none, and looks like a fault
-
 Among = Callable[[np.ndarray], np.ndarray]  # positions in a capture → whether each may be drawn
 
 

@@ -31,12 +31,18 @@ _GRAPHS = ("scorer", "explainer", "encoder", "decoder", "estimator", "autoencode
 def write_bundle(folder: Path, manifest: Manifest, graphs: Mapping[str, bytes]) -> Manifest:
     """Puts a whole bundle in place of `folder`. `graphs` maps file names to their contents."""
     check_replaceable(folder)
+    manifest, files = sealed(manifest, graphs)
+    replace_folder(folder, files)
+    return manifest
+
+
+def sealed(manifest: Manifest, graphs: Mapping[str, bytes]) -> tuple[Manifest, dict[str, bytes]]:
+    """The manifest with its checksums and its id, and every file of the bundle by name."""
     checksums = {name: hashlib.sha256(graph).hexdigest() for name, graph in sorted(graphs.items())}
     manifest = msgspec.structs.replace(manifest, id="", checksums=checksums)
     manifest = msgspec.structs.replace(manifest, id=_identify(msgspec.to_builtins(manifest)))
     text = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-    replace_folder(folder, {**graphs, MANIFEST: text})
-    return manifest
+    return manifest, {**graphs, MANIFEST: text}
 
 
 def check_replaceable(folder: Path) -> None:
@@ -75,9 +81,13 @@ def read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def load_bundle(folder: str | Path) -> Bundle:
-    """Reads a bundle, and checks every file of it against the manifest."""
-    folder = Path(folder)
+def is_empty(folder: Path) -> bool:
+    """Whether it is a folder in which no bundle has arrived yet."""
+    return folder.is_dir() and not any(folder.iterdir())
+
+
+def read_files(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
+    """The manifest, and every file of the bundle by name. Each is checked against the manifest."""
     manifest = read_manifest(folder)
     graphs = {name: _read(folder, name) for name in manifest.checksums}
     for name, graph in graphs.items():
@@ -85,6 +95,12 @@ def load_bundle(folder: str | Path) -> Bundle:
             raise BundleError(
                 f"{folder / name} does not match its checksum. Copy or train the bundle again."
             )
+    return manifest, graphs | {MANIFEST: _read(folder, MANIFEST)}
+
+
+def load_bundle(folder: str | Path) -> Bundle:
+    """Reads a bundle, checks its files, and tries it out."""
+    manifest, graphs = read_files(Path(folder))
     try:
         if manifest.scoring.graph_decides:
             scorer = Scorer(graphs["scorer.onnx"], graphs["explainer.onnx"])
@@ -93,13 +109,13 @@ def load_bundle(folder: str | Path) -> Bundle:
             scorer = Scorer(graphs["scorer.onnx"])
             baselines = msgspec.msgpack.decode(graphs[BASELINES], type=Baselines)
         bundle = Bundle(manifest, scorer, baselines)
-        _try_out(bundle)
+        try_out(bundle)
     except Exception as error:  # ONNX Runtime's errors have no narrower base
         raise BundleError(f"{folder} cannot score: {error}\nTrain the bundle again.") from error
     return bundle
 
 
-def _try_out(bundle: Bundle) -> None:
+def try_out(bundle: Bundle) -> None:
     """Scores usual, missing and extreme values: a bad bundle fails here, and not in mid-stream."""
     manifest = bundle.manifest
     for name, size, most in (

@@ -23,6 +23,8 @@ COMMANDS = [
     "score",
     "evaluate",
     "run",
+    "retrain",
+    "rollback",
     "replay",
     "bridge",
     "record",

@@ -17,6 +17,20 @@ Frames = Annotated[
     bool, Option(help="Send binary frames, one for each cell and period. They cost much less CPU.")
 ]
 Model = Annotated[Path, Option(help="The folder of a model bundle.")]
+Group = Annotated[
+    str | None,
+    Option(help="The workers' group, for their learned baselines. By default, --output-prefix."),
+]
+LearnedBaselines = Annotated[
+    bool, Option(help="Start from the baselines that the workers at --broker have learned.")
+]
+HistoryFolder = Annotated[
+    Path | None,
+    Option(
+        help="The folder for earlier bundles and the sample of `retrain`. By default it is beside "
+        "the model's, with .history added to the name."
+    ),
+]
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -48,6 +62,6 @@ def _fields(group: Any) -> list[inspect.Parameter]:
 def _option(parameter: inspect.Parameter, panel: str | None) -> inspect.Parameter:
     for info in get_args(parameter.annotation):
         if isinstance(info, OptionInfo):
-            info.envvar = info.envvar or f"RANWATCH_{parameter.name.upper()}"
+            info.envvar = info.envvar or f"RANWATCH_{parameter.name.rstrip('_').upper()}"
             info.rich_help_panel = panel
     return parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)

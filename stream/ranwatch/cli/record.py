@@ -16,6 +16,11 @@ def record(
     duration: Annotated[
         str | None, Option(help="Go on for this long from now, e.g. 10min, or seconds.")
     ] = None,
+    from_: Annotated[
+        str | None,
+        Option("--from", help="Only records from this time on, e.g. 2026-03-25T14:30 for UTC."),
+    ] = None,
+    to: Annotated[str | None, Option(help="Only records from before this time.")] = None,
     overwrite: Annotated[bool, Option(help="Replace --out if it exists.")] = False,
     only_cell: Annotated[str | None, Option(help="Save only the cell of this name.")] = None,
     time: Annotated[str | None, Option(help="In flat messages, the key of the time.")] = None,
@@ -26,13 +31,14 @@ def record(
     from ranwatch.bundle.manifest import Columns
     from ranwatch.codecs.times import duration_ms
     from ranwatch.stopping import stop_on_signals
-    from ranwatch.tools.record import check_target, save, stretch
+    from ranwatch.tools.record import check_target, save, selection, stretch
 
     check_target(out, overwrite)
+    wanted = selection(only_cell, from_, to)
     back, onward = (
         duration_ms(f"{text}s" if text[-1].isdigit() else text, flag) if text else None
         for text, flag in ((last, "--last"), (duration, "--duration"))
     )
     batches = stretch(kafka, back, onward, stop_on_signals())
-    account = save(batches, out, Columns(time=time, cell=cell, ue=ue), only_cell)
+    account = save(batches, out, Columns(time=time, cell=cell, ue=ue), wanted)
     print(printable(f"Wrote {out}: {account}"))

@@ -11,8 +11,10 @@ def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: Lin
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     from ranwatch.bundle.reload import LiveModel
     from ranwatch.worker.app import running
+    from ranwatch.worker.waiting import waiting_for_bundle
     from ranwatch.worker.worker import Worker
 
-    live_model = LiveModel(model, lines, settings.cell_timeout_seconds)
-    with running(Worker(kafka, settings, live_model)) as stop:
+    with waiting_for_bundle(model, kafka, settings):
+        worker = Worker(kafka, settings, LiveModel(model, lines, settings.cell_timeout_seconds))
+    with running(worker) as stop:
         stop.wait()

@@ -8,9 +8,15 @@ from typing import Annotated
 
 from typer import Option
 
-from ranwatch.cli.options import Captures, Model
+from ranwatch.cli.options import Captures, Group, LearnedBaselines, Model
 from ranwatch.errors import RanwatchError
-from ranwatch.settings import CaptureSettings, CellTimeout, LineSettings, WorkerSettings
+from ranwatch.settings import (
+    CaptureSettings,
+    CellTimeout,
+    KafkaSettings,
+    LineSettings,
+    WorkerSettings,
+)
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +26,15 @@ def score(
     model: Model,
     columns: CaptureSettings,
     lines: LineSettings,
+    kafka: KafkaSettings,
     out: Annotated[Path | None, Option(help="Write results here, not to standard output.")] = None,
     incidents: Annotated[Path | None, Option(help="Write incidents here, as JSON lines.")] = None,
     cells: Annotated[Path | None, Option(help="Write cell summaries here, as JSON lines.")] = None,
     report: Annotated[
         Path | None, Option(help="Write an HTML page here, with a timeline and the incidents.")
     ] = None,
+    learned_baselines: LearnedBaselines = False,
+    group: Group = None,
     cell_timeout_seconds: CellTimeout = WorkerSettings.cell_timeout_seconds,
 ) -> None:
     """Score a capture with the worker's engine, and write the results as JSON lines."""
@@ -37,9 +46,13 @@ def score(
     from ranwatch.engine.pipeline import Engine, News
     from ranwatch.progress import progress_bar
 
-    _check_outputs([path for path in (out, incidents, cells, report) if path], captures)
+    check_outputs([path for path in (out, incidents, cells, report) if path], captures)
     bundle = load_bundle(model)
     engine = Engine(bundle, lines.line, lines.by_cell(), cell_timeout_seconds)
+    if learned_baselines:
+        from ranwatch.worker.baselines import required_baselines
+
+        engine.detection.saved = required_baselines(kafka, group)
     capture = open_capture(captures, columns, manifest=bundle.manifest)
     scored = anomalies = events = 0
     refusals: Counter[tuple[str, str]] = Counter()
@@ -85,7 +98,7 @@ def score(
     log.info(f"{scored:,} records scored: {anomalies:,} anomalous, {events:,} incidents.")
 
 
-def _check_outputs(outputs: list[Path], captures: list[Path]) -> None:
+def check_outputs(outputs: list[Path], captures: list[Path]) -> None:
     read = [path.resolve() for path in captures]
     taken = []
     for path in outputs:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ranwatch.cli.options import Captures
+from ranwatch.cli.options import Captures, HistoryFolder
 from ranwatch.settings import CaptureSettings
 from ranwatch.terminal import printable
 from ranwatch.training_settings import TrainingSettings
@@ -20,15 +20,22 @@ def train(
         str | None,
         Option(help="A column of 1 (anomaly), 0 or nothing. It trains a classifier too."),
     ] = None,
+    history: HistoryFolder = None,
 ) -> None:
     """Fit the models to a capture, and write a bundle. No labels are needed."""
     from ranwatch import training_extra
+    from ranwatch.bundle.history import History
     from ranwatch.bundle.store import check_replaceable
     from ranwatch.capture import open_capture
 
     check_replaceable(out)
-    manifest = training_extra.train(open_capture(captures, reading, label=label), out, training)
+    earlier = History(out, history)
+    replaced = earlier.live_id()
+    capture = open_capture(captures, reading, label=label)
+    manifest = training_extra.train(capture, out, training, history)
     print(printable(f"Wrote model {manifest.id} to {out}"))
+    if replaced in {kept.id for kept in earlier.kept()} - {manifest.id}:
+        print(printable(f"Model {replaced} is kept in {earlier.folder}, for `ranwatch rollback`"))
     print(
         f"{manifest.trained_on['records']:,} records, {len(manifest.kpis)} KPIs, "
         f"windows of {manifest.window} at {manifest.period_ms:g} ms"

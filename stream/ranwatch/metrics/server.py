@@ -16,8 +16,6 @@ from prometheus_client.exposition import (
 )
 
 from ranwatch.errors import RanwatchError
-from ranwatch.metrics.exporter import Metrics
-from ranwatch.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +23,17 @@ log = logging.getLogger(__name__)
 # 5 ms to get it back each time, and a batch of 2 ms would take 80.
 _SWITCH_SECONDS = 50e-6
 _ONE_SCRAPE = threading.Lock()
+
+
+class Page(Protocol):
+    def text(self) -> bytes: ...
+
+
+class Address(Protocol):
+    @property
+    def metrics_host(self) -> str: ...
+    @property
+    def metrics_port(self) -> int: ...
 
 
 class Probes(Protocol):
@@ -51,7 +60,7 @@ def _giving_way() -> Iterator[None]:
 
 
 @contextmanager
-def serving(metrics: Metrics, probes: Probes, settings: WorkerSettings) -> Iterator[None]:
+def serving(metrics: Page, probes: Probes, settings: Address) -> Iterator[None]:
     checks = {"/healthz": probes.is_healthy, "/readyz": probes.is_ready}
 
     def scrape(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:

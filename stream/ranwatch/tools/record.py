@@ -9,21 +9,54 @@ from collections.abc import Iterator
 from contextlib import closing, nullcontext
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 import msgspec
-from confluent_kafka import OFFSET_END, Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import Message
 
+from ranwatch import limits
 from ranwatch.atomic import replacing_file
 from ranwatch.bundle.manifest import Columns
+from ranwatch.codecs.clock import Clock
+from ranwatch.codecs.times import EARLIEST_EPOCH_MS
 from ranwatch.codecs.wire import Decoder
 from ranwatch.errors import BrokerError, CaptureError
-from ranwatch.kafka.connection import client_config, list_topics
-from ranwatch.kafka.reader import read_topic
+from ranwatch.kafka.input_reader import END, OLDEST, InputReader, offsets_at
 from ranwatch.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
 _LOG_SECONDS = 10
+
+
+class Selection(NamedTuple):
+    """The records to save. The times are their own, in epoch milliseconds."""
+
+    only_cell: str | None = None
+    start: int | None = None
+    end: int | None = None  # the first instant that is left out
+
+
+_EVERYTHING = Selection()
+
+
+def selection(only_cell: str | None, start: str | None, end: str | None) -> Selection:
+    first, last = _moment(start, "--from"), _moment(end, "--to")
+    if first is not None and last is not None and first >= last:
+        raise CaptureError(f"--from {start} is not before --to {end}.")
+    return Selection(only_cell, first, last)
+
+
+def _moment(text: str | None, flag: str) -> int | None:
+    if text is None:
+        return None
+    [ms] = Clock().ms([text], "", False, ".").tolist()
+    if not ms >= EARLIEST_EPOCH_MS:  # also a time of day with no date
+        raise CaptureError(
+            f'{flag} "{text}" is not a date and time. Give one such as 2026-03-25T14:30, which is '
+            "in UTC, or 2026-03-25T14:30+01:00, or milliseconds since 1970."
+        )
+    return int(ms)
 
 
 def check_target(out: Path, overwrite: bool) -> None:
@@ -38,49 +71,25 @@ def stretch(
 ) -> Iterator[list[Message]]:
     """The `last_ms` before now, then `duration_ms` more. With neither, all that the topic holds."""
     end = time.monotonic() + duration_ms / 1000 if duration_ms else None
-    start, ends = _bounds(kafka, last_ms or (0 if duration_ms else None))
-    if end:
-        log.info("Recording %s. Ctrl-C stops early, and keeps what has come.", kafka.topic)
-        for batch in read_topic(kafka, kafka.topic, start=start, follow=True):
-            yield batch
-            start.update({it.partition(): it.offset() + 1 for it in batch})  # type: ignore[misc,operator]
-            if stop.is_set():
-                return
-            if time.monotonic() > end:
-                break
-        _, ends = _bounds(kafka, 0)
-    # Up to the ends as they were, or a feed faster than we are would never let us finish.
-    start = {partition: offset for partition, offset in start.items() if offset < ends[partition]}
-    unfinished = set(start)
-    for batch in read_topic(kafka, kafka.topic, start=start):
-        yield [it for it in batch if it.offset() < ends[it.partition()]]  # type: ignore[index,operator]
-        unfinished -= {it.partition() for it in batch if it.offset() + 1 >= ends[it.partition()]}  # type: ignore[index,operator]
-        if stop.is_set() or not unfinished:
-            return
-
-
-def _bounds(kafka: KafkaSettings, last_ms: float | None) -> tuple[dict[int, int], dict[int, int]]:
-    """Each partition's offset of `last_ms` ago by the messages' own stamps, and its end."""
-    count = list_topics(kafka).get(kafka.topic)
-    if not count:
-        raise BrokerError(f"There is no topic {kafka.topic} at {kafka.broker}. Check --topic.")
-    since = 0 if last_ms is None else max(0, int(time.time() * 1000 - last_ms))
-    with closing(Consumer(client_config(kafka) | {"group.id": "ranwatch"})) as consumer:
-
-        def offsets(at: int) -> dict[int, int]:
-            asked = [TopicPartition(kafka.topic, partition, at) for partition in range(count)]
-            return {it.partition: it.offset for it in consumer.offsets_for_times(asked, 10)}
-
-        try:
-            ends = offsets(OFFSET_END)
-            starts = dict(ends) if last_ms == 0 else offsets(since)
-        except KafkaException as error:
-            raise BrokerError(f"Cannot read topic {kafka.topic}: {error.args[0].str()}") from None
-    return {at: offset if offset >= 0 else ends[at] for at, offset in starts.items()}, ends
+    since = max(0, int(time.time() * 1000 - last_ms)) if last_ms else END if end else OLDEST
+    start, ends = offsets_at(kafka, since, END)
+    with closing(InputReader(kafka, start)) as reader:
+        if end:
+            log.info("Recording %s. Ctrl-C stops early, and keeps what has come.", kafka.topic)
+            while True:
+                yield reader.read()
+                if stop.is_set():
+                    return
+                if time.monotonic() > end:
+                    break
+            [ends] = offsets_at(kafka, END)
+        # Up to the ends as they were, or a feed faster than we are would never let us finish.
+        while not (stop.is_set() or reader.has_reached(ends)):
+            yield [it for it in reader.read(ends) if (it.offset() or 0) < ends[it.partition() or 0]]
 
 
 def save(
-    batches: Iterator[list[Message]], out: Path, columns: Columns, only_cell: str | None = None
+    batches: Iterator[list[Message]], out: Path, columns: Columns, wanted: Selection = _EVERYTHING
 ) -> str:
     """Writes the reports, and gives an account of every message.
 
@@ -94,7 +103,7 @@ def save(
         zipped = out.suffix.lower() == ".gz"
         with gzip.GzipFile(out.name, "wb", 3, target) if zipped else nullcontext(target) as file:
             try:
-                for lines in _lines(batches, columns, only_cell, count, refused):
+                for lines in _lines(batches, columns, wanted, count, refused):
                     file.write(lines)
             except BrokerError as error:
                 if out.exists() or not count["records"]:
@@ -105,12 +114,14 @@ def save(
             f"{count['records']:,} records and {count['heartbeats']:,} heartbeats; "
             f"ignored {count['ignored']:,} other messages; skipped {causes or 'none'}"
         )
-        if only_cell is not None:
+        if wanted.start or wanted.end:
+            account += f"; left out {count['other times']:,} of other times"
+        if (only_cell := wanted.only_cell) is not None:
             account += f"; left out {count['other cells']:,} of cells other than {only_cell!r}"
         if not count["records"]:
             raise CaptureError(
                 f"That stretch of the topic holds {account}. Nothing was written.\n"
-                "Check --topic and that the feed is running, or give a longer --last or --duration."
+                "Check --topic and that the feed is running, or give a longer stretch of time."
             )
     if failure:
         raise BrokerError(f"{failure}\n{out} holds what came before that: {account}.")
@@ -120,7 +131,7 @@ def save(
 def _lines(
     batches: Iterator[list[Message]],
     columns: Columns,
-    only_cell: str | None,
+    wanted: Selection,
     count: Counter[str],
     refused: Counter[str],
 ) -> Iterator[bytes]:
@@ -144,7 +155,11 @@ def _lines(
                 f"--cell names a key in flat messages, and {name!r} is the name of a cell. "
                 "To record one cell, give its name to --only-cell."
             )
-        if only_cell is not None:
+        if wanted.start or wanted.end:
+            start, end = wanted.start or 0, wanted.end or limits.LATEST_TS
+            count["other times"] += sum(not start <= it.ts < end for it in reports)
+            reports = [it for it in reports if start <= it.ts < end]
+        if (only_cell := wanted.only_cell) is not None:
             count["other cells"] += sum(it.cell != only_cell for it in reports)
             reports = [it for it in reports if it.cell == only_cell]
         yield encoder.encode_lines(reports)

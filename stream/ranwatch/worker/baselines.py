@@ -14,6 +14,7 @@ import msgspec
 from ranwatch.engine import layouts, stored
 from ranwatch.engine.stored import StoredCell
 from ranwatch.errors import BrokerError, Unreachable
+from ranwatch.kafka.connection import list_topics
 from ranwatch.kafka.optional_topic import OptionalTopic
 from ranwatch.kafka.reader import read_topic
 from ranwatch.metrics.exporter import Metrics
@@ -50,13 +51,56 @@ def decode(payload: bytes) -> StoredCell:
     return cell
 
 
+def learned_baselines(kafka: KafkaSettings, group: str | None) -> dict[str, StoredCell]:
+    """By cell, what a group of workers has saved. Empty if the topic is missing or hidden."""
+    if kafka.baselines_topic not in list_topics(kafka):
+        return {}
+    entries = _read_entries(kafka, group or kafka.output_prefix, lambda: None)
+    return {cell: decode(payload) for cell, (_, payload) in entries.items()}
+
+
+def required_baselines(kafka: KafkaSettings, group: str | None) -> dict[str, StoredCell]:
+    if found := learned_baselines(kafka, group):
+        return found
+    raise BrokerError(
+        f"{kafka.baselines_topic} at {kafka.broker} holds no baselines of group "
+        f"{group or kafka.output_prefix} for {kafka.topic}. "
+        "Give the workers' own --output-prefix, --group and --topic."
+    )
+
+
+def _prefix(kafka: KafkaSettings, group: str) -> bytes:
+    return f"{group}/{kafka.topic}/".encode()
+
+
+def _read_entries(
+    kafka: KafkaSettings, group: str, alive: Callable[[], None]
+) -> dict[str, tuple[float, bytes]]:
+    """By cell: when it was saved, and a payload that can be decoded."""
+    prefix, latest, entries = _prefix(kafka, group), {}, {}
+    for batch in read_topic(kafka, kafka.baselines_topic, group=group):
+        alive()
+        for message in batch:
+            if (key := message.key() or b"").startswith(prefix):
+                latest[key] = message.timestamp()[1] / 1000, message.value() or b""
+    for key, (saved_at, payload) in latest.items():
+        cell = key.removeprefix(prefix).decode(errors="replace")
+        try:
+            if payload:  # none where the entry was deleted
+                decode(payload)
+                entries[cell] = saved_at, payload
+        except ValueError as error:
+            log.warning("The saved baselines of cell %r are skipped: %s.", cell, error)
+    return entries
+
+
 class SavedBaselines(Mapping[str, StoredCell]):
     """By cell, for one consumer group and one input topic."""
 
     def __init__(self, kafka: KafkaSettings, group: str, metrics: Metrics) -> None:
         self._kafka = kafka
         self._group = group
-        self._prefix = f"{group}/{kafka.topic}/".encode()
+        self._prefix = _prefix(kafka, group)
         self._entries: dict[str, tuple[float, bytes]] = {}  # with the epoch seconds of the saving
         self.topic = OptionalTopic(
             kafka,
@@ -78,28 +122,13 @@ class SavedBaselines(Mapping[str, StoredCell]):
         """A topic that cannot be read is not written either: that would overwrite better ones."""
         if not self.topic.open(visible):
             return
-        latest: dict[bytes, tuple[float, bytes]] = {}
         try:
-            for batch in read_topic(self._kafka, self.topic.name, group=self._group):
-                alive()
-                for message in batch:
-                    if (key := message.key() or b"").startswith(self._prefix):
-                        latest[key] = message.timestamp()[1] / 1000, message.value() or b""
+            self._entries = _read_entries(self._kafka, self._group, alive)
         except Unreachable:
             self.topic.postpone()
             raise
         except BrokerError:
             self.topic.close("it cannot be read")
-            return
-        self._entries = {}
-        for key, (saved_at, payload) in latest.items():
-            cell = key.removeprefix(self._prefix).decode(errors="replace")
-            try:
-                if payload:  # none where the entry was deleted
-                    decode(payload)
-                    self._entries[cell] = saved_at, payload
-            except ValueError as error:
-                log.warning("The saved baselines of cell %r are skipped: %s.", cell, error)
 
     def due(self, last_seen: Mapping[str, float], is_last: bool) -> list[str]:
         """The cells that have reported since they were saved, if that was long enough ago."""

@@ -13,12 +13,13 @@ from torch import Tensor
 
 from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.manifest import Manifest
+from ranwatch.comparison.planting import LARGEST, SMALLEST
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.scaling import Scaler
 from ranwatch.errors import TrainingError
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.evaluation.clustering import Pca
-from ranwatch_training.evaluation.planting import LARGEST, SMALLEST, Planted
+from ranwatch_training.evaluation.planting import Planted
 from ranwatch_training.evaluation.tables import Table
 from ranwatch_training.fitting.dagmm import DagmmTrainer
 from ranwatch_training.fitting.descent import apply

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.engine.scaling import Scaler
+from ranwatch.comparison.planting import Shifts
 from ranwatch.records import Records, Series
 from ranwatch_training.sampling import Among, Source, placed
 
-SMALLEST, LARGEST = 2, 6  # a change, in the spreads of the KPI's scaling
 _SHORTEST, _LONGEST = 8, 50  # records of one series
 _ROUND = 10  # a series has one fault in this many times a fault's length
 
@@ -31,10 +30,7 @@ class Planted:
         self.length = int(np.clip(whole.records / whole.series / 40, _SHORTEST, _LONGEST))
         self._among, self._seed = among, seed
         self._recovery = min(manifest.window - 1, _ROUND // 2 * self.length)
-        self._scaler = Scaler(manifest.scaling)
-        self._signals = manifest.signals[: len(manifest.kpis)]
-        self._idle_at_zero = np.array([signal.zero != "measured" for signal in self._signals])
-        self._floor = np.where(np.array(manifest.usual_range)[:, 0] >= 0, 0, -np.inf)
+        self._shifts = Shifts(manifest)
 
     def batches(self, size: int = 16_384) -> Iterator[Records]:
         seen: dict[Series, list[int]] = {}  # its number, and its place in the rounds of faults
@@ -68,26 +64,11 @@ class Planted:
         of_ue = np.array([batch.ue[row] is not None for row in struck.tolist()], bool)
         faults = np.column_stack([series[during], number[during], of_ue])
         faults, which = np.unique(faults, axis=0, return_inverse=True)
-        shifts = [self._shift(*fault) for fault in faults.tolist()]
-        shift = np.reshape(shifts, (-1, len(self.kpis)))[which]
-        moved = self._scaler.unscale(self._scaler.scale(before) + shift)
-        moved = np.maximum(moved, np.minimum(self._floor, before))
-        changed = (shift != 0) & np.isfinite(before) & (moved != before)
-        changed &= ~(self._idle_at_zero & (before == 0))
-        values[struck] = np.where(changed, moved, before)
-        label[struck[changed.any(axis=1)]] = 1
-        return replace(batch, values=values, label=label)
-
-    def _shift(self, series: int, number: int, of_ue: bool) -> np.ndarray:
-        """(KPIs,) in spreads. One UE's load is its own choice, so it is moved as a last resort."""
-        random = np.random.default_rng([self._seed, series, number])
-        suitable = [
-            kpi
-            for kpi, signal in enumerate(self._signals)
-            if signal.pages and not (of_ue and signal.kind == "load")
+        shifts = [
+            self._shifts.draw(np.random.default_rng([self._seed, *place]), is_of_ue)
+            for *place, is_of_ue in faults.tolist()
         ]
-        shift = np.zeros(len(self.kpis))
-        for kpi in random.choice(suitable or len(self.kpis), 2):
-            sign = {"high": 1, "low": -1, "either": random.choice([-1, 1])}
-            shift[kpi] = sign[self._signals[kpi].worse] * random.uniform(SMALLEST, LARGEST)
-        return shift
+        shift = np.reshape(shifts, (-1, len(self.kpis)))[which]
+        values[struck], changed = self._shifts.apply(before, shift)
+        label[struck[changed]] = 1
+        return replace(batch, values=values, label=label)

@@ -16,7 +16,7 @@ from ranwatch.engine.expectations import MATERIAL
 from ranwatch.engine.layouts import DAY, HOUR, SECOND
 from ranwatch.engine.signals import IN_USE, material_step, measure
 from ranwatch.records import Records, Series
-from ranwatch_training.sampling import Source, placed
+from ranwatch_training.sampling import Source, is_normal, placed
 
 _MOST_VALUES = 2**20  # in each statistic; beyond this the bins are made twice as long
 _FEWEST_BINS = 20  # of a cell, to tell an episode from the rest
@@ -99,7 +99,7 @@ class _Bins:
         names = zip(records.cell, records.ue, strict=True)
         series = np.array([self._series.setdefault(name, len(self._series)) for name in names])
         self._past = groups.grown(self._past, len(self._series))
-        rows = np.flatnonzero(~records.heartbeat & (label != 1))
+        rows = np.flatnonzero(~records.heartbeat & is_normal(label))
         sums = np.zeros((len(rows), 4, len(self._signals)))
         _measure_all(self._signals, records.values[rows], series[rows], self._past, sums)
         worst = np.where(sums[:, _COUNT] > 0, sums[:, _LEVEL], np.nan)

@@ -1,0 +1,34 @@
+"""Whether a candidate is worse than the model that it would replace."""
+
+from ranwatch.codecs.times import spoken
+from ranwatch.comparison.trial import Figures
+
+REASONS = ("more_false_pages", "fewer_faults", "more_ue_incidents")
+FEWEST_FAULTS = 10  # for a verdict
+# UEs' incidents page nobody, so only a clear rise counts: over this many times, plus so many more.
+_UE_FACTOR, _UE_MARGIN = 2, 5
+_LONGER = 2  # times; a model whose pages never close has few of them
+
+
+def objections(live: Figures, candidate: Figures) -> dict[str, str]:
+    """By each of REASONS that applies, a clause about the candidate with the figures."""
+    found = {}
+    if candidate.false_pages > live.false_pages:
+        found["more_false_pages"] = (
+            f"it pages more on normal data ({candidate.false_pages:,} against {live.false_pages:,})"
+        )
+    elif candidate.false_page_ms > _LONGER * live.false_page_ms:
+        found["more_false_pages"] = (
+            f"its pages on normal data stay open far longer ({spoken(candidate.false_page_ms)} "
+            f"against {spoken(live.false_page_ms)})"
+        )
+    if candidate.found < live.found:
+        found["fewer_faults"] = (
+            f"it finds fewer faults ({candidate.found:,} against {live.found:,})"
+        )
+    if candidate.false_ue_incidents > _UE_FACTOR * live.false_ue_incidents + _UE_MARGIN:
+        found["more_ue_incidents"] = (
+            f"it opens far more UE incidents on normal data ({candidate.false_ue_incidents:,} "
+            f"against {live.false_ue_incidents:,})"
+        )
+    return found

@@ -1,0 +1,1 @@
+"""`ranwatch retrain`: feed → sample → candidate → gate → the model's folder."""

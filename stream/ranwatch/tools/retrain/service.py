@@ -1,0 +1,229 @@
+"""The life of `ranwatch retrain`: read the feed, and train when that is due."""
+
+import fcntl
+import logging
+import math
+import os
+import time
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+from ranwatch import training_extra
+from ranwatch.bundle.history import History
+from ranwatch.bundle.manifest import Columns, Manifest
+from ranwatch.bundle.store import check_replaceable, is_empty, load_bundle, read_manifest, try_out
+from ranwatch.codecs.times import duration_ms, spoken
+from ranwatch.comparison.trial import Conditions
+from ranwatch.errors import BrokerError, BundleError, RanwatchError, TrainingError, Unreachable
+from ranwatch.kafka.connection import list_topics
+from ranwatch.kafka.input_reader import NoTopic
+from ranwatch.metrics.server import serving
+from ranwatch.retrain_settings import FirstModelSettings, RetrainSettings
+from ranwatch.settings import KafkaSettings, LineSettings
+from ranwatch.terminal import printable
+from ranwatch.tools.retrain import candidate, gate, schedule
+from ranwatch.tools.retrain.candidate import NotEnoughData, Plan
+from ranwatch.tools.retrain.feed import Feed
+from ranwatch.tools.retrain.metrics import RetrainMetrics
+from ranwatch.tools.retrain.sample import Sample
+from ranwatch.tools.retrain.schedule import Attempt
+from ranwatch.training_settings import TrainingSettings
+from ranwatch.worker.baselines import learned_baselines
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 2
+_LOOKED_AT_BYTES_PER_SECOND = 2_000_000  # a large sample takes longer to look through
+_REPEAT_SECONDS = 600  # of a line that says what is being waited for
+
+
+class Retraining(ExitStack):
+    def __init__(
+        self,
+        history: History,
+        kafka: KafkaSettings,
+        settings: RetrainSettings,
+        first: FirstModelSettings,
+        lines: LineSettings,
+        group: str | None,
+    ) -> None:
+        super().__init__()
+        self._history, self._kafka, self._settings = history, kafka, settings
+        self._first, self._lines, self._group = first, lines, group
+        self._every_ms = duration_ms(settings.every or "24h", "--every")
+        age_ms = duration_ms(settings.sample_age, "--sample-age")
+        lines.by_cell()
+        list_topics(kafka)  # a wrong address or password ends the command
+        self._claim()
+        sample = Sample(settings.sample_mb * 1e6, age_ms)
+        self._feed = Feed(kafka, sample, history.folder / "sample.npz", age_ms)
+        self.callback(self._feed.close)
+        self._live = self._read_live()
+        self._sample_for_live()
+        self._attempt_file = history.folder / "last-attempt.json"
+        trained_records = self._live.trained_on.get("records", 0) if self._live else 0
+        self._last = schedule.last_attempt(self._attempt_file) or schedule.before_first(
+            time.time(), trained_records
+        )
+        self._last.save(self._attempt_file)
+        self._metrics = RetrainMetrics()
+        self._metrics.show(self._last)
+        self._said: dict[str, float] = {}  # by subject: when it may be said again
+        self._planned_at_seen = -1
+
+    def _claim(self) -> None:
+        """Checks now what would else fail after the first training."""
+        model, folder = self._history.model, self._history.folder
+        model.mkdir(parents=True, exist_ok=True)
+        real = model.resolve()
+        if real.is_mount() or not os.access(real.parent, os.W_OK):
+            raise BundleError(
+                f"A new bundle takes the place of the folder {model}, so that must be no mount "
+                f"point, and its parent must be writable. Give a folder inside it: {model}/model"
+            )
+        with self._history.locked():
+            check_replaceable(model)
+        lock = self.enter_context((folder / "retrain.lock").open("a"))
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RanwatchError(
+                f"Another `ranwatch retrain` uses {folder}. Run only one for each model."
+            ) from None
+
+    def run_once(self) -> None:
+        training_extra.check_installed()
+        ends = self._feed.ends()
+        while not self._feed.read(ends):
+            pass
+        self._feed.save()
+        if not self._is_held():
+            self._attempt(self._plan())
+
+    def run_forever(self) -> None:
+        with serving(self._metrics, self._metrics, self._settings):
+            training_extra.check_installed()
+            log.info("Sampling %s, to train every %s.", self._kafka.topic, spoken(self._every_ms))
+            while True:
+                try:
+                    self._catch_up()
+                    self._train_if_due()
+                except (Unreachable, NoTopic, BundleError) as error:
+                    self._metrics.connected.set(isinstance(error, BundleError))
+                    self._say(type(error).__name__, f"Waiting: {error}", logging.WARNING)
+                    self._metrics.note_turn()
+                    self._feed.close()
+                    time.sleep(_LOOK_SECONDS)
+
+    def _catch_up(self) -> None:
+        """Reads for a while, and at least up to where the topic ends now."""
+        feed, metrics = self._feed, self._metrics
+        if (live := self._read_live()) != self._live:
+            self._live = live
+            self._sample_for_live()
+        ends, has_reached = feed.ends(), False
+        metrics.connected.set(1)
+        until = time.monotonic() + _LOOK_SECONDS + feed.sample.bytes / _LOOKED_AT_BYTES_PER_SECOND
+        while not has_reached or time.monotonic() < until:
+            has_reached = feed.read(ends)
+            metrics.note_turn()
+            metrics.records.set(len(feed.sample))
+            metrics.bytes.set(feed.sample.bytes)
+            metrics.share.set(feed.sample.header.share)
+            metrics.lost.set(feed.lost)
+            metrics.refused.set(feed.refused)
+        feed.note_caught_up()
+
+    def _train_if_due(self) -> None:
+        sample = self._feed.sample
+        clocks = time.time(), sample.now, sample.header.seen
+        if self._is_held() or sample.header.seen == self._planned_at_seen:
+            return
+        if not self._last.next_is_due(self._every_ms, *clocks, self._live is not None):
+            return
+        try:
+            plan = self._plan()
+            self._metrics.needed.set(0)
+            self._feed.save()
+            self._attempt(plan)
+        except NotEnoughData as lack:
+            self._metrics.needed.set(lack.more_ms / 1000)
+            self._say(f"data {math.isnan(lack.more_ms)} {self._last.at}", str(lack))
+        except BrokerError:
+            raise
+        except RanwatchError as error:
+            log.error("Training failed, and the model stays as it is: %s", printable(str(error)))
+            self._note("failed", gate.Verdict({}, {}))
+        self._planned_at_seen = sample.header.seen
+
+    def _plan(self) -> Plan:
+        data = self._feed.dataset()
+        return candidate.plan(data, self._live, self._first, self._feed.sample.header.share)
+
+    def _attempt(self, plan: Plan) -> None:
+        live, left_out = self._live, plan.training.left_out
+        log.info(
+            "Training on %s records over %s, less %s for incidents or maintenance.",
+            *(f"{plan.training.records:,}", spoken(plan.training.span_ms), f"{left_out:,}"),
+        )
+        if live and not self._feed.exclusions.has_incidents_topic:
+            log.warning(
+                "Topic %s is missing or hidden, so no incident is left out. Check --output-prefix.",
+                self._kafka.incidents_topic,
+            )
+        bundle, files = candidate.train(plan, live)
+        try:
+            try_out(bundle)
+        except (ValueError, FloatingPointError) as error:
+            raise TrainingError(f"Candidate {bundle.manifest.id} cannot score: {error}") from error
+        verdict = gate.Verdict({}, {})
+        if plan.held_out:
+            learned = learned_baselines(self._kafka, self._group)
+            running = load_bundle(self._history.model)
+            if live and running.manifest.id == live.id:
+                conditions = Conditions(self._lines, learned)
+                verdict = gate.compare(running, bundle, plan.held_out, conditions)
+        if gate.decide(self._history, live.id if live else None, bundle, files, verdict):
+            self._note("rejected" if verdict.objections else "replaced", verdict)
+
+    def _note(self, result: str, verdict: gate.Verdict) -> None:
+        self._last = Attempt(
+            result=result,
+            at=time.time(),
+            seen=self._feed.sample.header.seen,
+            feed_ts=self._feed.sample.now,
+            reasons=list(verdict.objections),
+            rejections=(self._last.rejections + (result == "rejected")) * (result != "replaced"),
+            figures=verdict.figures,
+        )
+        self._last.save(self._attempt_file)
+        self._metrics.attempts.labels(result).inc()
+        self._metrics.show(self._last)
+
+    def _read_live(self) -> Manifest | None:
+        model = self._history.model
+        return None if is_empty(model) else read_manifest(model)
+
+    def _sample_for_live(self) -> None:
+        first = self._first
+        columns = Columns(time=first.time, cell=first.cell, ue=first.ue, timezone=first.timezone)
+        self._feed.read_for(self._live, columns, first.window or TrainingSettings.window)
+
+    def _is_held(self) -> bool:
+        until = self._history.held_until()
+        self._metrics.held.set(until is not None)
+        if until:
+            self._say(
+                f"hold {until}",
+                f"After a rollback, the live model is kept until "
+                f"{datetime.fromtimestamp(until, UTC):%Y-%m-%d %H:%M} UTC. "
+                "`ranwatch rollback --release` ends that sooner.",
+            )
+        return until is not None
+
+    def _say(self, subject: str, text: str, level: int = logging.INFO) -> None:
+        now = time.monotonic()
+        self._said = {name: until for name, until in self._said.items() if until > now}
+        if subject not in self._said:
+            self._said[subject] = now + _REPEAT_SECONDS
+            log.log(level, "%s", printable(text.replace("\n", " ")))
