@@ -58,6 +58,10 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
             "maintenance begins. Maintenance with no start begins at `ts`, by the wall clock."
         ),
     ] = None
+    last_start: Annotated[
+        _Time | None,
+        Meta(description="For accept: the `since` of the last of several incidents in a row."),
+    ] = None
     duration_ms: Annotated[
         Annotated[int, Meta(ge=1, le=LONGEST_MAINTENANCE_MS)] | None,
         Meta(description="Of maintenance, or of the accepted incident if that is known."),
@@ -111,7 +115,7 @@ def accept(
         incident = parent
     names = {kpi.name for kpi in incident.kpis}
     alike = [it for it in others if it.id != incident.id and names & {k.name for k in it.kpis}]
-    start, end = _episode(incident, alike)
+    start, last_start, end = _episode(incident, alike)
     duration = _usual_duration(start, alike) if end is None else end - start
     is_short = duration is not None and duration <= LONGEST_DAILY_MS
     if scope == "daily" and not is_short:
@@ -129,6 +133,7 @@ def accept(
         incident=incident.id,
         scope=scope or ("auto" if end is None else "level"),
         start=start,
+        last_start=last_start if last_start > start else None,
         duration_ms=None if duration is None else min(max(duration, 1), LONGEST_MAINTENANCE_MS),
         kpis=incident.kpis,
     )
@@ -139,8 +144,9 @@ def _has_ended(incident: Incident) -> bool:
     return incident.reason in ("recovered", "silent")
 
 
-def _episode(incident: Incident, alike: list[Incident]) -> tuple[int, int | None]:
-    """One cause can open several incidents in a row. The end is None while one goes on."""
+def _episode(incident: Incident, alike: list[Incident]) -> tuple[int, int, int | None]:
+    """One cause can open several incidents in a row. Returns when the first and the last began,
+    and when the last ended, if it has."""
     first = last = incident
     for other in sorted(alike, key=lambda it: it.since):
         if _has_ended(last) and last.since < other.since <= last.ts + _SAME_EPISODE_MS:
@@ -148,7 +154,7 @@ def _episode(incident: Incident, alike: list[Incident]) -> tuple[int, int | None
     for other in sorted(alike, key=lambda it: -it.since):
         if _has_ended(other) and other.since < first.since <= other.ts + _SAME_EPISODE_MS:
             first = other
-    return first.since, last.ts if _has_ended(last) else None
+    return first.since, last.since, last.ts if _has_ended(last) else None
 
 
 def _usual_duration(start: int, alike: list[Incident]) -> int | None:
@@ -156,7 +162,7 @@ def _usual_duration(start: int, alike: list[Incident]) -> int | None:
     for other in sorted(alike, key=lambda it: -it.since):
         days = round((start - other.since) / _DAY)
         if 1 <= days <= 7 and abs(start - other.since - days * _DAY) <= _SAME_TIME_MS:
-            since, end = _episode(other, alike)
+            since, _, end = _episode(other, alike)
             return None if end is None else end - since
     return None
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ranwatch.engine import expectations, profiles
-from ranwatch.engine.compiled import compiled
+from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import (
     CELL,
     DAY,
@@ -76,9 +76,14 @@ def begin_block(memory: Memory, place: int, ts: int) -> None:
     cell.block_ues[1], cell.block_ues[0] = cell.block_ues[0], 0
     cell.block[0] = ts - (ts + cell.utc_offset) % block_ms(cell)
     cell.block_slot[0] = profiles.slot_at(cell.block[0] + block_ms(cell) // 2 + cell.utc_offset)
+    expect_all(memory, place)
+
+
+@compiled
+def expect_all(memory: Memory, place: int) -> None:
     for group in range(3):
         for index in range(len(memory.signals)):
-            expectations.expect(memory, place, group, index, block_ms(cell))
+            expectations.expect(memory, place, group, index, block_ms(memory.cells[place]))
 
 
 @compiled
@@ -171,6 +176,11 @@ def set_anchor(baseline: Any) -> None:
 @compiled
 def has_profile(cell: Any, group: int) -> bool:
     return profiles.is_complete(cell, group, block_ms(cell))
+
+
+@inlined
+def has_had_ues(memory: Memory, place: int) -> bool:
+    return not math.isnan(usual_ues(memory, place))
 
 
 @compiled

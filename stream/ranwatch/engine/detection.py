@@ -11,7 +11,8 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.engine import groups, layouts, loop, signals, stored
+from ranwatch.engine import groups, layouts, loop, periods, signals, stored
+from ranwatch.engine.feedback import Feedback
 from ranwatch.engine.layouts import NEVER, Memory
 from ranwatch.engine.slots import UNKNOWN
 from ranwatch.engine.state import Scope, State, packed, put, unpacked
@@ -20,6 +21,7 @@ from ranwatch.engine.tracker import Tracked, Tracker
 from ranwatch.records import Records
 
 _BY_CELL = ("cells", "baselines", "pending", "expectations", "sums", "cell_runs", "cell_tracks")
+_OF_FEEDBACK = ("controls", "footprints", "allowances")  # by cell too
 _OUTPUT_ROWS = 256
 _OFFSET_STEP_MS = 900_000  # a zone's offset changes only on the quarter hour
 
@@ -84,8 +86,13 @@ class Detection:
             transitions=np.zeros(_OUTPUT_ROWS, layouts.TRANSITION),
             headlines=np.zeros(_OUTPUT_ROWS, layouts.HEADLINE),
             summaries=np.zeros((_OUTPUT_ROWS, kpis, 4)),
-            written=np.zeros(2, np.int64),
+            written=np.zeros(4, np.int64),
+            controls=np.zeros(0, layouts.CONTROL),
+            footprints=np.zeros((0, 3, width), layouts.FOOTPRINT),
+            allowances=np.zeros((0, 3, width), layouts.ALLOWANCE),
+            finished=np.zeros((4, width), layouts.FOOTPRINT),
         )
+        self.feedback = Feedback(self, manifest, tracker)
 
     def process(
         self,
@@ -137,8 +144,23 @@ class Detection:
     def silence_limits(self, cells: np.ndarray) -> np.ndarray:
         """The milliseconds after which each has fallen silent."""
         state = self.memory.cells
-        period_ms = np.maximum(state["period_ms"][cells], state["own_period_ms"][cells])
-        return np.maximum(self.memory.settings["timeout_ms"], 3 * period_ms)
+        both = state["period_ms"][cells], state["own_period_ms"][cells]
+        return np.asarray(periods.silent_after(self.memory.settings["timeout_ms"], *both))
+
+    def obey(self, cells: list[int]) -> Detected:
+        """Acts on the controls that `feedback` has changed between two batches."""
+        places = np.unique(np.array(cells, np.int64))
+        slots = self._tracker.series_in(places[self.memory.controls["closing"][places] > 0])
+        rows = np.zeros(len(slots) + len(places), loop.ROW)
+        of_series, of_cells = np.split(rows, [len(slots)])
+        of_series["action"], of_series["slot"] = loop.OBEY_IN_SERIES, slots
+        of_series["cell"] = self._tracker.state["cell"][slots]
+        of_cells["action"], of_cells["cell"] = loop.OBEY, places
+        rows["ts"] = self.memory.cells["now"][rows["cell"]]
+        return self._run(rows, np.zeros((0, len(self.memory.totals))))
+
+    def utc_offset(self, ts: int) -> int:
+        return _utc_offset(self._zone, ts // _OFFSET_STEP_MS) if self._zone else 0
 
     def _ask(self, action: int, cells: np.ndarray, ts: np.ndarray | float) -> Detected:
         rows = np.zeros(len(cells), loop.ROW)
@@ -147,20 +169,24 @@ class Detection:
         return self._run(rows, np.zeros((0, len(self.memory.totals))))
 
     def _run(self, rows: np.ndarray, values: np.ndarray) -> Detected:
-        memory, done = self.memory, 0
+        memory, done, paused = self.memory, 0, 0
         parts: list[list[np.ndarray]] = []
         scores = np.empty((len(values), 3), np.float32)
         expected = np.empty(values.shape if self.with_expected else (0, 0))
         while not parts or done < len(rows):
             memory.written[:] = 0
-            done = loop.run(*memory, rows, done, values, scores, expected)
-            events, ticks = memory.written.tolist()
+            done = loop.run(*memory, rows, done, paused > 0, values, scores, expected)
+            events, ticks, finished, paused = memory.written.tolist()
             written = (
                 memory.transitions[:events],
                 memory.headlines[:ticks],
                 memory.summaries[:ticks],
             )
             parts.append([array.copy() if len(array) else array for array in written])
+            if finished:
+                self.feedback.keep_footprint(finished - 1)
+            if paused:
+                self.feedback.follow(paused - 1)
         transitions, *summaries = (
             parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         )
@@ -172,7 +198,7 @@ class Detection:
         cells, series = len(self._tracker.cells.names), len(self._tracker.series.names)
         if cells > len(self._loaded):
             self._loaded = groups.grown(self._loaded, cells)
-            for name in _BY_CELL:
+            for name in (*_BY_CELL, *_OF_FEEDBACK):
                 groups.grow(getattr(self.memory, name), len(self._loaded))
         if series > len(self.memory.runs):
             for array in (self.memory.runs, self.memory.tracks):
@@ -182,8 +208,10 @@ class Detection:
         """What a worker has learned outranks what the bundle holds."""
         partition, name = self._tracker.cells.names[place]
         own = own or self._dormant[partition].pop(name, None)
+        learned = own or self.saved.get(name)
         stored.clear(self.memory, place)
-        for source in (self._trained.get(name), own or self.saved.get(name)):
+        self.feedback.start_cell(place, learned.feedback if learned else b"")
+        for source in (self._trained.get(name), learned):
             if source:
                 stored.load(self.memory, place, self._signals, source, with_time=source is own)
         self.memory.cells["line"][place] = self._cell_lines.get(name, self._line)
@@ -193,7 +221,9 @@ class Detection:
         """By name, the baselines of these cells."""
         names = self._tracker.cells.names
         return {
-            names[place][1]: stored.save(self.memory, place, self._signals, whole=whole)
+            names[place][1]: stored.save(
+                self.memory, place, self._signals, self.feedback.packed(place), whole=whole
+            )
             for place in cells.tolist()
         }
 
@@ -212,6 +242,7 @@ class Detection:
         self._reserve()
         self._loaded[scope.cells] = self.memory.runs["is_open"][scope.series] = False
         self._dormant.pop(scope.partition, None)
+        self.feedback.forget(scope)
 
     def save(self, scope: Scope) -> State:
         self._reserve()

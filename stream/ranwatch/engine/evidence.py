@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.engine import baselines, expectations
+from ranwatch.engine import baselines, controls, expectations
 from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import (
     CELL,
@@ -239,6 +239,8 @@ def check_measurements(
             evidence = track.missing / signal.missing_after
         # No duration makes a lost measurement as severe as a failed cell.
         evidence = min(evidence, 2.5)
+        if memory.controls[place].has_allowances:
+            evidence *= not memory.allowances[place, group, index].may_be_stuck
         reading.is_stuck = evidence >= 0.8
         if evidence > reading.evidence:
             reading.evidence = evidence
@@ -273,7 +275,7 @@ def learn(memory: Memory, place: int, group: int, tracks: np.ndarray, of_mean: f
         widen += 1 / max(cell.slot_weight[group, cell.block_slot[0]], 1.0)
     for index in range(len(memory.signals)):
         reading, expected = memory.readings[index], memory.expectations[place, group, index]
-        if math.isnan(reading.level):
+        if math.isnan(reading.level) or controls.is_allowed(memory, place, group, index):
             continue
         signal, pending = memory.signals[index], memory.pending[place, group, index, 0]
         # One wild value must not move an established baseline far.
@@ -306,6 +308,8 @@ def remember(memory: Memory, place: int, group: int, tracks: np.ndarray, period_
     """Adds the readings to the series' own past."""
     most = min(max(_PAST_RECORDS, _PAST_MS / period_ms), _LARGEST_COUNT)
     for index in range(len(memory.signals)):
+        if controls.is_allowed(memory, place, group, index):
+            continue
         level, track = memory.readings[index].level, tracks[index]
         # An improvement that all share may end again, and that must not look like a fall.
         is_held = group == UE and memory.sums[place, index].is_improved

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ranwatch.engine import profiles
+from ranwatch.engine import controls, profiles
 from ranwatch.engine.compiled import compiled
 from ranwatch.engine.layouts import CELL, DAY, HOUR, OWN, PAST, SECOND, SPANS, SUMMARY, UE, Memory
 from ranwatch.engine.signals import IN_USE, UES, material_step, quantity_of
@@ -64,6 +64,8 @@ def expect(memory: Memory, place: int, group: int, index: int, block_ms: int) ->
         expected.floor[CELL] = expected.floor[PAST] = math.inf
     if group == OWN and baseline.established and not signal.is_load:
         expected.floor[PAST] = math.inf  # the baseline is its own past
+    if controls.is_allowed(memory, place, group, index):
+        controls.allow(memory, place, group, index)
 
 
 @compiled

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine import layouts
 from ranwatch.engine.detection import Detection
+from ranwatch.engine.periods import silent_after
 from ranwatch.engine.state import Scope, State, packed, unpacked
 from ranwatch.engine.tracker import Tracker
 from ranwatch.events import Blame, Incident, Severity
@@ -20,6 +21,7 @@ REPORTS = "reports"  # what an outage blames
 _DEEP_FOR_CELL, _DEEP_FOR_UE = 2.0, 3.0  # scores
 _LONG_MS, _LONG_PERIODS = 900_000, 6  # an incident that lasts for both is one step more severe
 _SEVERITIES: tuple[Severity, ...] = ("minor", "major", "critical")
+_BY_ACTION = {layouts.ACCEPTED: "accepted", layouts.MAINTENANCE: "maintenance"}
 
 Reason = Literal["recovered", "silent"]
 Event = tuple[int, Incident]  # with the partition that it came of
@@ -29,6 +31,7 @@ Explain = Callable[[int], list[Blame]]
 class _Transition(NamedTuple):
     """A row of `layouts.TRANSITION`."""
 
+    reason: int
     what: int
     row: int
     cell: int
@@ -64,7 +67,7 @@ class Incidents:
         self._of_ues: dict[int, Incident] = {}  # by series slot
         self._of_cells: dict[int, Incident] = {}  # by cell slot, like the next
         self._outages: dict[int, Incident] = {}
-        timeout_ms = max(self._memory.settings["timeout_ms"][0], 3 * manifest.period_ms)
+        timeout_ms = silent_after(self._memory.settings["timeout_ms"][0], manifest.period_ms)
         self._silence_ms = int(min(tracker.silence_ms, timeout_ms))
         self._long_ms = max(_LONG_MS, _LONG_PERIODS * manifest.period_ms)
 
@@ -76,6 +79,8 @@ class Incidents:
         events = []
         for transition in map(_Transition, *columns):
             if incident := self._apply(transition, explain):
+                if transition.reason:
+                    incident = replace(incident, reason=_BY_ACTION[transition.reason])
                 events.append((self._tracker.cells.names[transition.cell][0], incident))
         return events
 

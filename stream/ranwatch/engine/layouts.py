@@ -184,6 +184,49 @@ SUMS = _layout(
     is_improved="?",  # in the last interval, the UEs were together far better than their past
 )
 
+# By cell: what operators' actions ask of the loop now. Times are the cell's own.
+CONTROL = _layout(
+    valid_from="<i8",  # outside this range, the controls must be set again
+    valid_until="<i8",
+    is_suspended="?",  # by maintenance
+    was_serving="?",  # when it was suspended, so that a silence that outlasts that is an outage
+    suspended_at="<i8",
+    closing="<i8",  # a reason, if the loop is to close the cell's incidents now
+    closed_at="<i8",
+    changed_at="<i8",  # averages from before it are of other expectations
+    excused_from="<i8",  # the present or the next time in which the cell may be silent
+    excused_until="<i8",
+    has_allowances="?",
+    graph_line="<f8",  # a classifier's score, or that of a graph of format 1, is divided by this
+    # The footprint that is being recorded, and the one that was last finished.
+    began="<i8",
+    since="<i8",  # of its incident
+    graph_score="<f8",  # the highest
+    finished_since="<i8",
+    finished_score="<f8",
+    # The deviations of one signal, which show whether an accepted level has ended.
+    is_watching="?",
+    watched_group="<i8",
+    watched_signal="<i8",
+    watched_total="<f8",
+    watched_count="<f8",
+)
+# By cell, group and signal: how far it went in the cell's incident. Pairs are by comparison.
+FOOTPRINT = _layout(
+    count="(2,)<f8",
+    notable="<f8",  # readings, like the next two
+    anomalous="<f8",
+    stuck="<f8",  # or missing
+    total="(2,)<f8",  # of the deviations
+    recent="(2,)<f8",  # their mean of late
+    power="(2,)<f8",  # the mean fourth power of their excess over that
+    expected="<f8",  # the mean expected level of late
+    peak="(2,3)<f4",
+    precision="<f4",
+)
+# By cell, group and signal: what accepted incidents allow now.
+ALLOWANCE = _layout(is_on="?", may_be_stuck="?", shift="<f8", tail="(2,3)<f4")
+
 # By signal, for the record that is being judged.
 READING = _layout(
     level="<f8",
@@ -199,7 +242,13 @@ READING = _layout(
 
 OPENED, CLOSED, SILENT, ADOPTED, CELL_OPENED, CELL_CLOSED, CELL_SILENT = range(7)
 OUTAGE, OUTAGE_ENDED = range(7, 9)
+ACCEPTED, MAINTENANCE = range(1, 3)  # reasons for a close
+# Positions in `Memory.written`. The first two count transitions and headlines.
+FINISHED, PAUSED = range(
+    2, 4
+)  # 1 + the cell whose footprint is finished, or whose controls are due
 TRANSITION = _layout(
+    reason="<i8",  # 0 unless an operator's action closes it
     what="<i8",
     row="<i8",
     cell="<i8",
@@ -239,4 +288,8 @@ class Memory(NamedTuple):
     transitions: np.ndarray
     headlines: np.ndarray
     summaries: np.ndarray  # (headlines, K, 4): the value, and the expected one with its range
-    written: np.ndarray  # (2,) how many transitions and headlines
+    written: np.ndarray  # (4,) how many transitions and headlines; see FINISHED
+    controls: np.ndarray  # (cells,)
+    footprints: np.ndarray  # (cells, 3, F), like the next
+    allowances: np.ndarray
+    finished: np.ndarray  # (4, F) FOOTPRINT: one for each group, and an empty one

@@ -5,15 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.engine import baselines, evidence, layouts, rule, summaries, timing
+from ranwatch.engine import baselines, controls, evidence, layouts, periods, rule, summaries, timing
 from ranwatch.engine.compiled import compiled, entry_point, inlined
 from ranwatch.engine.layouts import (
     ADOPTED,
+    CELL_CLOSED,
     CLOSED,
     DAY,
+    FINISHED,
+    MAINTENANCE,
     NEVER,
     OPENED,
+    OUTAGE_ENDED,
     OWN,
+    PAUSED,
     SECOND,
     SERVING,
     SILENT,
@@ -23,7 +28,7 @@ from ranwatch.engine.layouts import (
 from ranwatch.engine.signals import value_of
 
 # What one row of a batch asks for.
-RECORD, HEARTBEAT, SILENCE, FLUSH = range(4)
+RECORD, HEARTBEAT, SILENCE, FLUSH, OBEY, OBEY_IN_SERIES = range(6)
 ROW = np.dtype(
     [
         ("action", "i1"),
@@ -62,23 +67,31 @@ def _run(
     headlines: np.ndarray,
     summarised: np.ndarray,
     written: np.ndarray,
+    cell_controls: np.ndarray,
+    footprints: np.ndarray,
+    allowances: np.ndarray,
+    finished: np.ndarray,
     rows: np.ndarray,
     start: int,
+    was_paused: bool,
     values: np.ndarray,
     scores: np.ndarray,
     expected: np.ndarray,
 ) -> int:
     """Returns the row at which it stopped, which is before the end if its outputs are full.
 
+    It also pauses within a row, when the cell's controls are due, and goes on if `was_paused`.
     `scores` gets (m, 3): the score, the evidence and the rarity. `expected` gets (m, K), unless it
     is empty. The fields of Memory come one by one, as numba is slow to recognise a tuple's type.
     """
     memory = Memory(
         settings, signals, pooled, cells, learned, pending, expectations, sums, cell_runs,
         cell_tracks, runs, tracks, readings, totals, transitions, headlines, summarised, written,
+        cell_controls, footprints, allowances, finished,
     )  # fmt: skip
     for number in range(start, len(rows)):
-        if written[0] + ROOM > len(transitions) or written[1] + ROOM > len(headlines):
+        is_full = written[0] + ROOM > len(transitions) or written[1] + ROOM > len(headlines)
+        if is_full or written[FINISHED]:
             return number
         row = rows[number]
         place, slot = row.cell, row.slot
@@ -86,10 +99,22 @@ def _run(
             timing.fall_silent(memory, number, place, float(row.ts))
         elif row.action == FLUSH:
             baselines.learn_all(memory, place)
+        elif row.action == OBEY:
+            _obey(memory, number, place)
+        elif row.action == OBEY_IN_SERIES:
+            _close_run(memory, number, row, cell_controls[place].closing)
         else:
-            if row.action == RECORD and row.restarts:
-                _restart(memory, number, place, slot)
-            on_time = timing.advance(memory, number, place, slot, row.ts, row.utc_offset)
+            if was_paused and number == start:
+                _obey(memory, number, place)
+                on_time = True
+            else:
+                if row.action == RECORD and row.restarts:
+                    _restart(memory, number, place, slot)
+                on_time = timing.advance(memory, number, place, slot, row.ts, row.utc_offset)
+                if on_time and controls.is_due(memory, place):
+                    written[PAUSED] = place + 1
+                    return number
+            cells[place].is_spoiled |= cell_controls[place].is_suspended
             cells[place].speaks_when_empty |= row.action == HEARTBEAT or row.is_own
             if row.action == RECORD:
                 _judge(memory, number, row, on_time, values[row.position], scores[row.position])
@@ -103,7 +128,7 @@ def _run(
 @compiled
 def _interval_is_complete(memory: Memory, place: int) -> bool:
     """A cell that is one slow series need not wait a period for its summary."""
-    has_ues = not math.isnan(baselines.usual_ues(memory, place)) or memory.cells[place].ues[0] > 0
+    has_ues = baselines.has_had_ues(memory, place) or memory.cells[place].ues[0] > 0
     return memory.cells[place].period_ms >= SECOND and not has_ues
 
 
@@ -125,14 +150,50 @@ def _end_run(memory: Memory, number: int, place: int, slot: int) -> None:
     evidence.forget(memory.tracks[slot], False)
 
 
+@compiled
+def _obey(memory: Memory, number: int, place: int) -> None:
+    """Acts on a change of the cell's controls."""
+    cell, control, run = memory.cells[place], memory.controls[place], memory.cell_runs[place]
+    if control.closing:
+        first, ts = memory.written[0], control.closed_at
+        if cell.is_open:
+            rule.close_cell(memory, CELL_CLOSED, number, place, ts, ts)
+        if cell.in_outage:
+            rule.write(memory, OUTAGE_ENDED, number, place, -1, ts, ts)
+        for position in range(first, memory.written[0]):
+            memory.transitions[position].reason = control.closing
+        cell.in_outage, cell.own_suffered, cell.idle_ms, cell.summary_score = False, NEVER, 0, 0
+        for interval in range(2):
+            cell.suffering[interval], cell.suffering_since[interval] = 0, -NEVER
+        run.is_open, run.evidence, run.recurrences = False, 0, 0
+        evidence.forget(memory.cell_tracks[place], False)
+        baselines.discard(memory, place)
+        cell.is_spoiled, control.closing = True, 0
+    baselines.expect_all(memory, place)
+
+
+@compiled
+def _close_run(memory: Memory, number: int, row: Any, reason: int) -> None:
+    run = memory.runs[row.slot]
+    if run.is_open:
+        transition = rule.write(memory, CLOSED, number, row.cell, row.slot, row.ts, run.since)
+        transition.peak, transition.reason = run.peak, reason
+    run.is_open, run.evidence, run.recurrences = False, 0, 0
+    evidence.forget(memory.tracks[row.slot], False)
+
+
 @inlined
 def _judge(
     memory: Memory, number: int, row: Any, on_time: bool, values: np.ndarray, scores: np.ndarray
 ) -> None:
     place, slot, group = row.cell, row.slot, OWN if row.is_own else UE
     cell, run, tracks = memory.cells[place], memory.runs[slot], memory.tracks[slot]
-    settings = memory.settings[0]
+    settings, control, last_ts = memory.settings[0], memory.controls[place], run.last_ts
     step_ms = _step(memory, number, row, on_time)
+    if control.is_suspended or last_ts < control.suspended_at <= row.ts:
+        _close_run(memory, number, row, MAINTENANCE)
+    if last_ts < control.changed_at <= row.ts and not run.is_open:
+        evidence.forget(tracks, False)
 
     evidence.read(memory, run, values, row.models)
     for index in range(len(tracks)):
@@ -146,17 +207,20 @@ def _judge(
     score = evidence.combine(strongest, rarity, settings.usual_rarity)
     if settings.graph_decides:
         score, holds = 0.0, False
-    scores[0] = max(score, row.at_least) / cell.line
+    scores[0] = max(score, row.at_least / control.graph_line) / cell.line
     score = scores[0] + 0.0  # as it is published
     if score >= 1:
         run.leading = leading
     elif not run.is_open and run.evidence > 0:  # an idle moment says nothing of a recovery
         holds = math.isnan(memory.readings[run.leading].level)
 
-    if 0 < run.reached - row.ts <= timing.resend_limit(cell):
+    if 0 < run.reached - row.ts <= periods.resend_limit(cell):
         return  # it was sent again, and has been counted once
-    if settings.mode == SERVING:
+    if settings.mode == SERVING and not control.is_suspended:
         _apply_rule(memory, number, row, score, holds, step_ms, values)
+        controls.note(memory, place, group, tracks, score, 1.0)
+        if score >= 1:
+            control.graph_score = max(control.graph_score, row.at_least / cell.line)
     if on_time and row.is_own:
         summaries.add_own(memory, place, values, score)
     elif on_time:
@@ -164,7 +228,7 @@ def _judge(
     cell.is_spoiled |= row.is_faulty
     if on_time and not (run.is_open or cell.is_open or cell.is_spoiled):
         evidence.learn(memory, place, group, tracks, 1.0)
-    if not row.is_faulty and _may_remember(memory, place, run, row.ts):
+    if not (row.is_faulty or control.is_suspended) and _may_remember(memory, place, run, row.ts):
         evidence.remember(memory, place, group, tracks, cell.period_ms)
 
 
@@ -177,19 +241,19 @@ def _step(memory: Memory, number: int, row: Any, on_time: bool) -> int:
     if run.last_ts != NEVER:
         if row.ts > run.last_ts:
             step_ms = row.ts - run.last_ts
-            if row.is_own and not math.isnan(baselines.usual_ues(memory, place)):
-                timing.follow_own_period(cell, step_ms)
+            if row.is_own and baselines.has_had_ues(memory, place):
+                periods.follow_own_period(cell, step_ms)
             else:
-                timing.follow_period(cell, step_ms)
+                periods.follow_period(cell, step_ms)
         # Its last record was the stray one that came before the end of a silence was believed.
         was_stray = run.silences != cell.silences and (
-            0 < row.ts - run.last_ts <= timing.silence_limit(memory, cell)
+            0 < row.ts - run.last_ts <= periods.silence_limit(memory, cell)
         )
-        if was_stray or step_ms > rule.series_limit(timing.period_of(cell, row.is_own)):
+        if was_stray or step_ms > rule.series_limit(periods.period_of(cell, row.is_own)):
             _restart(memory, number, place, slot)
         elif run.silences != cell.silences:
             _end_run(memory, number, place, slot)
-    if run.silences != cell.silences or abs(row.ts - run.reached) > timing.resend_limit(cell):
+    if run.silences != cell.silences or abs(row.ts - run.reached) > periods.resend_limit(cell):
         run.reached = NEVER
     run.reached = max(run.reached, min(row.ts, run.last_ts))
     if on_time and run.last_ts == NEVER and not row.is_own:
@@ -198,7 +262,7 @@ def _step(memory: Memory, number: int, row: Any, on_time: bool) -> int:
     if on_time and not row.is_own and run.counted_in != cell.interval:
         run.counted_in = cell.interval
         cell.ues[0] += 1
-    return min(step_ms, round(10 * timing.period_of(cell, row.is_own)))
+    return min(step_ms, round(10 * periods.period_of(cell, row.is_own)))
 
 
 @inlined
@@ -213,7 +277,7 @@ def _apply_rule(
 ) -> None:
     place, slot, ts = row.cell, row.slot, row.ts
     cell, run = memory.cells[place], memory.runs[slot]
-    what = rule.advance(run, score, holds, ts, step_ms, timing.period_of(cell, row.is_own), False)
+    what = rule.advance(run, score, holds, ts, step_ms, periods.period_of(cell, row.is_own), False)
     if what == CLOSED:
         evidence.forget(memory.tracks[slot], False)
     if row.is_own:  # the cell's own series speaks through the cell's incident

@@ -92,6 +92,7 @@ class Engine:
             "windows": self.tracker.windows,
             "regimes": self._regimes,
             "detection": self.detection,
+            "feedback": self.detection.feedback,
             "incidents": self.incidents,
         }
 
@@ -191,6 +192,10 @@ class Engine:
             cells[np.broadcast_to(silent_ms > self.tracker.silence_ms, len(cells))]
         )
         return News(events, self._summaries(detected))
+
+    def obey(self, cells: list[int]) -> list[Event]:
+        """Closes the incidents that feedback ends. `cells` is what its methods have returned."""
+        return self.incidents.update(self.detection.obey(cells).transitions) if cells else []
 
     def drop_cells(self, names: Iterable[str] | None = None, partition: int = 0) -> News:
         """Gives up on cells, or on all, and closes their incidents. Their baselines are kept."""

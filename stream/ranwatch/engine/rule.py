@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.engine import baselines
+from ranwatch.engine import baselines, controls
 from ranwatch.engine.compiled import compiled
 from ranwatch.engine.evidence import NOTABLE, rarity_of
 from ranwatch.engine.layouts import (
@@ -92,7 +92,7 @@ def write(memory: Memory, what: int, row: int, place: int, slot: int, ts: int, s
     transition = memory.transitions[memory.written[0]]
     memory.written[0] += 1
     transition.what, transition.row, transition.cell, transition.slot = what, row, place, slot
-    transition.ts, transition.since = ts, since
+    transition.ts, transition.since, transition.reason = ts, since, 0
     transition.rewinds = memory.cells[place].rewinds
     transition.peak, transition.ues = memory.cells[place].peak, memory.cells[place].most_ues
     for rank in range(BLAMED):
@@ -164,6 +164,7 @@ def open_cell(
     cell.empty_ms = 0
     cell.most_ues = max(cell.suffering[0], cell.suffering[1]) if slot >= 0 else cell.ues[0]
     since = min(run.since, cell.suffering_since[0], cell.suffering_since[1], ts)
+    memory.controls[place].since = since
     transition = write(memory, CELL_OPENED, row, place, slot, ts, since)
     blame(memory, transition, values, cell.ues[0])
     cell.blamed = transition.signal[0]
@@ -188,10 +189,15 @@ def close_cell_if_calm(memory: Memory, row: int, place: int, ts: int) -> None:
     cell = memory.cells[place]
     if not cell.is_open or cell.own_suffered != NEVER or memory.cell_runs[place].is_open:
         return
-    has_ues = not math.isnan(baselines.usual_ues(memory, place))
+    is_calm = cell.calm_ms >= max(_CELL_CALM_MS, _CALM_PERIODS * cell.period_ms)
     if cell.empty_ms > series_limit(cell.period_ms):
-        cell.is_open = False
-        write(memory, CELL_SILENT, row, place, -1, ts, ts)
-    elif not has_ues or cell.calm_ms >= max(_CELL_CALM_MS, _CALM_PERIODS * cell.period_ms):
-        cell.is_open = False
-        write(memory, CELL_CLOSED, row, place, -1, ts, ts)
+        close_cell(memory, CELL_SILENT, row, place, ts, ts)
+    elif is_calm or not baselines.has_had_ues(memory, place):
+        close_cell(memory, CELL_CLOSED, row, place, ts, ts)
+
+
+@compiled
+def close_cell(memory: Memory, what: int, row: int, place: int, ts: int, since: int) -> None:
+    memory.cells[place].is_open = False
+    write(memory, what, row, place, -1, ts, since)
+    controls.finish_footprint(memory, place)

@@ -31,6 +31,7 @@ class StoredCell(msgspec.Struct, frozen=True, kw_only=True):
     signals: list[str]
     groups: list[int]  # those that have a baseline
     arrays: dict[str, bytes]  # by field of Memory
+    feedback: bytes = b""  # `acceptance.CellFeedback`: what was accepted, and what may yet be
 
 
 class Baselines(msgspec.Struct, frozen=True):
@@ -65,7 +66,9 @@ def clear(memory: Memory, place: int) -> None:
     memory.cells[place] = new_cell(memory.settings["period_ms"][0])
 
 
-def save(memory: Memory, place: int, signals: list[str], *, whole: bool) -> StoredCell:
+def save(
+    memory: Memory, place: int, signals: list[str], feedback: bytes, *, whole: bool
+) -> StoredCell:
     """`whole` adds the interval and the blocks that are under way."""
     groups = np.flatnonzero(np.isfinite(memory.baselines["centre"][place]).any(axis=1))
     arrays = {"cells": memory.cells[place].tobytes()}
@@ -73,7 +76,7 @@ def save(memory: Memory, place: int, signals: list[str], *, whole: bool) -> Stor
         arrays[name] = _as_bytes(getattr(memory, name)[place])[groups].tobytes()
     for name in (*_BY_SIGNAL, "cell_runs") if whole else ():
         arrays[name] = _as_bytes(getattr(memory, name)[place : place + 1]).tobytes()
-    return StoredCell(signals=signals, groups=groups.tolist(), arrays=arrays)
+    return StoredCell(signals=signals, groups=groups.tolist(), arrays=arrays, feedback=feedback)
 
 
 def load(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.engine import baselines, evidence, rule
+from ranwatch.engine import baselines, controls, evidence, periods, rule
 from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.expectations import MANY_UES, MATERIAL
 from ranwatch.engine.layouts import (
@@ -98,6 +98,7 @@ def begin_interval(memory: Memory, place: int, ts: int) -> None:
     cell.interval = start if start > cell.interval else ts
     cell.first_ts = ts
     cell.reports, cell.has_own, cell.is_spoiled = 0, False, False
+    controls.forget_old_onset(memory, place)
     for index in range(len(memory.signals)):
         sums = memory.sums[place, index]
         sums.count = sums.level = sums.with_past = sums.values = 0
@@ -113,9 +114,7 @@ def end_interval(memory: Memory, row: int, place: int, is_whole: bool) -> None:
         return
     length = baselines.interval_ms(cell)
     ts = cell.interval + length
-    has_ues = (
-        cell.ues[0] > 0 or memory.expectations[place, SUMMARY, len(memory.signals) - 2].is_known
-    )
+    has_ues = cell.ues[0] > 0 or baselines.has_had_ues(memory, place)
     precision = math.sqrt(min(max(cell.ues[0], 1), MANY_UES) / MANY_UES)
     _total(memory, place)
     if has_ues and is_whole:
@@ -123,9 +122,8 @@ def end_interval(memory: Memory, row: int, place: int, is_whole: bool) -> None:
     _publish(memory, place, precision)
     is_held = has_ues and is_whole and memory.readings[cell.blamed].holds
     rule.count_calm(cell, length, is_held)
-    if cell.own_suffered != NEVER and ts - cell.own_suffered > rule.series_limit(
-        max(cell.period_ms, cell.own_period_ms)
-    ):
+    own_limit = rule.series_limit(periods.period_of(cell, True))
+    if cell.own_suffered != NEVER and ts - cell.own_suffered > own_limit:
         cell.own_suffered = NEVER  # the cell's own series has stopped, and its UEs go on
     if is_whole:
         rule.close_cell_if_calm(memory, row, place, ts if has_ues else cell.now)
@@ -185,6 +183,9 @@ def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
     leading = _check_idle_time(memory, place, leading)
     cell.summary_score = memory.readings[leading].evidence
     score = cell.summary_score / cell.line
+    if memory.controls[place].is_suspended:
+        cell.idle_ms = 0
+        return
     if settings.mode == SERVING:
         what = rule.advance(run, score, holds, cell.interval, length, length, True)
         if what == CLOSED:
@@ -193,6 +194,7 @@ def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
             rule.open_cell(memory, row, place, -1, cell.interval + length, run, memory.totals)
         if run.is_open:
             cell.peak = max(cell.peak, run.peak)
+        controls.note(memory, place, SUMMARY, tracks, score, precision)
     if not (cell.is_open or cell.is_spoiled):
         evidence.learn(memory, place, SUMMARY, tracks, precision)
         if run.evidence == 0:
@@ -207,6 +209,9 @@ def _check_idle_time(memory: Memory, place: int, leading: int) -> int:
     """
     cell, index = memory.cells[place], len(memory.signals) - 3
     if memory.signals[index].form != IN_USE:
+        return leading
+    if controls.is_allowed(memory, place, SUMMARY, index):
+        cell.idle_ms = 0
         return leading
     reading, longest = memory.readings[index], cell.longest_idle_ms
     if reading.level != 0:

@@ -1,9 +1,9 @@
-"""Follows each cell's event time: its period, its intervals and blocks, and its silences."""
+"""Follows each cell's event time: its intervals and blocks, and its silences."""
 
 import math
 from typing import Any
 
-from ranwatch.engine import baselines, evidence, rule, summaries
+from ranwatch.engine import baselines, controls, evidence, rule, summaries
 from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import (
     CELL_SILENT,
@@ -12,53 +12,16 @@ from ranwatch.engine.layouts import (
     NEVER,
     OUTAGE,
     OUTAGE_ENDED,
-    SECOND,
     SERVING,
     SUMMARY,
     Memory,
 )
+from ranwatch.engine.periods import resend_limit, silence_limit
 
 _LONGEST_LEAP = 30 * DAY  # that one record of a cell with one series is believed for
 _OFTEN_SILENT = 3.0  # silences, counted with a memory of:
 _SILENCE_MEMORY_MS = 7 * DAY
 _REPLAY_MS = 30 * DAY  # a clock that is farther behind than this was wrong before, and is right now
-
-
-@inlined
-def silence_limit(memory: Memory, cell: Any) -> float:
-    """A cell that has sent nothing for longer has fallen silent."""
-    return max(memory.settings[0].timeout_ms, 3 * max(cell.period_ms, cell.own_period_ms))
-
-
-@inlined
-def resend_limit(cell: Any) -> float:
-    """Records up to this far behind were sent again. Beyond it, the clock was set back."""
-    return max(30 * SECOND, 30 * cell.period_ms)
-
-
-@compiled
-def follow_own_period(cell: Any, step_ms: int) -> None:
-    """A cell's own series may be far slower than its UEs'. One long gap moves this little."""
-    if cell.own_period_ms == 0 or step_ms < cell.own_period_ms:
-        cell.own_period_ms = step_ms
-    else:
-        cell.own_period_ms += (min(step_ms, 2 * cell.own_period_ms) - cell.own_period_ms) / 4
-
-
-@inlined
-def period_of(cell: Any, is_own: bool) -> float:
-    return max(cell.period_ms, cell.own_period_ms) if is_own else cell.period_ms
-
-
-@compiled
-def follow_period(cell: Any, step_ms: int) -> None:
-    """A cell takes up another period than the model's when all its series keep to it."""
-    if cell.period_ms / 2.5 < step_ms < cell.period_ms * 2.5:
-        cell.odd_steps = 0
-        return
-    cell.odd_steps += 1
-    if cell.odd_steps >= 4 * max(cell.ues[1], 1):
-        cell.period_ms, cell.odd_steps = step_ms, 0
 
 
 @inlined
@@ -115,12 +78,12 @@ def _leap(memory: Memory, row: int, place: int, ts: int, utc_offset: int) -> Non
             ts = min(ts, cell.stray_ts)
         fall_silent(memory, row, place, ts - cell.now if is_forward else 0)
         cell.silences += 1  # again, for the stray record that came after a wall clock's silence
-        if is_forward:
+        if not is_forward:
+            cell.rewinds += 1
+        elif controls.silence_counts_from(memory, place, silence_limit(memory, cell)) == cell.now:
             gap = ts - cell.now
             cell.usual_silences += 1
             cell.usual_silence_ms += (gap - cell.usual_silence_ms) / cell.usual_silences
-        else:
-            cell.rewinds += 1
     cell.now, cell.steady = ts, 0
     _resume(memory, row, place, ts, utc_offset)
 
@@ -149,8 +112,8 @@ def fall_silent(memory: Memory, row: int, place: int, silent_ms: float) -> None:
         ues = max(cell.ues[0], cell.ues[1])
         summaries.end_interval(memory, row, place, False)
         if cell.is_open:
-            rule.write(memory, CELL_SILENT, row, place, -1, cell.now + int(limit), cell.now)
-        cell.is_silent, cell.is_open, cell.own_suffered = True, False, NEVER
+            rule.close_cell(memory, CELL_SILENT, row, place, cell.now + int(limit), cell.now)
+        cell.is_silent, cell.own_suffered = True, NEVER
         cell.ues[1], cell.suffering[1], cell.suffering_since[1] = ues, 0, -NEVER
         cell.silences += 1
         cell.idle_ms = 0
@@ -159,15 +122,17 @@ def fall_silent(memory: Memory, row: int, place: int, silent_ms: float) -> None:
         cell.usual_silences *= math.exp(
             -cell.steady * baselines.interval_ms(cell) / _SILENCE_MEMORY_MS
         )
+    start = controls.silence_counts_from(memory, place, limit)
     if cell.usual_silences >= _OFTEN_SILENT - 0.5:
         limit = max(limit, 2 * cell.usual_silence_ms)
     # When its last UE leaves, a cell that reports only UEs has nothing to say.
     # A cell that has its nights may lose its last two at once.
     should_speak = cell.speaks_when_empty or cell.ues[1] > 1 + baselines.has_profile(cell, SUMMARY)
-    is_outage = silent_ms > limit and should_speak and cell.steady >= 2
+    was_serving = (should_speak and cell.steady >= 2) or memory.controls[place].was_serving
+    is_outage = silent_ms - (start - cell.now) > limit and was_serving
     if is_outage and not cell.in_outage and memory.settings[0].mode == SERVING:
         cell.in_outage = True
-        since = cell.now + round(cell.period_ms)
-        transition = rule.write(memory, OUTAGE, row, place, -1, cell.now + int(limit), since)
+        since = start + round(cell.period_ms)
+        transition = rule.write(memory, OUTAGE, row, place, -1, start + int(limit), since)
         transition.ues, transition.expected[0] = cell.ues[1], cell.period_ms
         baselines.discard(memory, place)
