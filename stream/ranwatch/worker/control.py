@@ -1,0 +1,162 @@
+"""Gives operators' actions to the engine, each at one offset of each partition.
+
+An action applies before the first input that was sent after it, or at once where none is waiting.
+So a backlog is scored as it would have been live. The state is then committed, before anything
+is published under it: a replay after a crash begins with the action in force.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from confluent_kafka import Message
+
+from ranwatch.actions import Action, now_ms
+from ranwatch.kafka.action_feed import ActionFeed
+from ranwatch.metrics.exporter import Metrics
+from ranwatch.settings import KafkaSettings
+from ranwatch.worker.baselines import SavedBaselines
+from ranwatch.worker.partition import Partition
+from ranwatch.worker.scoring import Scoring
+
+_KEPT_MS = 30 * 86_400_000  # after the end of maintenance
+_REPEATED_COMMITS = 3  # the work of an earlier owner has been repeated within this many
+
+
+@dataclass
+class _Queue:
+    """What one partition has yet to be given."""
+
+    partition: Partition
+    # An earlier owner may have published output up to here, without the actions that wait.
+    repeats_until: int = 0
+    assigned_at: float = field(default_factory=time.monotonic)
+    waiting: list[Action] = field(default_factory=list)  # the oldest first
+    due_ms: float | None = None  # the next action's time, or the next end's. None if not known.
+
+
+class Control:
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        group: str,
+        metrics: Metrics,
+        baselines: SavedBaselines,
+        commit_seconds: float,
+    ) -> None:
+        self.feed = ActionFeed(kafka, group, metrics.topic_unusable.labels(kafka.control_topic).set)
+        self._topic = kafka.topic
+        self._baselines = baselines
+        self._repeating_seconds = _REPEATED_COMMITS * commit_seconds
+        self._queues: dict[int, _Queue] = {}
+
+    def open(self, widths: dict[str, int], alive: Callable[[], None]) -> None:
+        self.feed.open(widths, alive)
+        self._forget_waiting()
+
+    def note_restored(self, partition: Partition, end: int) -> None:
+        self._queues[partition.number] = _Queue(partition, end)
+
+    def split(
+        self, scoring: Scoring, messages: list[Message], commit: Callable[[], object]
+    ) -> Iterator[list[Message]]:
+        """The batch in parts, with the actions that fall between them applied and committed."""
+        self._poll()
+        while messages:
+            now = now_ms()
+            queues = (self._queue(scoring, it) for it in scoring.partitions.values())
+            due = {it.partition.number: it for it in queues if (it.due_ms or 0) <= now}
+            for position, message in enumerate(messages if due else ()):
+                queue = due.get(message.partition() or 0) if message.topic() == self._topic else None
+                sent_ms = min(message.timestamp()[1], now)
+                if queue and sent_ms >= (queue.due_ms or 0):
+                    break
+            else:
+                yield messages
+                return
+            if position:
+                yield messages[:position]
+            messages = messages[position:]
+            self._apply(scoring, queue, sent_ms, everything=False)
+            commit()
+
+    def catch_up(self, scoring: Scoring, partition: Partition, is_at_end: bool) -> bool:
+        """Applies what need not wait for any input. True if that changed the state."""
+        self._poll()
+        queue, feedback = self._queue(scoring, partition), scoring.engine.detection.feedback
+        is_repeating = partition.next_offset < queue.repeats_until and (
+            time.monotonic() - queue.assigned_at < self._repeating_seconds
+        )
+        changed = False
+        if is_at_end and (queue.waiting or (queue.due_ms or 0) <= now_ms()):
+            changed = self._apply(scoring, queue, now_ms(), everything=True)
+        elif not is_repeating and not all(map(self._is_by_wall_clock, queue.waiting)):
+            changed = self._apply(scoring, queue, 0, everything=False, unless_timed=True)
+        if cells := feedback.reach_maintenance(partition.number, scoring.silent_ms):
+            scoring.obey(partition, cells)
+        return changed or bool(cells)
+
+    def _apply(
+        self,
+        scoring: Scoring,
+        queue: _Queue,
+        reached_ms: int,
+        *,
+        everything: bool,
+        unless_timed: bool = False,
+    ) -> bool:
+        """Applies what was given up to `reached_ms`, and ends the maintenance that is over then."""
+        partition, feedback = queue.partition, scoring.engine.detection.feedback
+        silent_ms, cells = scoring.silent_ms, []
+        for action in queue.waiting:
+            is_untimed = unless_timed and not self._is_by_wall_clock(action)
+            if everything or is_untimed or action.ts <= reached_ms:
+                cells += feedback.apply(action, partition.number, reached_ms, silent_ms)
+                if action.incident:
+                    self._baselines.save_soon(action.cell)
+        cells += feedback.end_holds(partition.number, reached_ms, silent_ms)
+        feedback.drop(partition.number, partial(self._is_obsolete, now=now_ms()))
+        scoring.obey(partition, cells)
+        if partition.next_offset < queue.repeats_until:
+            partition.audit_offset = max(partition.audit_offset or 0, queue.repeats_until)
+        queue.due_ms = None
+        return True
+
+    def _poll(self) -> None:
+        if self.feed.poll():
+            self._forget_waiting()
+
+    def _forget_waiting(self) -> None:
+        for queue in self._queues.values():
+            queue.due_ms = None
+
+    def _queue(self, scoring: Scoring, partition: Partition) -> _Queue:
+        queue = self._queues.get(partition.number)
+        if queue is None or queue.partition is not partition:
+            queue = self._queues[partition.number] = _Queue(partition)
+        if queue.due_ms is None:
+            feedback, now = scoring.engine.detection.feedback, now_ms()
+            queue.waiting = [
+                action
+                for action in self.feed.log.actions()
+                if action.kind != "acknowledge" and not self._is_obsolete(action, now)
+                if not feedback.has(action, partition.number)
+            ]
+            end = feedback.holds_until(partition.number)
+            first = min(queue.waiting[0].ts, now) if queue.waiting else math.inf
+            queue.due_ms = min(first, math.inf if end is None else end)
+        return queue
+
+    def _subject(self, action: Action) -> Action:
+        """An undo is treated as what it undoes."""
+        return self.feed.log.by_id.get(action.undoes or "", action)
+
+    def _is_by_wall_clock(self, action: Action) -> bool:
+        subject = self._subject(action)
+        return subject.kind == "maintenance" and subject.start is None
+
+    def _is_obsolete(self, action: Action, now: int) -> bool:
+        subject = self._subject(action)
+        return subject.kind == "maintenance" and max(subject.ts, subject.span[1]) < now - _KEPT_MS
