@@ -84,7 +84,7 @@ def _options(parameters: Iterable[inspect.Parameter]) -> str:
         text = info.help or ""
         if get_origin(kind) is Literal:
             text += f" One of {', '.join(f'`{choice}`' for choice in get_args(kind))}."
-        unset = default is None or default is False
+        unset = default is None or default is False or default == ""
         shown = "required" if default is parameter.empty else "" if unset else f"`{default}`"
         rows.append((f"`{name}`", shown, text))
     return _table(("setting", "default", "meaning"), rows)

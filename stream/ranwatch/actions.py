@@ -144,15 +144,21 @@ def _has_ended(incident: Incident) -> bool:
     return incident.reason in ("recovered", "silent")
 
 
+def _follows(later: Incident, earlier: Incident) -> bool:
+    """A change near the threshold opens incidents with pauses that are short beside them."""
+    pause_ms = max(_SAME_EPISODE_MS, *((it.ts - it.since) // 2 for it in (earlier, later)))
+    return _has_ended(earlier) and earlier.since < later.since <= earlier.ts + pause_ms
+
+
 def _episode(incident: Incident, alike: list[Incident]) -> tuple[int, int, int | None]:
     """One cause can open several incidents in a row. Returns when the first and the last began,
     and when the last ended, if it has."""
     first = last = incident
     for other in sorted(alike, key=lambda it: it.since):
-        if _has_ended(last) and last.since < other.since <= last.ts + _SAME_EPISODE_MS:
+        if _follows(other, last):
             last = other
     for other in sorted(alike, key=lambda it: -it.since):
-        if _has_ended(other) and other.since < first.since <= other.ts + _SAME_EPISODE_MS:
+        if _follows(first, other):
             first = other
     return first.since, last.since, last.ts if _has_ended(last) else None
 

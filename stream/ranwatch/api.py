@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from ranwatch import training_extra
+from ranwatch.actions import Action, now_ms
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.bundle.store import Bundle, load_bundle
 from ranwatch.capture import Capture, capture_of_frame, open_capture
@@ -26,6 +27,7 @@ from ranwatch.settings import CaptureSettings
 from ranwatch.training_settings import TrainingSettings
 
 StrPath = str | PathLike[str]
+_NO_SILENCE = np.zeros(0)  # a detector does not count silence by the wall clock
 _RESULTS = msgspec.json.Decoder(Result)
 _SUMMARIES = msgspec.json.Decoder(CellSummary)
 
@@ -184,6 +186,7 @@ class Detector:
         """Takes native records, or any message that the worker reads. Batches are much quicker."""
         if isinstance(messages, Mapping | bytes | str):
             messages = [messages]
+        self._engine.obey(self._engine.detection.feedback.end_holds(0, now_ms(), _NO_SILENCE))
         decoded = self._decoder.decode(list(map(_payload, messages)))
         left, self._left = self._left, Left()
         update = Update(left.results, [], decoded.refusals, _earlier=left.summaries)
@@ -195,6 +198,13 @@ class Detector:
             self._add(update, first_reports)
         update.refusals.sort()
         return update
+
+    def apply(self, actions: Action | Iterable[Action]) -> list[Incident]:
+        """Obeys actions from `ranwatch.actions`, and returns the closings that they cause."""
+        feedback, cells = self._engine.detection.feedback, []
+        for action in [actions] if isinstance(actions, Action) else actions:
+            cells += feedback.apply(action, 0, now_ms(), _NO_SILENCE)
+        return [incident for _, incident in self._engine.obey(cells)]
 
     def close(self, cells: Iterable[str] | None = None) -> list[Incident]:
         """Forgets cells that have stopped reporting, or all, and closes their incidents.

@@ -28,7 +28,12 @@ from tests.worker.rig import RANWATCH, Rig, WorkerProcess, flags, ranwatch, traf
 
 PASSWORD = "c0rrect-h0rse"
 OUTPUTS = ("scores", "incidents", "dead-letter", "checkpoints")
-NEW_RIGHTS = [("cells", "WRITE"), ("baselines", "READ"), ("baselines", "WRITE")]
+NEW_RIGHTS = [
+    ("cells", "WRITE"),
+    ("baselines", "READ"),
+    ("baselines", "WRITE"),
+    ("control", "READ"),
+]
 # As docs/operating.md lists them. Nobody may create a topic.
 FIRST_RIGHTS = [("kpis", "READ"), ("incidents", "READ"), ("checkpoints", "READ")]
 FIRST_RIGHTS += [(topic, "WRITE") for topic in OUTPUTS] + [(None, "READ")]
@@ -211,9 +216,10 @@ def test_a_right_that_is_lacking_stops_the_worker_and_is_named(rig, strict, lack
 
 @pytest.mark.parametrize("topics", ["missing", "visible", "readable"])
 def test_a_worker_with_the_first_releases_rights_goes_on_and_says_so_once(rig, strict, topics):
-    names = rig.kafka.cells_topic, rig.kafka.baselines_topic
+    names = rig.kafka.optional_topics
     extra = {"visible": "DESCRIBE", "readable": "READ"}.get(topics)
     allow(rig, FIRST_RIGHTS + [(topic, extra) for topic in ("cells", "baselines") if extra])
+    allow(rig, [("control", "DESCRIBE")] * bool(extra))
     if topics == "missing":
         for deletion in rig.admin.delete_topics(list(names)).values():
             deletion.result()
@@ -224,8 +230,8 @@ def test_a_worker_with_the_first_releases_rights_goes_on_and_says_so_once(rig, s
     for records in traffic(7):
         rig.send([records])
         rig.drained()
-    assert [worker.total("topic_unusable", topic=name) for name in names] == [1, 1]
-    assert [worker.said.count(f"Cannot use topic {name}") for name in names] == [1, 1]
+    assert [worker.total("topic_unusable", topic=name) for name in names] == [1, 1, 1]
+    assert [worker.said.count(f"Cannot use topic {name}") for name in names] == [1, 1, 1]
     results, events, _ = rig.scored()
     assert differences(results, rig.each("scores"), result_key)[1:] == (0, [], [])
     assert {event["id"] for event in events} == rig.unclosed()

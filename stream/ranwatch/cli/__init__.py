@@ -30,6 +30,11 @@ COMMANDS = [
     "record",
     "console",
     "incidents",
+    "acknowledge",
+    "accept",
+    "maintenance",
+    "actions",
+    "undo",
     "fetch",
 ]
 

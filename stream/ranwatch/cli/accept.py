@@ -29,7 +29,9 @@ def accept(
         raise actions.ActionError("Give --level or --time-of-day, not both.")
     scope: Literal["level", "daily"] | None = "level" if level else "daily" if time_of_day else None
     incidents = latest_incidents(kafka)
-    action = actions.accept(find_incident(incidents, incident_id), incidents, scope=scope, note=note)
+    action = actions.accept(
+        find_incident(incidents, incident_id), incidents, scope=scope, note=note
+    )
     for earlier in actions.in_force(read_actions(kafka)):
         if (earlier.kind, earlier.incident) == ("accept", action.incident):
             raise actions.ActionError(

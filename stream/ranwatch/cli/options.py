@@ -31,6 +31,10 @@ HistoryFolder = Annotated[
         "the model's, with .history added to the name."
     ),
 ]
+IncidentId = Annotated[
+    str, Argument(metavar="INCIDENT_ID", help="As `ranwatch incidents` shows it, or its start.")
+]
+Note = Annotated[str, Option(help="A note to keep with the action.")]
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:

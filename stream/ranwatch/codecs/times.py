@@ -1,6 +1,7 @@
 """Durations as people write them, and as milliseconds."""
 
 import re
+from datetime import UTC, datetime
 
 from ranwatch.errors import CaptureError
 
@@ -17,6 +18,20 @@ def duration_ms(text: str, flag: str) -> float:
             "Give a number and a unit, e.g. 250ms, 1.5s, 15min or 2h."
         )
     return ms
+
+
+def moment_ms(text: str, flag: str) -> int:
+    """An ISO 8601 time, which is UTC unless it has an offset, or epoch milliseconds."""
+    if re.fullmatch(r"[0-9]{12,13}", text):
+        return int(text)
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise CaptureError(
+            f'{flag} "{text}" is not a time. Give one such as 2026-03-25T02:00 (UTC) or '
+            "2026-03-25T03:00+01:00, or epoch milliseconds."
+        ) from None
+    return round(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
 def spoken(ms: float) -> str:

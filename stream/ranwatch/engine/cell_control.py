@@ -48,7 +48,7 @@ class CellControl:
             self._kept.accepted.remove(accepted)
         known = undone | {accepted.id for accepted in self._kept.accepted}
         for action in actions.values():
-            if action.kind == "accept" and action.id not in known:
+            if action.kind == "accept" and action.id not in known and not self._repeats(action):
                 self._accept(action)
         self._check_levels()
 
@@ -118,6 +118,13 @@ class CellControl:
         if watched:
             group, index = footprints.leading(self._baselines.marks(watched))
             self._control["watched_group"], self._control["watched_signal"] = group, index
+
+    def _repeats(self, action: Action) -> bool:
+        """Two people may accept one incident, and its level must not move twice."""
+        return any(
+            it.start == action.start and not (it.is_daily and action.scope == "level")
+            for it in self._kept.accepted
+        )
 
     def _accept(self, action: Action) -> None:
         (start, end), cell = action.span, self._cell

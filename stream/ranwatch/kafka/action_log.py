@@ -66,5 +66,6 @@ def write_actions(kafka: KafkaSettings, actions: Sequence[Action]) -> None:
     ensure_topics(kafka, [kafka.control_topic])
     sender = Sender(kafka, _PATIENCE_SECONDS)
     keys = [action.id for action in actions]
-    sender.send(kafka.control_topic, keys, list(map(msgspec.json.encode, actions)))
+    # One partition keeps them in order, and is one that every reader knows of.
+    sender.send(kafka.control_topic, keys, list(map(msgspec.json.encode, actions)), partition=0)
     sender.flush()

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,7 @@ from ranwatch.settings import KafkaSettings
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 60
-_UNUSABLE = (
+UNUSABLE = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError._UNKNOWN_TOPIC,
@@ -30,14 +31,14 @@ class _Sender(Sender):
     refusal: str | None = None
 
     def _fail(self, topic: str | None, error: KafkaError) -> None:
-        if error.code() in _UNUSABLE:
+        if error.code() in UNUSABLE:
             self.refusal = error.str()
         elif not self.refusal:
             super()._fail(topic, error)
 
 
-class OptionalTopic:
-    """While the topic cannot be used, messages are dropped, and it is tried again each minute."""
+class TopicState(ABC):
+    """Whether a topic can be used. While it cannot, it is tried again each minute."""
 
     def __init__(
         self, kafka: KafkaSettings, name: str, loss: str, show: Callable[[bool], None]
@@ -47,30 +48,20 @@ class OptionalTopic:
         self._kafka = kafka
         self._loss = loss
         self._show = show
-        self._sender: _Sender | None = None  # None while the topic is closed
         self._is_unusable = False
-        self._has_sent = False  # since the last flush
         self._retry_at = 0.0
         show(False)
         with suppress(BrokerError):  # `open` says that it is missing
             ensure_topics(kafka, [name])
 
     @property
-    def is_open(self) -> bool:
-        return self._sender is not None
+    @abstractmethod
+    def is_open(self) -> bool: ...
 
     @property
     def is_due(self) -> bool:
         """Whether it is time to try `open` again."""
         return not self.is_open and time.monotonic() >= self._retry_at
-
-    def open(self, visible: Container[str]) -> bool:
-        """`visible` holds the topics that this user can see."""
-        if self.name not in visible:
-            self.close("it is missing or hidden, and cannot be created")
-        elif not self._sender:
-            self._sender = _Sender(self._kafka, patience_seconds=0)
-        return self.is_open
 
     def close(self, cause: str) -> None:
         if not self._is_unusable:
@@ -85,10 +76,38 @@ class OptionalTopic:
 
     def postpone(self) -> None:
         """Closes the topic until the next try, with no warning."""
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+
+    def _note_usable(self) -> None:
+        if self._is_unusable:
+            log.info("Topic %s can now be used.", self.name)
+            self._is_unusable = False
+            self._show(False)
+
+
+class OptionalTopic(TopicState):
+    """One that is written to. While it cannot be used, messages are dropped."""
+
+    _sender: _Sender | None = None  # None while the topic is closed
+    _has_sent = False  # since the last flush
+
+    @property
+    def is_open(self) -> bool:
+        return self._sender is not None
+
+    def open(self, visible: Container[str]) -> bool:
+        """`visible` holds the topics that this user can see."""
+        if self.name not in visible:
+            self.close("it is missing or hidden, and cannot be created")
+        elif not self._sender:
+            self._sender = _Sender(self._kafka, patience_seconds=0)
+        return self.is_open
+
+    def postpone(self) -> None:
         if self._sender:
             self._sender.producer.purge()
         self._sender, self._has_sent = None, False
-        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        super().postpone()
 
     def send(self, keys: list[Any], values: Sequence[bytes], **options: Any) -> None:
         if self._sender and values:
@@ -105,7 +124,5 @@ class OptionalTopic:
         self._has_sent = False
         if self._sender.refusal:
             self.close(self._sender.refusal)
-        elif self._is_unusable:
-            log.info("Topic %s can now be used.", self.name)
-            self._is_unusable = False
-            self._show(False)
+        else:
+            self._note_usable()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranwatch.engine import groups
+from ranwatch.engine.periods import silent_after
 from ranwatch.engine.pipeline import Engine, Outcome
 from ranwatch.engine.tracker import Cell
 from ranwatch.events import Incident
@@ -25,6 +26,7 @@ class CellGauges(NamedTuple):
     silence_limit: float  # seconds, like the period
     period: float
     active_ues: int
+    in_maintenance: bool
     incidents: tuple[int, ...]  # that are open, by scope
     severity: str | None  # of the cell's own incident
     worst: Sequence[tuple[str, float]]  # UEs and their latest scores
@@ -59,7 +61,9 @@ class CellMeter:
             shown = self._blamed.get(event.cell)
             if shown is None or event.ue is None or shown[0].ue is not None or shown[0].reason:
                 self._blamed[event.cell] = (event, time.monotonic() + _BLAME_SECONDS)
-            if scope(event) == "cell":
+            if event.reason in ("accepted", "maintenance"):  # its alert need not linger
+                self._totals.forget_cell_incident(event.cell)
+            elif scope(event) == "cell":
                 self._totals.note_cell_incident(event.cell, event.severity)
             if event.event == "open":
                 row = np.zeros((1, WIDTH))
@@ -94,8 +98,12 @@ class CellMeter:
         slots = np.arange(len(tracker.cells.names))
         state = engine.detection.memory.cells[: len(slots)]
         ues = np.bincount(cell[~tracker.is_own[active]], minlength=len(slots)) * ~state["is_silent"]
-        limit_ms = engine.detection.silence_limits(slots)
-        columns = silent_seconds[slots], limit_ms / 1000, state["period_ms"] / 1000, ues
+        feedback, silent_ms = engine.detection.feedback, 1000 * silent_seconds[slots]
+        excused_ms = feedback.excused_ms(slots)
+        limit_ms = engine.detection.silence_limits(slots) + excused_ms
+        limit_ms[silent_ms < excused_ms] = np.inf
+        suspended = feedback.in_maintenance(slots, silent_ms)
+        columns = silent_ms / 1000, limit_ms / 1000, state["period_ms"] / 1000, ues, suspended
         numbers = list(zip(*(column.tolist() for column in columns), strict=True))
         kpis = self._kpis.rows(engine)
         worst = self._worst(engine, active, cell)
@@ -110,26 +118,17 @@ class CellMeter:
         blamed |= {i.cell: i for i in sorted(incidents, key=lambda i: (i.ue is None, i.ts))}
         usual_period = engine.manifest.period_ms / 1000
         timeout = float(engine.detection.memory.settings["timeout_ms"][0]) / 1000
-        usual_limit = max(timeout, 3 * usual_period)
+        usual_limit = float(silent_after(timeout, usual_period))
         gauges, wall, none = {}, time.time(), (0,) * len(SCOPES)
         for key, seen in sorted(last_seen.items(), key=lambda item: item[1]):
             slot, name = tracker.cells.by_name.get(key), key[1]
-            if slot is None:
-                silent, limit, period, active_ues, row = (
-                    wall - seen,
-                    usual_limit,
-                    usual_period,
-                    0,
-                    None,
-                )
-            else:
-                (silent, limit, period, active_ues), row = numbers[slot], kpis[slot]
+            row: np.ndarray | None = None
+            of_cell = wall - seen, usual_limit, usual_period, 0, False
+            if slot is not None:
+                of_cell, row = numbers[slot], kpis[slot]
             gauges[name] = CellGauges(
                 seen,
-                silent,
-                limit,
-                period,
-                active_ues,
+                *of_cell,
                 by_scope.get(name, none),
                 severity.get(name),
                 worst.get(key, ()),

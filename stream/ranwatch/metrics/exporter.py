@@ -33,7 +33,11 @@ _CELL_COUNTERS = {
 _CELL_GAUGES = {  # by field of CellGauges
     "last_seen": ("last_seen_timestamp_seconds", "When its last record or heartbeat was read."),
     "silent_seconds": ("silent_seconds", "The cell's silence, counted while the worker kept up."),
-    "silence_limit": ("silence_limit_seconds", "The cell is silent after this long."),
+    "silence_limit": (
+        "silence_limit_seconds",
+        "The cell is silent after this long. Infinite while maintenance or an accept allows it.",
+    ),
+    "in_maintenance": ("in_maintenance", "1 while the cell's incidents are suspended."),
     "period": ("period_seconds", "The time between a series' records in this cell."),
     "active_ues": ("active_ues", "UEs that reported lately, by the cell's own time."),
 }

@@ -74,6 +74,10 @@ class Totals:
             if len(self._recent) > limits.CELLS:
                 del self._recent[next(iter(self._recent))]
 
+    def forget_cell_incident(self, cell: str) -> None:
+        with self._lock:
+            self._recent.pop(cell, None)
+
     def cells(self) -> tuple[list[str], np.ndarray]:
         with self._lock:
             return list(self._cells.by_name), self._rows[self._cells.live()]

@@ -25,11 +25,14 @@ def headline(incidents: list[Incident]) -> list[Incident]:
     return in_order(i for i in incidents if state.get(i.parent or "") not in ("open", i.event))
 
 
-def table(shown: list[Incident], everything: Iterable[Incident], time_format: str) -> Table:
+def table(
+    shown: list[Incident], everything: Iterable[Incident], time_format: str, with_ids: bool = False
+) -> Table:
     # A UE can have several incidents within one of its cell's.
     members = Counter(parent for parent, _ in {(it.parent, it.ue) for it in everything if it.ue})
     fixed = ("state", "severity", "cell", "who", "since (UTC)")
     columns = [Column(name, overflow="fold") for name in (*fixed, "KPIs to blame")]
+    columns += [Column("id", no_wrap=True)] * with_ids
     result = Table(*columns, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for incident in shown:
         cells = (
@@ -42,6 +45,7 @@ def table(shown: list[Incident], everything: Iterable[Incident], time_format: st
         result.add_row(
             *(Text(printable(cell)) for cell in cells),
             Text("\n".join(map(printable, _blamed(incident)))),
+            *[Text(printable(incident.id[:8]))] * with_ids,
             style=_STYLES[incident.severity] if incident.event == "open" else "dim",
         )
     return result

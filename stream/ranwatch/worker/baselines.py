@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 
 import msgspec
 
-from ranwatch.engine import layouts, stored
+from ranwatch.engine import acceptance, layouts, stored
 from ranwatch.engine.stored import StoredCell
 from ranwatch.errors import BrokerError, Unreachable
 from ranwatch.kafka.connection import list_topics
@@ -37,6 +37,7 @@ def decode(payload: bytes) -> StoredCell:
     try:
         packed = inflater.decompress(payload, _LARGEST_BYTES)
         cell = msgspec.msgpack.decode(packed, type=StoredCell)
+        acceptance.decode(cell.feedback)
     except (zlib.error, msgspec.MsgspecError) as error:
         raise ValueError("it cannot be decoded") from error
     if cell.version != stored.FORMAT_VERSION:
@@ -137,6 +138,11 @@ class SavedBaselines(Mapping[str, StoredCell]):
         before = time.time() - (0 if is_last else _SAVE_SECONDS)
         saved_at = ((cell, self._entries.get(cell, (0.0,))[0]) for cell in last_seen)
         return [cell for cell, at in saved_at if at <= min(last_seen[cell], before)]
+
+    def save_soon(self, cell: str) -> None:
+        """Makes the cell due at the next commit."""
+        if cell in self._entries:
+            self._entries[cell] = 0.0, self._entries[cell][1]
 
     def write(self, cells: Mapping[str, StoredCell]) -> None:
         payloads = list(map(encode, cells.values()))

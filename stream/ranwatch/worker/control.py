@@ -34,10 +34,13 @@ class _Queue:
     repeats_until: int = 0
     assigned_at: float = field(default_factory=time.monotonic)
     waiting: list[Action] = field(default_factory=list)  # the oldest first
-    due_ms: float | None = None  # the next action's time, or the next end's. None if not known.
+    due_ms: float = math.inf  # when the next was given, or the next maintenance ends
+    is_stale: bool = True  # those two must be worked out again
 
 
 class Control:
+    _commit: Callable[[], object]
+
     def __init__(
         self,
         kafka: KafkaSettings,
@@ -52,35 +55,40 @@ class Control:
         self._repeating_seconds = _REPEATED_COMMITS * commit_seconds
         self._queues: dict[int, _Queue] = {}
 
-    def open(self, widths: dict[str, int], alive: Callable[[], None]) -> None:
+    def open(
+        self, widths: dict[str, int], alive: Callable[[], None], commit: Callable[[], object]
+    ) -> None:
+        """Reads the actions so far. Call it before each assignment's input is read."""
+        self._commit = commit
         self.feed.open(widths, alive)
-        self._forget_waiting()
 
     def note_restored(self, partition: Partition, end: int) -> None:
         self._queues[partition.number] = _Queue(partition, end)
 
-    def split(
-        self, scoring: Scoring, messages: list[Message], commit: Callable[[], object]
-    ) -> Iterator[list[Message]]:
+    def split(self, scoring: Scoring, messages: list[Message]) -> Iterator[list[Message]]:
         """The batch in parts, with the actions that fall between them applied and committed."""
         self._poll()
-        while messages:
-            now = now_ms()
-            queues = (self._queue(scoring, it) for it in scoring.partitions.values())
-            due = {it.partition.number: it for it in queues if (it.due_ms or 0) <= now}
-            for position, message in enumerate(messages if due else ()):
-                queue = due.get(message.partition() or 0) if message.topic() == self._topic else None
-                sent_ms = min(message.timestamp()[1], now)
-                if queue and sent_ms >= (queue.due_ms or 0):
-                    break
-            else:
-                yield messages
-                return
+        while found := self._first_due(scoring, messages):
+            position, queue, sent_ms = found
             if position:
                 yield messages[:position]
             messages = messages[position:]
-            self._apply(scoring, queue, sent_ms, everything=False)
-            commit()
+            self._apply(scoring, queue, [it for it in queue.waiting if it.ts <= sent_ms], sent_ms)
+            self._commit()
+        yield messages
+
+    def _first_due(
+        self, scoring: Scoring, messages: list[Message]
+    ) -> tuple[int, _Queue, int] | None:
+        """The first message that must wait for an action, with its queue and its timestamp."""
+        now = now_ms()
+        queues = (self._queue(scoring, partition) for partition in scoring.partitions.values())
+        due = {(self._topic, it.partition.number): it for it in queues if it.due_ms <= now}
+        for position, message in enumerate(messages if due else ()):
+            queue = due.get((message.topic() or "", message.partition() or 0))
+            if queue and (sent_ms := message.timestamp()[1]) >= queue.due_ms:
+                return position, queue, min(sent_ms, now)
+        return None
 
     def catch_up(self, scoring: Scoring, partition: Partition, is_at_end: bool) -> bool:
         """Applies what need not wait for any input. True if that changed the state."""
@@ -89,54 +97,43 @@ class Control:
         is_repeating = partition.next_offset < queue.repeats_until and (
             time.monotonic() - queue.assigned_at < self._repeating_seconds
         )
-        changed = False
-        if is_at_end and (queue.waiting or (queue.due_ms or 0) <= now_ms()):
-            changed = self._apply(scoring, queue, now_ms(), everything=True)
-        elif not is_repeating and not all(map(self._is_by_wall_clock, queue.waiting)):
-            changed = self._apply(scoring, queue, 0, everything=False, unless_timed=True)
+        ready, now = queue.waiting, now_ms() if is_at_end else 0
+        if not is_at_end:
+            ready = [it for it in ready if not (is_repeating or self._is_by_wall_clock(it))]
+        if changed := bool(ready) or queue.due_ms <= now:
+            self._apply(scoring, queue, ready, now)
         if cells := feedback.reach_maintenance(partition.number, scoring.silent_ms):
             scoring.obey(partition, cells)
         return changed or bool(cells)
 
-    def _apply(
-        self,
-        scoring: Scoring,
-        queue: _Queue,
-        reached_ms: int,
-        *,
-        everything: bool,
-        unless_timed: bool = False,
-    ) -> bool:
-        """Applies what was given up to `reached_ms`, and ends the maintenance that is over then."""
+    def _apply(self, scoring: Scoring, queue: _Queue, ready: list[Action], reached_ms: int) -> None:
+        """The partition's input is scored up to `reached_ms`, so some maintenance may be over."""
         partition, feedback = queue.partition, scoring.engine.detection.feedback
         silent_ms, cells = scoring.silent_ms, []
-        for action in queue.waiting:
-            is_untimed = unless_timed and not self._is_by_wall_clock(action)
-            if everything or is_untimed or action.ts <= reached_ms:
-                cells += feedback.apply(action, partition.number, reached_ms, silent_ms)
-                if action.incident:
-                    self._baselines.save_soon(action.cell)
+        for action in ready:
+            cells += feedback.apply(action, partition.number, reached_ms, silent_ms)
+            if action.incident:
+                self._baselines.save_soon(action.cell)
         cells += feedback.end_holds(partition.number, reached_ms, silent_ms)
         feedback.drop(partition.number, partial(self._is_obsolete, now=now_ms()))
         scoring.obey(partition, cells)
         if partition.next_offset < queue.repeats_until:
             partition.audit_offset = max(partition.audit_offset or 0, queue.repeats_until)
-        queue.due_ms = None
-        return True
+        queue.is_stale = True
 
     def _poll(self) -> None:
-        if self.feed.poll():
-            self._forget_waiting()
-
-    def _forget_waiting(self) -> None:
-        for queue in self._queues.values():
-            queue.due_ms = None
+        self.feed.poll()
+        if self.feed.has_news:
+            self.feed.has_news = False
+            for queue in self._queues.values():
+                queue.is_stale = True
 
     def _queue(self, scoring: Scoring, partition: Partition) -> _Queue:
         queue = self._queues.get(partition.number)
         if queue is None or queue.partition is not partition:
             queue = self._queues[partition.number] = _Queue(partition)
-        if queue.due_ms is None:
+        if queue.is_stale:
+            queue.is_stale = False
             feedback, now = scoring.engine.detection.feedback, now_ms()
             queue.waiting = [
                 action
@@ -145,7 +142,7 @@ class Control:
                 if not feedback.has(action, partition.number)
             ]
             end = feedback.holds_until(partition.number)
-            first = min(queue.waiting[0].ts, now) if queue.waiting else math.inf
+            first = queue.waiting[0].ts if queue.waiting else math.inf
             queue.due_ms = min(first, math.inf if end is None else end)
         return queue
 

@@ -142,6 +142,18 @@ class Scoring:
         partition.uncommitted |= bool(found) or partition.unsaved_seconds >= _UNSAVED_SECONDS
         return bool(found)
 
+    @property
+    def silent_ms(self) -> np.ndarray:
+        """By cell slot."""
+        return 1000 * self._silence.seconds
+
+    def obey(self, partition: Partition, cells: list[int]) -> None:
+        """See `Engine.obey`. What comes of it waits in `partition.unsent`."""
+        closes = [incident for _, incident in self.engine.obey(cells)]
+        partition.unsent.incidents += closes
+        partition.uncommitted = True
+        self._meter.add_incidents(closes)
+
     def send_unsent(self, partition: Partition) -> None:
         unsent = partition.unsent
         if unsent.incidents or unsent.summaries or unsent.releases:

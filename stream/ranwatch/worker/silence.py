@@ -75,6 +75,8 @@ class Silence:
         longest_ms = np.where(
             state["in_outage"][cells], _LONGEST_OUTAGE_MS, 2 * state["usual_silence_ms"][cells]
         )
+        longest_ms = np.maximum(longest_ms, self._engine.detection.silence_limits(cells))
+        longest_ms += self._engine.detection.feedback.excused_ms(cells)
         is_over = self._has_expired[cells] & (self._ms[cells] > longest_ms)
         return cells[is_over | self._may_have_moved(partition, cells)]
 

@@ -23,6 +23,7 @@ from ranwatch.worker.checkpoints import (
     decode,
     read_pointer,
 )
+from ranwatch.worker.control import Control
 from ranwatch.worker.health import Health
 from ranwatch.worker.migrations import from_format_1
 from ranwatch.worker.outputs import Outputs
@@ -64,6 +65,9 @@ class Worker:
         self._routing = Routing(
             kafka, self.group, self.metrics, self._outputs.sender, self.health.note_turn
         )
+        self._control = Control(
+            kafka, self.group, self.metrics, self._baselines, settings.commit_seconds
+        )
         self._scoring = self._new_scoring()
         self._scoring.engine.release()
         self._scoring.engine.drop_cells()  # compiles the engine now, before records wait for it
@@ -71,7 +75,8 @@ class Worker:
         self._last_tick = self._last_commit = self._last_renewal = time.monotonic()
 
     def process(self, messages: list[Message]) -> None:
-        self._scoring.process(messages)
+        for part in self._control.split(self._scoring, messages):
+            self._scoring.process(part)
 
     def skip(self, error: Message) -> TopicPartition:
         """Refuses one message that cannot be decompressed, and returns where to go on from."""
@@ -102,6 +107,7 @@ class Worker:
             self._baselines.read(self._widths, self.health.note_turn)
             self._routing.open(self._widths, self._topic_id, self._scoring.decoder)
             self._routing.survey_if_new(consumer)
+            self._control.open(self._widths, self.health.note_turn, lambda: self.commit(consumer))
             for committed in _checked(consumer.committed(wanted, _ASK_SECONDS) if wanted else []):
                 self._scoring.partitions[committed.partition] = self._restored(consumer, committed)
                 self.health.note_turn()
@@ -208,6 +214,7 @@ class Worker:
     def close(self) -> None:
         self._checkpoints.flush()
         self._routing.log.close()
+        self._control.feed.postpone()
 
     def _check_topics(self) -> None:
         widths, found = list_topics(self.kafka), self.health.probe()
@@ -223,10 +230,12 @@ class Worker:
     def _retry_optional_topics(self) -> None:
         cells, baselines = self._outputs.cells, self._baselines
         routes = self._routing.log.topic
-        if (cells.is_due or baselines.topic.is_due or routes.is_due) and self.health.is_ready():
+        optional = cells, baselines.topic, routes, self._control.feed
+        if any(topic.is_due for topic in optional) and self.health.is_ready():
             with suppress(KafkaException, Unreachable):
                 visible = list_topics(self.kafka)
                 cells.open(visible)
+                self._control.feed.open(visible, self.health.note_turn)
                 if not baselines.topic.is_open:
                     baselines.read(visible, self.health.note_turn)
                 if not routes.is_open:
@@ -252,6 +261,7 @@ class Worker:
                 partition = Partition(number, offset, pointers=pointers)
                 self._scoring.restore(partition, checkpoint)
                 self._note_changes(partition, checkpoint, end)
+                self._control.note_restored(partition, end)
                 return partition
         except Unusable as why:
             log.warning(
@@ -323,6 +333,7 @@ class Worker:
                 kept_up and self.health.is_ready() and not partition.is_paused
             )
             is_watching = self._routing.is_keeping_up(partition, reader) & partition.reads_promptly
+            changed |= self._control.catch_up(self._scoring, partition, is_watching)
             changed |= self._scoring.pass_time(partition, seconds if is_watching else 0)
             is_audit_due = partition.audit_offset is not None and position >= partition.audit_offset
             if is_audit_due and (is_watching or not self._routing.is_forwarding):
