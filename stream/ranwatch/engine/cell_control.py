@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ranwatch.actions import LONGEST_DAILY_MS, Action
+from ranwatch.action_format import LONGEST_DAILY_MS, Action
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine import footprints, schedule
 from ranwatch.engine.acceptance import Accepted, CellBaselines, CellFeedback

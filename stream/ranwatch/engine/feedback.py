@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
-from ranwatch.actions import Action
+from ranwatch.action_format import Action
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine import acceptance, footprints, groups, layouts, schedule, stored
 from ranwatch.engine.acceptance import CellFeedback

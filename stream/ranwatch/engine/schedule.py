@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from ranwatch.actions import Action
+from ranwatch.action_format import Action
 from ranwatch.engine.layouts import DAY, NEVER, SECOND
 
 Span = tuple[int, int]  # from the first time, up to the second
