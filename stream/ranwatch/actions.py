@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from ranwatch.action_format import FORMAT_VERSION, LONGEST_DAILY_MS, LONGEST_MAINTENANCE_MS
+from ranwatch.action_format import FORMAT_VERSION, LONGEST_MAINTENANCE_MS
+from ranwatch.action_format import LONGEST_DAILY_MS as LONGEST_DAILY_MS
 from ranwatch.action_format import NOTE_LENGTH as NOTE_LENGTH
 from ranwatch.action_format import Action as Action
 from ranwatch.action_format import Kind as Kind
