@@ -216,7 +216,7 @@ def test_a_right_that_is_lacking_stops_the_worker_and_is_named(rig, strict, lack
 
 @pytest.mark.parametrize("topics", ["missing", "visible", "readable"])
 def test_a_worker_with_the_first_releases_rights_goes_on_and_says_so_once(rig, strict, topics):
-    names = rig.kafka.optional_topics
+    names = rig.kafka.cells_topic, rig.kafka.baselines_topic, rig.kafka.control_topic
     extra = {"visible": "DESCRIBE", "readable": "READ"}.get(topics)
     allow(rig, FIRST_RIGHTS + [(topic, extra) for topic in ("cells", "baselines") if extra])
     allow(rig, [("control", "DESCRIBE")] * bool(extra))

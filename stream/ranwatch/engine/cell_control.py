@@ -73,8 +73,9 @@ class CellControl:
             has_reports = cell["speaks_when_empty"] or cell["ues"].max() > 1
             control["was_serving"] = cell["in_outage"] or has_reports
         elif control["is_suspended"] and not is_suspended:
-            control["was_serving"] = False
             self._note_change()
+        if not (is_suspended or cell["is_silent"]):
+            control["was_serving"] = False
         control["is_suspended"] = is_suspended
 
     def _set_times(self, maintenance: list[Span]) -> None:
