@@ -11,6 +11,7 @@ from tests.chaos import cluster, faults
 
 parser = ArgumentParser(prog="python -m tests.chaos")
 parser.add_argument("--faults", type=int, default=100, help="on one broker")
+parser.add_argument("--disorder-faults", type=int, default=30, help="on keyless, late, split input")
 parser.add_argument("--cluster-faults", type=int, default=12, help="on three brokers")
 parser.add_argument("--seed", type=int, default=0)
 options = parser.parse_args()
@@ -36,6 +37,10 @@ def show(title, outcome):
 if options.faults:
     names = faults.plan(options.faults, options.seed)
     show(f"{len(names)} faults", faults.run(folder / "one", names, options.seed, tell))
+if options.disorder_faults:
+    names = faults.plan(options.disorder_faults, options.seed)
+    outcome = faults.run(folder / "disorder", names, options.seed, tell, in_disorder=True)
+    show(f"{len(names)} faults on keyless, late and split input", outcome)
 if options.cluster_faults:
     names = cluster.plan(options.cluster_faults, options.seed)
     outcome, stalls = cluster.run(folder / "three", names, options.seed, tell)

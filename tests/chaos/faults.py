@@ -3,6 +3,7 @@
 import time
 from random import Random
 
+from tests.chaos import disorder
 from tests.chaos.feed import feeding, in_every_way
 from tests.servers.kafka import Kafka
 from tests.servers.process import eventually
@@ -108,11 +109,11 @@ def plan(count, seed):
     return Random(seed).sample(names * (1 + (count - 1) // len(names)), count)
 
 
-def run(folder, names, seed, tell=print):
+def run(folder, names, seed, tell=print, in_disorder=False):
     """How the results, the incidents and the summaries differ from an undisturbed run's."""
     with Kafka(folder / "kafka") as broker, Rig(broker.address, folder, partitions=4) as rig:
         faults = Faults(broker, rig, Random(seed))
-        with feeding(rig, seed, in_every_way):
+        with feeding(rig, seed, disorder.in_disorder if in_disorder else in_every_way):
             for number, name in enumerate(names, 1):
                 faults.settle()
                 tell(f"{time.strftime('%X')} fault {number}: {name.replace('_', ' ')}")
@@ -121,4 +122,4 @@ def run(folder, names, seed, tell=print):
         rig.close_incidents()
         assert not any("Fresh start" in worker.said for worker in rig.workers)
         assert not rig.read("dead-letter")
-        return rig.compare(closed=True)
+        return disorder.compare(rig) if in_disorder else rig.compare(closed=True)

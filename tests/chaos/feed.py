@@ -12,7 +12,7 @@ from tests.worker.rig import traffic
 
 CELLS = 8
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
-_TURN_SECONDS = 0.25  # of the wall clock, for each second of the simulator's
+TURN_SECONDS = 0.25  # of the wall clock, for each second of the simulator's
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def steadily(rig, seed, stop):
     """One producer that never waits for Kafka, as the bridge."""
     for records in traffic(10**5, cells=CELLS, ues=2, seed=seed):
         rig.sender.send(rig.kafka.topic, records.cell, rig.note(records))
-        if stop.wait(2 * _TURN_SECONDS):
+        if stop.wait(2 * TURN_SECONDS):
             return
 
 
@@ -50,7 +50,7 @@ def in_every_way(rig, seed, stop):
         else:
             _transact(atomic, rig.kafka.topic, messages)
         assert not failures, failures
-        if stop.wait(_TURN_SECONDS):
+        if stop.wait(TURN_SECONDS):
             return
 
 

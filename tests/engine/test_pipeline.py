@@ -27,8 +27,9 @@ def run(new_engine, batches, restart=False, end=Engine.finish):
         if restart:
             snapshot, engine = engine.snapshot(), new_engine()
             engine.restore(snapshot)
-        outcome = engine.process(batch)
-        statuses += outcome.tracked.status.tolist()
+        received = engine.receive(batch)
+        outcome = received.outcome
+        statuses += received.arrived.status.tolist()
         scores.append([*astuple(outcome.scores), engine.regime_changes(outcome)])
         events += outcome.incidents
         summaries += map(

@@ -10,7 +10,7 @@ from ranwatch.codecs.results import encode_records
 from ranwatch.simulator import KPIS
 from tests.servers.process import eventually
 from tests.worker.comparison import alike, differences, result_key
-from tests.worker.rig import traffic
+from tests.worker.rig import flags, ranwatch, traffic
 
 
 def send(rig, batches, place):
@@ -154,3 +154,27 @@ def test_late_and_split_records_give_one_result_each_and_the_last_ones_wait_brie
     merged, whole = ([it for it in r if it["cell"] == "c1"] for r in (results, rig.scored()[0]))
     assert alike(merged, whole)
     assert not rig.read("dead-letter") and not rig.read("incidents")
+
+
+def test_a_long_keyless_backlog_is_merged_in_order_though_one_partition_holds_most(rig):
+    send(rig, traffic(100, cells=4, ues=2), lambda n, _: (None, n % 3 if n % 10 == 0 else 0))
+    rig.worker()
+    scored_all(rig)
+    times = {}
+    for result in rig.each("scores"):
+        times.setdefault(result["cell"], []).append(result["ts"])
+    assert all(it == sorted(it) for it in times.values()) and not rig.read("dead-letter")
+
+
+def test_time_that_goes_back_pages_once_for_each_fault(rig):
+    once = list(traffic(40, cells=1, ues=3))
+    rig.send([*once[:25], *once[5:], *once[:5]])  # a collector's resend, and then a second replay
+    rig.worker()
+    rig.drained()
+    events = [event for event in rig.read("incidents") if not event["ue"]]
+    # The third incident lasts through the fourth fault, as it does with no resend.
+    assert [event["event"] for event in events] == ["open", "close"] * 3 + ["open"]
+    assert len({event["id"] for event in events}) == 4
+    assert all(event["ts"] >= event["since"] for event in events)
+    shown = ranwatch("incidents", *flags(broker=rig.kafka.broker, output_prefix=rig.name)).stdout
+    assert "1 open" in shown
