@@ -176,5 +176,6 @@ def test_time_that_goes_back_pages_once_for_each_fault(rig):
     assert [event["event"] for event in events] == ["open", "close"] * 3 + ["open"]
     assert len({event["id"] for event in events}) == 4
     assert all(event["ts"] >= event["since"] for event in events)
-    shown = ranwatch("incidents", *flags(broker=rig.kafka.broker, output_prefix=rig.name)).stdout
-    assert "1 open" in shown
+    place = flags(broker=rig.kafka.broker, output_prefix=rig.name)
+    shown = map(json.loads, ranwatch("incidents", "--json", *place).stdout.splitlines())
+    assert [e["id"] for e in shown if e["event"] == "open" and not e["ue"]] == [events[-1]["id"]]

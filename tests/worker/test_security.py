@@ -28,11 +28,9 @@ from tests.worker.rig import RANWATCH, Rig, WorkerProcess, flags, ranwatch, traf
 
 PASSWORD = "c0rrect-h0rse"
 OUTPUTS = ("scores", "incidents", "dead-letter", "checkpoints")
-NEW_RIGHTS = [
-    ("cells", "WRITE"),
-    ("baselines", "READ"),
-    ("baselines", "WRITE"),
-    ("control", "READ"),
+NEW_RIGHTS = [("cells", "WRITE"), ("control", "READ")]
+NEW_RIGHTS += [
+    (topic, right) for topic in ("baselines", "routes", "forwarded") for right in ("READ", "WRITE")
 ]
 # As docs/operating.md lists them. Nobody may create a topic.
 FIRST_RIGHTS = [("kpis", "READ"), ("incidents", "READ"), ("checkpoints", "READ")]
@@ -243,6 +241,18 @@ def test_a_worker_with_the_first_releases_rights_goes_on_and_says_so_once(rig, s
         lambda: rig.send([next(later)]) or time.sleep(0.2) or not worker.total("topic_unusable")
     )
     assert rig.read("cells") and sum(rig.ends(rig.kafka.baselines_topic))
+
+
+def test_a_worker_that_may_not_forward_refuses_what_would_scatter_a_cell(rig, strict):
+    allow(rig, FIRST_RIGHTS)
+    (records,) = traffic(1, cells=1, ues=1)
+    for value, key, partition in zip(rig.note(records), [None, "a", "b"], range(3), strict=False):
+        rig.sender.send(rig.kafka.topic, [key], [value], partition=partition)
+    rig.sender.flush()
+    worker = rig.worker(**strict.sasl)
+    rig.drained()
+    assert sorted(it["cause"] for it in rig.read("dead-letter")) == ["no_key", "varying_key"]
+    assert len(rig.read("scores")) == worker.total("topic_unusable", topic=rig.kafka.routes_topic)
 
 
 def test_a_session_that_the_broker_does_not_allow_is_named(rig):

@@ -34,16 +34,16 @@ class Partition:
     inbox: Inbox = field(default_factory=Inbox)  # what other partitions have forwarded to this one
     local: set[str] = field(default_factory=set)  # the cells that are scored from its own input
     plain: set[str] = field(default_factory=set)  # those of them whose keys do not matter
-    has_unclaimed: bool = False  # some are local only because the topic has just grown
+    has_unclaimed: bool = False  # the other workers have not been told of some of them
     is_paused: bool = False  # it has forwarded far more than the slowest partition
     reads_promptly: bool = False  # at the last tick
 
     def has_just_grown(self) -> bool:
         return self.grown_at is not None and time.time() < self.grown_at + MOVING_SECONDS
 
-    def keep(self, cell: str, is_plain: bool) -> None:
+    def keep(self, cell: str, is_plain: bool, is_claimed: bool) -> None:
         self.local.add(cell)
-        self.has_unclaimed |= self.has_just_grown()
+        self.has_unclaimed |= not is_claimed
         if is_plain:
             self.plain.add(cell)
 

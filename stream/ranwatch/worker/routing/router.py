@@ -54,7 +54,8 @@ class Router:
             if (where := self._destination(origin, name)) is not None:
                 elsewhere[origin] = where
             else:
-                partitions[origin.partition].keep(name, is_plain=not is_pci(name))
+                is_claimed = self._log.topic.is_open and origin.partition not in grown
+                partitions[origin.partition].keep(name, not is_pci(name), is_claimed)
         if any(origin.cell != name for origin, name in names.items()):
             renamed = replace(decoded.records, cell=list(map(names.__getitem__, origins)))
             decoded = replace(decoded, records=renamed)

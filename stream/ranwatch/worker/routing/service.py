@@ -135,13 +135,13 @@ class Routing:
 
     def outdated(self, partitions: Collection[Partition]) -> list[Partition]:
         """Those that must decide again which cells they score from their own input."""
-        scattered = self.log.routes.scattered if self.log.topic.is_open else set()
+        can_forward, scattered = self.log.topic.is_open, self.log.routes.scattered
         return [
             partition
             for partition in partitions
-            if not scattered.isdisjoint(partition.local)
-            or len(partition.local) > limits.ROUTED_CELLS
-            or (partition.has_unclaimed and not partition.has_just_grown())
+            if len(partition.local) > limits.ROUTED_CELLS
+            or (can_forward and not scattered.isdisjoint(partition.local))
+            or (can_forward and partition.has_unclaimed and not partition.has_just_grown())
         ]
 
     def flush(self) -> None:
