@@ -60,6 +60,8 @@ def test_excluded_columns_are_left_out_and_must_exist(tmp_path):
     assert (capture.kpis, capture.left_out["CQI"]) == (["phr"], "excluded")
     with pytest.raises(CaptureError, match='--exclude "sinr" does not name'):
         opened(tmp_path, text, exclude="sinr")
+    with pytest.raises(CaptureError, match='--exclude "rx" does not name exactly one'):
+        opened(tmp_path, table("rx_bytes,rx_errors", 1, 2), exclude="rx")
 
 
 @pytest.mark.parametrize(
@@ -131,7 +133,7 @@ COARSE = "ts,ue,k\n" + "".join(f"{T0 // 1000 + at // 4},a,{at}\n" for at in rang
         ([table("ue,mode", 1, "SA")], {}, "no column is a KPI.*not numbers"),
         ([CLEAN], {"ue": "imsi"}, '--ue "imsi" is not one of its columns: "ts", "cell"'),
         ([CLEAN], {"kpis": "sinr,cqi"}, '--kpis "cqi".*"rate", "bler"'),
-        ([CLEAN], {"label": "truth"}, '--label "truth" is not one of its columns'),
+        ([CLEAN], {"label": "truth"}, '--label "truth" does not name exactly one of'),
         ([table("k,label", 1, -1)], {"label": "label"}, "negative at line 2"),
     ],
 )

@@ -2,14 +2,18 @@
 
 import gzip
 import json
+import os
 import re
+import signal
+import subprocess
+import sys
 
 import duckdb
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ranwatch.capture import capture_of_frame, files, open_capture, store
+from ranwatch.capture import capture_of_frame, delimited, files, open_capture, store
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 from tests.codecs.reading import CLEAN, ROWS, T0, opened, rows
@@ -125,7 +129,10 @@ def test_a_data_frame_reads_like_a_file_and_leads_back_to_its_rows(library):
         (SAVED["banner and a broken line"], "skipped line 3: not valid JSON"),
         (CLEAN + f'{T0},"c1,1,1,1,1\n{T0},c1,2,1,1,1\n', "skipped line 6 and 1 more: fewer fields"),
         (CLEAN.replace("18.5", "high"), 'read as missing, e.g. "high"'),
-        (NATIVE + '{"ts": 1, "kpis": 5}', "skipped line 5: not laid out as native JSON is"),
+        (
+            NATIVE + '{"ts": 1, "kpis": 5}',
+            "skipped line 5: it does not have the structure of native JSON",
+        ),
         (CLEAN + LINES[0], "1 of its rows repeat a time"),
         (gzip.compress(CLEAN.encode())[:-8], "gzip stream is cut short"),
     ],
@@ -175,7 +182,9 @@ def test_files_merge_stably_by_time_whatever_the_size_of_pieces(tmp_path_factory
     ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "PIECE_BYTES", size)
-        patch.setattr(store, "FIELDS_AT_ONCE", 300)
+        patch.setattr(store, "ROWS_AT_ONCE", 30)
+        patch.setattr(delimited, "FIELDS_AT_ONCE", 100)
+        patch.setattr(delimited, "BLOCK_ROWS", 7)
         capture = opened(tmp_path_factory.getbasetemp(), *texts)
         expected = sorted((row for table in tables for row in table), key=lambda row: row[0])
         assert rows(capture, 7) == rows(capture) == expected
@@ -200,3 +209,40 @@ def test_a_damaged_table_is_read_or_refused_with_its_name(tmp_path_factory, data
         assert len(times) == capture.records
         assert times == sorted(times)
         assert all(0 <= ts < 1e9 or 1e10 <= ts < 8e12 for ts in times)
+
+
+def test_a_quote_that_is_never_closed_costs_only_the_rows_that_it_takes_in(tmp_path, caplog):
+    lines = [f"{T0 + at},c1,{at}\n" for at in range(30_000)]
+    lines[9] = lines[9].replace("c1", '"c1')
+    capture = opened(tmp_path, "ts,cell,k\n" + "".join(lines))
+    lost = 30_000 - capture.records
+    assert f"skipped line 11 and {lost - 1:,} more: a quote is not closed" in caplog.text
+    assert [row[3]["k"] for row in rows(capture)] == [*range(9), *range(9 + lost, 30_000)]
+
+
+READ_AND_DIE = """
+import os, pathlib, resource, signal, sys
+from ranwatch.capture import open_capture
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]), resource.RLIM_INFINITY))
+capture = open_capture([pathlib.Path(sys.argv[1])])
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def read_and_die(folder, file_limit):
+    (folder / "a.csv").write_text(SAVED["shuffled"])
+    (folder / "tmp").mkdir()
+    command = [sys.executable, "-B", "-c", READ_AND_DIE, folder / "a.csv", str(file_limit)]
+    env = os.environ | {"TMPDIR": str(folder / "tmp")}
+    return subprocess.run(command, env=env, capture_output=True, text=True)
+
+
+def test_a_killed_process_leaves_nothing_in_the_temporary_folder(tmp_path):
+    assert read_and_die(tmp_path, 10**6).returncode == -signal.SIGKILL
+    assert not list((tmp_path / "tmp").iterdir())
+
+
+def test_a_temporary_folder_with_no_room_is_named_with_the_capture(tmp_path):
+    said = read_and_die(tmp_path, 100).stderr
+    assert f"a.csv: its rows cannot be written to the temporary folder {tmp_path / 'tmp'}" in said
+    assert "set TMPDIR" in said

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ranwatch import limits
 from ranwatch.codecs.splitter import Splitter
-from ranwatch.codecs.wire import CAUSES, Decoder, Report
+from ranwatch.codecs.wire import CAUSES, Decoder, NativeRecord
 from ranwatch.errors import CaptureError
 from tests.codecs.messages import EXAMPLES, TS, older_srsran
 from tests.codecs.reading import opened, rows
@@ -22,7 +22,7 @@ def as_sent(payloads, columns=None):
     """Each message's reports as `record` would write them, and the refusals."""
     reports, refusals, _ = Decoder([], columns).reports(payloads)
     sent = msgspec.json.decode(msgspec.json.encode(reports))
-    return [[Report(**it) for it in message] for message in sent], refusals
+    return [[NativeRecord(**it) for it in message] for message in sent], refusals
 
 
 def read(text, columns=None):

@@ -1,8 +1,10 @@
 """A sequence of messages gives the same records from a file, a topic and a recording."""
 
 import json
+import struct
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -102,3 +104,29 @@ def test_a_topic_is_read_as_the_training_capture_was(times, flags, tmp_path):
         zip(live.ts, ["a/1", "b/1", "a/1"], strict=True)
     )
     assert (live.cell, live.values.ravel().tolist()) == (["a/1", "b/1", "a/1"], [1.5, 0.9, 0.9])
+
+
+@pytest.mark.parametrize("model", [True, False])
+def test_a_value_that_means_no_measurement_is_missing_by_every_way_in(model, tmp_path):
+    kpis = ["pusch_rsrp_db", "cqi", "rsrp", "rate"]
+    sent = [[-99.9, -1, 2147483647, -1], [-20, 0, -99.9, 2147483647], [-99.8, 2147483647, -200, 0]]
+    right = [[None, None, None, -1], sent[1], [-99.8, None, None, 0]]
+    named = [dict(zip(kpis, row, strict=True)) for row in sent]
+    about = [{"ts": TS + at, "cell": "c", "ue": "u"} for at in range(3)]
+    native = [json.dumps(it | {"kpis": row}) for it, row in zip(about, named, strict=True)]
+    flat = [json.dumps(it | row) for it, row in zip(about, named, strict=True)]
+    frames = [
+        msgspec.msgpack.encode(
+            {"frame": 1, **it, "ues": ["u"], "kpis": kpis, "values": struct.pack("<4f", *row)}
+        )
+        for it, row in zip(about, sent, strict=True)
+    ]
+    for payloads in ([it.encode() for it in native], [it.encode() for it in flat], frames):
+        if model:
+            values = Decoder(kpis).decode(payloads).records.values
+        else:
+            values = [list(it.kpis.values()) for [it] in Decoder([]).reports(payloads)[0]]
+        np.testing.assert_allclose(values, np.array(right, float), rtol=1e-6)
+    table = "".join(f"{TS + at},{str(row)[1:-1]}\n" for at, row in enumerate(sent))
+    for text in ("\n".join(native), "\n".join(flat), f"ts,{','.join(kpis)}\n{table}"):
+        assert [list(row[3].values()) for row in rows(opened(tmp_path, text))] == right

@@ -3,7 +3,7 @@
 import re
 from itertools import combinations
 
-from ranwatch.capture.source import Sample, Source
+from ranwatch.capture.source import CaptureFile, Sample
 from ranwatch.codecs import clock, dates, names, values
 from ranwatch.codecs.columns import factorised
 from ranwatch.codecs.layout import Layout, quoted
@@ -12,7 +12,7 @@ _BY_PERIOD = "give the time between a series' rows, e.g. --period 250ms"
 _ROUNDED = re.compile(r"\d[.,]\d{1,6}E\+\d\d")
 
 
-def about_no_time(source: Source) -> str:
+def about_no_time(source: CaptureFile) -> str:
     layout, sample = source.layout, source.sample
     if layout.time and re.search(
         r"\d:\d\d ?(?![AP]M)[A-Z]{3,4}$", str(sample.get(layout.time[0], [""])[-1])
@@ -29,7 +29,7 @@ def about_no_time(source: Source) -> str:
     return advice
 
 
-def about_repeated_times(source: Source) -> str:
+def about_repeated_times(source: CaptureFile) -> str:
     """The cause, where the sample shows it, and the flag to give."""
     layout, sample = source.layout, source.sample
     known = [*layout.time, *layout.cell, *layout.ue, *layout.long[:1]]

@@ -3,43 +3,43 @@
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
-from ranwatch.capture.source import Source
+import numpy as np
+
+from ranwatch.capture.source import CaptureFile
 from ranwatch.capture.store import Store
 from ranwatch.errors import CaptureError
 
 _QUARTER_MS = 900_000  # clocks change only at whole quarters of an hour
+_NIGHT_MS = 43_200_000  # a longer step back is a file out of order, and no clock change
 
 
-def resolve(store: Store, sources: list[Source], zone: tzinfo | None) -> None:
+def resolve(store: Store, sources: list[CaptureFile], zone: tzinfo | None) -> None:
     """Local times were read as the first pass through that hour. Moves those of the second."""
-    if not (local := [index for index, source in enumerate(sources) if source.local_times]):
+    is_local = np.array([source.local_times for source in sources])
+    if not is_local.any() or not store.keys.size:
         return
-    [(trend,)] = store.query("SELECT corr(rowid, ts) FROM records")
-    earlier = f"""WINDOW earlier AS (
-        PARTITION BY series, if(part, shape, 0), (ts + 43_200_000) // 86_400_000
-        ORDER BY id {"DESC" if trend and trend < 0 else "ASC"}
-    )"""
-    steps = f"""(
-        SELECT *, rowid AS id, ts - ts % {_QUARTER_MS} AS quarter, ts - lag(ts) OVER earlier AS step
-        FROM records WHERE source IN {(*local, -1)} {earlier}
-    )"""
-    back = store.query(f"SELECT quarter, min(source) FROM {steps} WHERE step <= 0 GROUP BY ALL")
-    moments = [datetime.fromtimestamp(ms / 1000, UTC) for ms, _ in back]
-    near = {ms + at * _QUARTER_MS for ms, _ in back for at in range(-3, 4)} if zone else ()
-    shifts = {ms: _repeats_after_ms(datetime.fromtimestamp(ms / 1000, zone)) for ms in near}
-    if any(shifts.values()):
-        store.query(
-            f"""UPDATE records SET ts = ts + ? WHERE rowid IN (
-                SELECT id FROM {steps} WHERE quarter IN ? {earlier}
-                QUALIFY step = 0 OR min(step) OVER earlier < -{_QUARTER_MS}
-            )""",
-            *(max(shifts.values()), [ms for ms, shift in shifts.items() if shift]),
-        )
-        store.in_order = False
-    elif not zone and 0 < len(moments) <= 40 and _is_a_clock_change(moments):
+    newest_first = np.nansum(np.sign(next(store.steps()).ms)) < 0
+    repeated: dict[int, int] = {}  # each quarter that a series goes back to, and a file that does
+    went_back: dict[int, int] = {}  # by series, the time to which it did
+    for rows, keys, _, ms in store.steps(backwards=newest_first):
+        local, quarters = is_local[keys["source"]], keys["ts"] - keys["ts"] % _QUARTER_MS
+        back = local & (ms <= 0) & (ms > -_NIGHT_MS)
+        repeated.update(zip(quarters[back].tolist(), keys["source"][back].tolist(), strict=True))
+        near = np.unique(quarters[local]).tolist() if zone else []
+        shifts = {it: _repeats_after_ms(datetime.fromtimestamp(it / 1000, zone)) for it in near}
+        stored = store.keys.mapped()["ts"]
+        for at in np.flatnonzero(local & np.isin(quarters, list(filter(shifts.get, near)))):
+            ts, series = keys["ts"][at], keys["series"][at]
+            if back[at] and ms[at] < -_QUARTER_MS:
+                went_back[series] = ts
+            if ms[at] == 0 or abs(ts - went_back.get(series, 0)) < _NIGHT_MS:
+                stored[rows[at]] += shifts[quarters[at]]
+    moments = [datetime.fromtimestamp(it / 1000, UTC) for it in repeated]
+    at_night = not zone and moments and not any(5 < it.hour < 21 for it in moments)
+    if at_night and any(_repeats_all(moments, ZoneInfo(name)) for name in available_timezones()):
         raise CaptureError(
-            f"{sources[min(back)[1]].name}: its times go back to {min(moments):%F %H:%M}, in the "
-            "hour of the clock change at the end of summer time, and nowhere else.\n"
+            f"{sources[repeated[min(repeated)]].name}: its times go back to {min(moments):%F %H:%M}"
+            ", in the hour of the clock change at the end of summer time, and nowhere else.\n"
             "Name the zone of its times with --timezone, e.g. --timezone Europe/Berlin"
         )
 
@@ -49,8 +49,5 @@ def _repeats_after_ms(moment: datetime) -> int:
     return max(0, round((moment.replace(fold=1).timestamp() - moment.timestamp()) * 1000))
 
 
-def _is_a_clock_change(wall_times: list[datetime]) -> bool:
-    return any(
-        all(_repeats_after_ms(it.replace(tzinfo=ZoneInfo(name))) for it in wall_times)
-        for name in available_timezones()
-    )
+def _repeats_all(wall_times: list[datetime], zone: tzinfo) -> bool:
+    return all(_repeats_after_ms(it.replace(tzinfo=zone)) for it in wall_times)

@@ -1,150 +1,169 @@
-"""CSV and its kin. DuckDB parses each stretch of text."""
+"""Tables of text: CSV with any separator, and the sheets of a workbook."""
 
+import csv
+import io
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate, chain, islice
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from ranwatch import limits
+from ranwatch.capture import header
 from ranwatch.capture.builder import CaptureBuilder
-from ranwatch.capture.header import ANNOTATIONS, Header, find_header, rows_of
-from ranwatch.capture.raw import RawTable
+from ranwatch.capture.columnar import FIELDS_AT_ONCE, ColumnReader
 from ranwatch.capture.source import COMMENT, HEADER, SAMPLE_ROWS, TITLE
-from ranwatch.codecs import names
+from ranwatch.codecs import columns, names
 from ranwatch.errors import CaptureError
 
-_DIALECT = """quote = '"', escape = '"', header = false, auto_detect = false, null_padding = true,
-    nullstr = chr(1), strict_mode = false, parallel = false, hive_partitioning = false,
-    max_line_size = 15_000_000, buffer_size = 16_000_000"""
-_FAULT, _LINES = " fault", " lines"  # no column's name starts with a space
-_FAULTS = ["", "empty", COMMENT, "fewer fields than the header", "more fields than the header"]
-_FAULTS.append("a quote is not closed")
+BLOCK_ROWS = 250  # few enough to stay in the processor's cache
+# A column waits as one string, which is much cheaper than a list. No field holds this character.
+_JOINT = "\r"
+_NUMBERS = msgspec.json.Decoder(list[float | None])
+_MISSING = re.compile(r"([\[,])(?:nan|NaN)?(?=[,\]])")
+_OPEN_QUOTE = "a quote is not closed"
+
+Block = tuple[Sequence[int], list[list[str]]]  # the line on which each row starts, and the rows
 
 
 def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
-    stretches = _whole_rows(pieces)
-    first = next(stretches, "")
-    header, source = find_header(first), builder.source
-    separator = header.separator
-    source.format = source.format or {",": "CSV", "\t": "TSV"}.get(
-        separator, f'CSV by "{separator}"'
-    )
-    *above, _, first = first.split("\n", header.line)
-    for line, text in enumerate(above, 1):
-        if text.strip(f" {separator}") and not text.startswith(ANNOTATIONS):
-            source.skip(TITLE, line)
-    section, line = _Section(header, first, builder), header.line + 1
-    for text in chain([first], stretches):
-        while text:
-            rows, other, text = section.until_other_header(text, line)
-            line = section.read(rows, line)
-            if other:
-                section, line = _Section(other, text, builder), line + 1
+    lines = chain.from_iterable(map(_lines, pieces))
+    start = list(islice(lines, header.ROWS))
+    cut = [line[: csv.field_size_limit()] for line in start]
+    splits: dict = {it: [next(_reader([line], it), []) for line in cut] for it in header.SEPARATORS}
+    separator, count = header.find(splits)
+    builder.source.format = {",": "CSV", "\t": "TSV"}.get(separator, f'CSV by "{separator}"')
+    blocks = _blocks(_reader(chain(start[count:], lines), separator), count + 1, builder)
+    read_rows(splits[separator][:count], blocks, separator, builder)
 
 
-def _whole_rows(pieces: Iterable[str]) -> Iterator[str]:
-    """The same text, cut only at the ends of rows."""
-    rest = ""
-    for piece in pieces:
-        text = rest + piece
-        end = text.rfind("\n") + 1
-        if '"' in text and text.count('"', 0, end) % 2:  # a quoted field may go on past that line
-            end = text.rfind("\n", 0, text.rfind('"', 0, end)) + 1 or end
-            end = end if len(text) - end < limits.MESSAGE_BYTES else text.rfind("\n") + 1
-        rest = text[end:]
-        if len(rest) > limits.MESSAGE_BYTES:
-            raise CaptureError(
-                f"a line is longer than the limit of {limits.MESSAGE_BYTES:,} bytes."
-            )
-        if end:
-            yield text[:end]
-    if rest:
-        yield rest.removesuffix("\n") + "\n"
+def _lines(piece: str) -> Iterable[str]:
+    if not piece.endswith("\n"):
+        raise CaptureError(f"a line is longer than the limit of {limits.MESSAGE_BYTES:,} bytes.")
+    return io.StringIO(piece, newline="\n")
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    if separator == " ":  # ns-3 puts a comment's mark before the header
+        lines = (line.expandtabs(1).strip().removeprefix("% ") for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _blocks(reader: Any, first_line: int, builder: CaptureBuilder) -> Iterator[Block]:
+    while True:
+        line, rows = first_line + reader.line_num, list[list[str]]()
+        with suppress(csv.Error):  # a field grew too long; the rows before it are kept
+            rows.extend(islice(reader, BLOCK_ROWS))
+        if (end := first_line + reader.line_num) == line:
+            return
+        starts: Sequence[int] = range(line, end + 1)
+        if end - line > len(rows):
+            starts = list(accumulate((1 + "".join(it).count("\n") for it in rows), initial=line))
+            if starts[-1] < end:
+                builder.source.skip(_OPEN_QUOTE, starts[-1], end - starts[-1])
+        yield starts[:-1], rows
+
+
+def read_rows(
+    top: list[list[str]], blocks: Iterable[Block], separator: str, builder: CaptureBuilder
+) -> None:
+    """`top` ends in the header. Joined files and InfluxDB's exports have more headers below."""
+    for line, row in enumerate(top[:-1], 1):
+        if "".join(row).strip() and not row[0].startswith(header.ANNOTATIONS):
+            builder.source.skip(TITLE, line)
+    section = _Section(top[-1], separator, builder)
+    for lines, rows in blocks:
+        if section.is_plain(rows, texts := _joined(rows)):
+            section.add(lines, texts)
+            continue
+        kept: dict[int, list[str]] = {}
+        for line, row in zip(lines, rows, strict=True):
+            if (why := section.reason_to_skip(row)) is None:
+                kept[line] = row
+            elif (
+                why == HEADER and (other := _Section(row, separator, builder)).keys != section.keys
+            ):
+                section.add(list(kept), _joined(kept.values()), last=True)
+                section, kept = other, {}
+            elif why:
+                builder.source.skip(why, line, "".join(row).strip().count("\n") + 1)
+        section.add(list(kept), _joined(kept.values()))
+    section.add([], [], last=True)
 
 
 class _Section:
-    """The rows under one header. Joined files and InfluxDB's exports have several."""
+    """The rows under one header."""
 
-    def __init__(self, header: Header, body: str, builder: CaptureBuilder) -> None:
-        self._header, self._builder = header, builder
-        indexes: dict[str, int] = {}
-        for at, name in enumerate(header.names):
+    def __init__(self, row: list[str], separator: str, builder: CaptureBuilder) -> None:
+        row = row[1:] if separator == " " and row[0] == "#" else row
+        self._separator, self._builder, self._width = separator, builder, len(row)
+        self._indexes: dict[str, int] = {}
+        for at, name in enumerate(it.strip().lstrip('\ufeff"').removesuffix('"') for it in row):
             if names.key(name):
-                indexes[f"{name} #{at + 1}" if name in indexes else name] = at
+                self._indexes[f"{name} #{at + 1}" if name in self._indexes else name] = at
             else:
                 builder.left_out.setdefault(f"column {at + 1}", "no name")
-        self._needed = max(indexes.values()) + 1
-        rows = rows_of(body[: 2**19].split("\n", SAMPLE_ROWS)[:-1], header.separator)
-        rows = [row for row in rows if len(row) >= self._needed]
-        sample = {name: [row[at] for row in rows] for name, at in indexes.items()}
-        columns = {name: f"c{at}" for name, at in indexes.items()}
-        self._raw = RawTable(builder, columns, sample, header.separator)
-        mark = re.escape([*self._raw.layout.time, *indexes][0])
-        self._header_word = re.compile(rf'{mark}(?=[\s"{header.separator}])')
+        self.keys = {names.key(name): at for name, at in self._indexes.items()}
+        self._needed = max(self._indexes.values(), default=0) + 1
+        self._word = [*names.best(self._indexes, names.TIME), *self._indexes][0]  # of any header
+        self._reader: ColumnReader | None = None
+        self._lines: list[int] = []
+        self._blocks: list[list[str]] = []
 
-    def until_other_header(self, text: str, line: int) -> tuple[str, Header | None, str]:
-        """The text before a header with other columns, that header, and the text after it."""
-        ours = list(filter(None, map(names.key, self._header.names)))
-        kept, done, end = [], 0, 0
-        for found in self._header_word.finditer(text):
-            if found.start() < end:
-                continue
-            start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.start())
-            [row] = rows_of([text[start:end].lstrip("\ufeff%# ")], self._header.separator)
-            theirs = list(filter(None, map(names.key, row)))
-            if 2 * len(set(ours) & set(theirs)) <= min(len(ours), len(theirs)):
-                continue
-            kept.append(text[done:start])
-            line, done = line + kept[-1].count("\n"), end
-            if list(map(names.key, row[: self._needed])) + theirs != [
-                *map(names.key, self._header.names[: self._needed]),
-                *ours,
-            ]:
-                other = Header(self._header.separator, [name.strip() for name in row], line)
-                return "".join(kept), other, text[end + 1 :]
-            self._builder.source.skip(HEADER, line)
-        return "".join([*kept, text[done:]]), None, ""
+    def is_plain(self, rows: list[list[str]], texts: list[str]) -> bool:
+        """A quick test. If it passes, no row has a reason to be skipped."""
+        if len(texts) < self._needed or max(map(len, rows)) > self._width or "#" in texts[0]:
+            return False
+        return all(map(any, rows)) and "\n" not in texts[-1] and self._word not in "".join(texts)
 
-    def read(self, text: str, first_line: int) -> int:
-        """Gives the number of the next line."""
-        count, store = text.count("\n"), self._builder.store
-        if not text.strip():
-            return first_line + count
-        separator = self._header.separator
-        if separator == " ":
-            text, separator = re.sub(r"(?m)^ +| +$", "", text), "\t"
-            text = re.sub(r'("[^"\n]*")| +', lambda found: found[1] or "\t", text)
-        if '"' in text and f"{separator} " in text:  # or the quote would be part of the field
-            text = re.sub(rf'([{separator}]) +"', r'\1"', text)
-        if "\n\n" in text or text[0] == "\n":  # DuckDB would not count an empty line
-            text = re.sub(r"(?m)^\n", f"{separator}\n", text)
-        path = store.folder / "rows.csv"
-        path.write_bytes(text.encode())
-        columns = [f"c{at}" for at in range(len(self._header.names) + 2)]
-        literal, types = str(path).replace("'", "''"), dict.fromkeys(columns, "VARCHAR")
-        found = self._raw.fetch(
-            f"read_csv('{literal}', sep = '{separator}', columns = {types}, {_DIALECT})",
-            **{_FAULT: self._fault(columns, separator)},
-            **{_LINES: f"len(split(concat({', '.join(columns)}), chr(10)))"} if '"' in text else {},
-        )
-        path.unlink()
-        faults = found[_FAULT]
-        lines = found.get(_LINES, np.ones(len(faults), np.int64))  # that each row takes
-        starts = first_line + np.cumsum(lines) - lines
-        for row in np.flatnonzero(faults > 1).tolist():
-            self._builder.source.skip(_FAULTS[faults[row]], starts[row], int(lines[row]))
-        self._raw.add(found, starts, faults == 0 if faults.any() else slice(None))
-        return first_line + count
+    def reason_to_skip(self, row: list[str]) -> str | None:
+        """None for a row of data, and "" for an empty one."""
+        if not (text := "".join(row).strip()):
+            return ""
+        if self._word in text:
+            theirs = set(map(names.key, row)) - {""}
+            if 2 * len(theirs & self.keys.keys()) > min(len(theirs), len(self.keys)):
+                return HEADER
+        is_short, is_long = len(row) < self._needed, "".join(row[self._width :]).strip()
+        if row[0].startswith("#") and (is_short or is_long or row[0] in header.ANNOTATIONS):
+            return COMMENT
+        if is_short or is_long:
+            return f"{'fewer' if is_short else 'more'} fields than the header"
+        return _OPEN_QUOTE if "\n" in row[-1] and self._separator in row[-1] else None
 
-    def _fault(self, columns: list[str], separator: str) -> str:
-        """SQL for a row's index in `_FAULTS`."""
-        last, whole = columns[self._needed - 1], f"concat({', '.join(columns)})"
-        short, long = f"{last} IS NULL", f"trim(concat({columns[-2]}, {columns[-1]})) != ''"
-        return f"""CASE
-            WHEN ({short} OR {last} < '!') AND trim({whole}) = '' THEN 1
-            WHEN c0 ^@ '#' AND ({short} OR {long} OR c0 IN {ANNOTATIONS}) THEN 2
-            WHEN {short} THEN 3
-            WHEN {columns[-2]} IS NOT NULL AND {long} THEN 4
-            WHEN contains({last}, chr(10)) AND contains({last}, '{separator}') THEN 5
-            ELSE 0 END"""
+    def add(self, lines: Sequence[int], texts: list[str], last: bool = False) -> None:
+        self._lines += lines
+        self._blocks += [texts] if lines else []
+        if not last and len(self._lines) * self._needed < FIELDS_AT_ONCE:
+            return
+        blocks, size = self._blocks, min(len(self._lines), SAMPLE_ROWS)
+        text = {name: _JOINT.join([it[at] for it in blocks]) for name, at in self._indexes.items()}
+        if not self._reader:
+            sample = {name: it.split(_JOINT, size)[:size] for name, it in text.items()}
+            self._reader = ColumnReader(self._builder, sample, self._separator)
+        reader, found = self._reader, {}
+        reader.learn_mark((it, text[it].split(_JOINT)) for it in reader.numeric if "," in text[it])
+        for name in reader.used:
+            numbers = _numbers(text[name], reader.mark) if name in reader.numeric else None
+            found[name] = text[name].split(_JOINT) if numbers is None else numbers
+        reader.add(found, np.array(self._lines, np.int64))
+        self._lines, self._blocks = [], []
+
+
+def _joined(rows: Iterable[list[str]]) -> list[str]:
+    """Each column that all the rows have."""
+    return list(map(_JOINT.join, zip(*rows, strict=False)))
+
+
+def _numbers(text: str, mark: str | None) -> np.ndarray | None:
+    """A column of plain numbers and empty fields, by the quickest parser that we have: JSON's."""
+    text = text.replace(".", "?").replace(",", ".") if mark == "," else text.replace(",", "?")
+    text = f"[{text.replace(_JOINT, ',') or 'null'}]"
+    with suppress(msgspec.DecodeError):
+        return columns.floats(_NUMBERS.decode(text))
+    with suppress(msgspec.DecodeError):
+        return columns.floats(_NUMBERS.decode(_MISSING.sub(r"\1null", text)))
+    return None

@@ -1,42 +1,30 @@
 """Finds the separator and the header in the first lines of a table, below any titles."""
 
-import csv
 import re
 import statistics
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 from ranwatch import limits
 from ranwatch.codecs import formats, names, values
 from ranwatch.errors import CaptureError
 
 ANNOTATIONS = ("#group", "#datatype", "#default")  # above the header in InfluxDB's CSV
-_LINES = 200
+SEPARATORS = ",;\t| "
+ROWS = 200  # in which the header is looked for
 _MOST_COLUMNS = 8 * limits.KPIS
 _FIGURE = re.compile(r"[\W\d]+$|.{0,40}\d[:.-]\d\d[:.-]\d\d")
 
 
-@dataclass(frozen=True, slots=True)
-class Header:
-    separator: str
-    names: list[str]
-    line: int  # from 1
+def find(by_separator: Mapping[str, list[list[str]]]) -> tuple[str, int]:
+    """The separator and the header's line, given the first rows as each separator splits them.
 
-
-def rows_of(lines: Iterable[str], separator: str) -> list[list[str]]:
-    cut = (line[: csv.field_size_limit()].strip(" ") for line in lines)
-    return [next(csv.reader([it], delimiter=separator, skipinitialspace=True), []) for it in cut]
-
-
-def find_header(text: str) -> Header:
-    """The header is the row with the most names, under the separator that gives the most."""
-    lines = text[: 2**20].split("\n", _LINES)[:_LINES]
-    lines = ["" if any(it in line.lower() for it in ANNOTATIONS) else line for line in lines]
+    The header is the row with the most names, under the separator that gives the most.
+    """
     found: list[tuple] = []
-    for separator in ",;\t| ":
-        if (separator == " " and found) or (separator != " " and separator not in "".join(lines)):
+    for separator, rows in by_separator.items():
+        if (separator == " " and found) or (separator != " " and max(map(len, rows)) < 2):
             continue
-        rows = [row[: _MOST_COLUMNS + 1] for row in rows_of(lines, separator)]
+        rows = [[] if _is_annotation(row) else row[: _MOST_COLUMNS + 1] for row in rows]
         figures = _figures(rows)
         widths = [len(row) for row, count in zip(rows, figures, strict=True) if count]
         width = statistics.mode(widths) if widths else max(map(len, rows))
@@ -47,19 +35,21 @@ def find_header(text: str) -> Header:
         best = named.index(max(named))
         # A later part of the file may have a wider header.
         earlier = (it for it in range(best) if 2 * named[it] > named[best] and figures[it + 1])
-        at = next((it for it in earlier if not figures[it] and _has_time(rows[it])), best)
+        at = next((it for it in earlier if not figures[it] and has_time(rows[it])), best)
         if (score := min(named[at], width)) >= 2 or (score == 1 == width and separator == " "):
             found.append((score, -len(found), separator, rows[at:], at + 1))
     if not found or not any(map(names.key, max(found)[3][0])):
-        raise CaptureError(f"it has no header row that names its columns.\n{formats.READ}")
+        raise CaptureError(f"it has no header row that names its columns.\n{formats.SUPPORTED}")
     _, _, separator, (header, *body), line = max(found)
     if len(header) > _MOST_COLUMNS:
         raise CaptureError(f"it has more than the limit of {_MOST_COLUMNS:,} columns.")
-    if not _has_time(header) and not _is_table(header, body):
-        raise CaptureError(str(formats.NotRead("a log, a console trace or other text")))
-    if separator == " " and header[0] in ("%", "#"):
-        header = header[1:]
-    return Header(separator, [name.strip() for name in header], line)
+    if not has_time(header) and not _is_table(header, body):
+        raise CaptureError(formats.not_read("a log, a console trace or other text"))
+    return separator, line
+
+
+def _is_annotation(row: list[str]) -> bool:
+    return any(it in "".join(row[:2]).lower() for it in ANNOTATIONS)
 
 
 def _figures(rows: list[list[str]]) -> list[int]:
@@ -69,9 +59,7 @@ def _figures(rows: list[list[str]]) -> list[int]:
     for row in rows:
         figures = row if run > 5 else list(filter(_is_figure, row))
         if run <= 5 and len(row) > 2:  # vendors name counters by number
-            digits = (
-                1 if _has_time(row) else 6 if not counts and len(row) > len(figures) + 2 else 99
-            )
+            digits = 1 if has_time(row) else 6 if not counts and len(row) > len(figures) + 2 else 99
             figures = [it for it in figures if not it.isdecimal() or len(it) < digits]
         counts.append(len(figures))
         if row:
@@ -79,7 +67,7 @@ def _figures(rows: list[list[str]]) -> list[int]:
     return counts
 
 
-def _has_time(row: list[str]) -> bool:
+def has_time(row: list[str]) -> bool:
     return bool(names.best([field for field in row if not field[:1].isdigit()], names.TIME))
 
 

@@ -4,55 +4,19 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from types import SimpleNamespace
+from typing import Any
 
-import msgspec
 import numpy as np
 
-from ranwatch.bundle.manifest import Columns
 from ranwatch.capture.opening import Capture
 from ranwatch.codecs import times
+from ranwatch.codecs.refusals import CAUSES, refused
 from ranwatch.engine.scaling import Scaling
-from ranwatch.engine.tracker import RecordStatus, Tracker
+from ranwatch.engine.tracker import Tracker
 from ranwatch.kpis.catalogue import look_up
 from ranwatch.kpis.classification import Classifier
 from ranwatch.kpis.signals import Kind
-
-
-class Kpi(msgspec.Struct):
-    column: str | None
-    kind: Kind
-    counter: bool  # it is cumulative, and its increase is used
-    missing: int
-    min: float | None
-    max: float | None
-
-
-class Inspection(msgspec.Struct, kw_only=True):
-    files: list[str]
-    formats: list[str]
-    records: int  # without heartbeats
-    heartbeats: int
-    skipped: int  # rows; `notes` says where and why
-    cells: int
-    series: int
-    first_ts: int
-    last_ts: int
-    period_ms: float
-    columns: Columns
-    one_ue_a_file: bool
-    label: str | None
-    labelled: int
-    anomalous: int
-    kpis: list[str]
-    values: dict[str, Kpi]
-    left_out: dict[str, str]
-    gap_ms: float
-    gaps: int
-    longest_gap_ms: int
-    window: int
-    full_window_share: float
-    refused: dict[str, int]  # records that the engine would give no result, by cause
-    notes: list[str]
 
 
 def inspected(
@@ -61,77 +25,68 @@ def inspected(
     gap_ms: float,
     given: Mapping[str, Kind],
     counters: Collection[str] | None = None,
-) -> Inspection:
-    """`given` kinds outrank the catalogue's, and known `counters` what the values say."""
-    # Windows fill by time alone, so the tracker is spared the values.
+) -> dict[str, Any]:
+    """The facts that `--json` prints. `given` kinds and known `counters` replace those found."""
+    # Windows fill by time alone, so the tracker needs no values.
     tracker = Tracker(window, gap_ms, Scaling(median=[0], width=[1], offset=[0], spread=[1]))
     missing = np.zeros(len(capture.kpis), np.int64)
     classifier = Classifier(capture.kpis, given)
-    statuses = np.zeros(len(RecordStatus), np.int64)
     count: Counter[str] = Counter()
     for records in capture.batches():
         tracked = tracker.push(replace(records, values=np.zeros((len(records), 1))))
         count["full"] += int((tracked.windows.filled >= window).sum())
-        statuses += np.bincount(tracked.status, minlength=len(RecordStatus))
+        count.update({cause: len(rows) for rows, cause, _ in refused(tracked.status)})
         missing += np.isnan(records.values[~records.heartbeat]).sum(axis=0)
         classifier.add(records)
         if records.label is not None:
             count["labelled"] += int(np.isfinite(records.label).sum())
             count["anomalous"] += int((records.label == 1).sum())
-    survey = capture.survey
+    survey, files = capture.survey, capture.files
     gaps = {step: number for step, number in survey.steps.items() if step > gap_ms}
-    heartbeats = int(sum(file.heartbeats for file in capture.files))
-    total = capture.records - heartbeats
-    return Inspection(
-        files=capture.sources,
-        formats=list(dict.fromkeys(file.format for file in capture.files if file.format)),
-        records=total,
-        heartbeats=heartbeats,
-        skipped=sum(it.rows for file in capture.files for it in file.skipped.values()),
-        cells=capture.cells,
-        series=capture.series,
-        first_ts=survey.first_ts + capture.shift_ms,
-        last_ts=survey.last_ts + capture.shift_ms,
-        period_ms=capture.period_ms,
-        columns=capture.columns,
-        one_ue_a_file=capture.one_ue_a_file,
-        label=capture.label_column,
-        labelled=count["labelled"],
-        anomalous=count["anomalous"],
-        kpis=capture.kpis,
-        values={
-            name: Kpi(
-                capture.kpi_columns.get(name),
-                found.entry.kind,
-                found.counter if counters is None else name in counters,
-                lacking,
-                *(None if it != it else it for it in span),
-            )
-            for (name, found), lacking, *span in zip(
-                classifier.result().items(),
-                missing.tolist(),
-                classifier.low.tolist(),
-                classifier.high.tolist(),
-                strict=True,
-            )
+    heartbeats = sum(file.heartbeats for file in files)
+    low, high = (np.where(np.isnan(it), None, it) for it in (classifier.low, classifier.high))
+    return {
+        "files": capture.sources,
+        "formats": list(dict.fromkeys(file.format for file in files if file.format)),
+        "records": capture.records - heartbeats,
+        "heartbeats": heartbeats,
+        "skipped": sum(it.rows for file in files for it in file.skipped.values()),
+        "cells": capture.cells,
+        "series": capture.series,
+        "first_ts": survey.first_ts + capture.shift_ms,
+        "last_ts": survey.last_ts + capture.shift_ms,
+        "period_ms": capture.period_ms,
+        "columns": capture.columns,
+        "one_ue_a_file": any(file.layout.one_ue for file in files),
+        "label": capture.label_column,
+        "labelled": count["labelled"],
+        "anomalous": count["anomalous"],
+        "kpis": capture.kpis,
+        "values": {
+            name: {
+                "column": capture.kpi_columns.get(name),
+                "kind": found.entry.kind,
+                "counter": found.counter if counters is None else name in counters,
+                "missing": int(missing[at]),
+                "min": low[at],
+                "max": high[at],
+            }
+            for at, (name, found) in enumerate(classifier.result().items())
         },
-        left_out=capture.left_out,
-        gap_ms=gap_ms,
-        gaps=sum(gaps.values()),
-        longest_gap_ms=max(gaps, default=0),
-        window=window,
-        full_window_share=count["full"] / total,
-        refused={
-            status.name.lower(): int(statuses[status])
-            for status in RecordStatus
-            if status > 1 and statuses[status]
-        },
-        notes=capture.notes,
-    )
+        "left_out": capture.left_out,
+        "gap_ms": gap_ms,
+        "gaps": sum(gaps.values()),
+        "longest_gap_ms": max(gaps, default=0),
+        "window": window,
+        "full_window_share": count["full"] / (capture.records - heartbeats),
+        "refused": {cause: count[cause] for cause in CAUSES if count[cause]},
+        "notes": capture.notes,
+    }
 
 
-def lines(it: Inspection) -> list[str]:
-    """The same for a person."""
+def lines(found: dict[str, Any]) -> list[str]:
+    """The same facts for a person."""
+    it = SimpleNamespace(**found)
     columns, files = it.columns, it.files[0] if len(it.files) == 1 else f"{len(it.files):,} files"
     no_ue = "each file is one UE" if it.one_ue_a_file else "each cell is one series"
     facts = {
@@ -155,14 +110,14 @@ def lines(it: Inspection) -> list[str]:
     width = max(map(len, [*it.kpis, "KPIs (000)"]))
     text += ["", f"{f'KPIs ({len(it.kpis)})':<{width}}  kind      missing {'min':>11} {'max':>11}"]
     for name, kpi in it.values.items():
-        low, high = ("-" if end is None else f"{end:.5g}" for end in (kpi.min, kpi.max))
-        remarks = ["constant"] * (kpi.min == kpi.max and kpi.min is not None)
-        remarks += ["counter"] * kpi.counter
-        remarks += [f'from "{kpi.column}"'] * (kpi.column not in (name, None))
-        share = f"{kpi.missing / it.records:.1%}" if kpi.missing else "0"
+        low, high = ("-" if end is None else f"{end:.5g}" for end in (kpi["min"], kpi["max"]))
+        remarks = ["constant"] * (kpi["min"] == kpi["max"] and low != "-")
+        remarks += ["counter"] * kpi["counter"]
+        remarks += [f'from "{kpi["column"]}"'] * (kpi["column"] not in (name, None))
+        share = f"{kpi['missing'] / it.records:.1%}" if kpi["missing"] else "0"
         share = "<0.1%" if share == "0.0%" else share
         text.append(
-            f"{name:<{width}}  {kpi.kind:<8}  {share:>7} {low:>11} {high:>11}  "
+            f"{name:<{width}}  {kpi['kind']:<8}  {share:>7} {low:>11} {high:>11}  "
             f"{', '.join(remarks)}".rstrip()
         )
 
@@ -177,7 +132,7 @@ def lines(it: Inspection) -> list[str]:
     advice += [
         "A KPI of unknown kind is an anomaly when it is far from usual in either direction. "
         "Say which direction is worse with --kpi-kind NAME=KIND, or leave it out with --exclude."
-    ] * any(kpi.kind == "unknown" and look_up(name).pages for name, kpi in it.values.items())
+    ] * any(kpi["kind"] == "unknown" and look_up(name).pages for name, kpi in it.values.items())
     for heading, items in (("Left out", left_out), ("Notes", it.notes + advice)):
         text += ["", heading, *(f"  {item}" for item in items)] if items else []
     return text

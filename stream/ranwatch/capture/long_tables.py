@@ -10,18 +10,14 @@ from ranwatch.capture.source import Sample
 from ranwatch.capture.store import Store
 from ranwatch.codecs import names, values
 from ranwatch.codecs.columns import factorised
-from ranwatch.codecs.layout import Chooser, Layout
-from ranwatch.codecs.tables import Table
+from ranwatch.codecs.conversion import FieldTable
+from ranwatch.codecs.layout import ColumnChooser, Layout
 from ranwatch.errors import CaptureError
+from ranwatch.records import Records
 
+MOST_NAMES = 8 * limits.KPIS
 _WHAT = "(?:kpi|metric|counter|parameter|param|indicator|variable|meas)"
-_NAME = (
-    "field(?:name)?",
-    f"{_WHAT}(?:name|type)?",
-    f"{_WHAT}id",
-    "measurement(?:name)?",
-    "name|key",
-)
+_NAME = "field(?:name)?", f"{_WHAT}(?:name|type)?", f"{_WHAT}id", "measurement(?:name)?", "name|key"
 _VALUE = (f"(?:{_WHAT}|measurement|field)?(?:value|val)",)
 
 
@@ -47,7 +43,9 @@ def recognised(layout: Layout, sample: Sample) -> Layout:
     return replace(layout, kpis={}, left_out=left_out, long=name + value + unit)
 
 
-def by_kpi(table: Table, chooser: Chooser, left_out: dict[str, str]) -> Iterator[Table]:
+def by_kpi(
+    table: FieldTable, chooser: ColumnChooser, left_out: dict[str, str]
+) -> Iterator[FieldTable]:
     """A table for each name that is a KPI's. The other names are added to `left_out`."""
     name, value, *unit = table.layout.long
     distinct, codes = factorised(table.columns[name])
@@ -61,13 +59,11 @@ def by_kpi(table: Table, chooser: Chooser, left_out: dict[str, str]) -> Iterator
     for header, rows in zip(headers, by_code, strict=True):
         if header in kpis:
             columns = {column: fields[rows].tolist() for column, fields in arrays.items()}
-            columns[header] = (
-                [*map(_with_unit, columns[value], columns[unit[0]])] if unit else columns[value]
-            )
-            layout = replace(table.layout, kpis={header: kpis[header]})
-            yield replace(
-                table, layout=layout, columns=columns, place=table.place[rows], order=None
-            )
+            columns[header] = columns[value]
+            if unit:
+                columns[header] = list(map(_with_unit, columns[value], columns[unit[0]]))
+            layout, place = replace(table.layout, kpis={header: kpis[header]}), table.place[rows]
+            yield replace(table, layout=layout, columns=columns, place=place, order=None)
 
 
 def _with_unit(value: object, unit: object) -> object:
@@ -75,41 +71,27 @@ def _with_unit(value: object, unit: object) -> object:
     return text if number and number[1] else value
 
 
-def merge(store: Store, kpis: list[str]) -> None:
-    """Turns the store's parts into records.
+def merge(parts: Store, store: Store, width: int) -> None:
+    """Makes records of `width` KPIs from `parts`, whose series are `series * MOST_NAMES + KPI`.
 
     The KPIs of one report are often stamped a little apart. So a series' parts belong together
     until a pause of a quarter of the period, or until a KPI comes again.
     """
-    [(period,)] = store.query(
-        """SELECT median(step) FROM (
-            SELECT ts - lag(ts) OVER (PARTITION BY series, shape ORDER BY ts) AS step
-            FROM records WHERE part
-        ) WHERE step > 0"""
-    )
-    parts = store.db.execute(
-        """WITH steps AS (
-            SELECT *, ts - lag(ts) OVER (PARTITION BY series ORDER BY ts) > ? AS after_pause
-            FROM records WHERE part
-        ), bursts AS (
-            SELECT *, count(nullif(after_pause, false)) OVER (PARTITION BY series ORDER BY ts)
-                AS burst FROM steps
-        ), rounds AS (
-            SELECT *, row_number() OVER (PARTITION BY series, burst, shape ORDER BY ts) AS nth
-            FROM bursts
-        )
-        SELECT dense_rank() OVER (ORDER BY series, burst, nth) - 1 AS record, shape, start,
-            ts, series, heartbeat, source, place, label FROM rounds ORDER BY record, ts, place""",
-        [(period or 4000) / 4],
-    ).fetchnumpy()
-    record, shape, start = (parts.pop(name) for name in ("record", "shape", "start"))
-    first = np.flatnonzero(np.diff(record, prepend=-1))
-    merged = np.full((len(first), len(kpis)), np.nan)
-    for column, kpi in enumerate(kpis):
-        rows = np.flatnonzero(shape == store.shapes.get((kpi,)))
-        merged[record[rows], column] = store.values(shape[rows], start[rows], [kpi])[:, 0]
-    store.query("DELETE FROM records WHERE part")
-    keys = {name: np.ma.filled(column[first], np.nan) for name, column in parts.items()}
-    store.add(keys | {"part": False}, kpis, merged)
-    store.flush()
-    store.in_order = False
+    parts.sort()
+    steps = np.concatenate([it.ms[it.ms > 0] for it in parts.steps()])
+    pause = np.median(steps) / 4 if len(steps) else 1000
+    keys = parts.keys.mapped().take(np.concatenate(list(parts.rows())))
+    series, kpi = np.divmod(keys["series"], MOST_NAMES)
+    by_series = np.argsort(series, kind="stable")
+    keys, series, kpi = keys[by_series], series[by_series], kpi[by_series]
+    bursts = np.cumsum((np.diff(series, prepend=-1) > 0) | (np.diff(keys["ts"], prepend=0) > pause))
+    group = bursts * MOST_NAMES + kpi
+    order = np.argsort(group, kind="stable")
+    rounds = np.empty_like(order)  # for each part, how often its KPI came before in its burst
+    rounds[order] = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+    _, first, record = np.unique(bursts * len(keys) + rounds, True, True)
+    matrix = np.full((len(first), width), np.nan)
+    matrix[record, kpi] = parts.values(keys, [0])[:, 0]
+    it = keys[first]
+    records = Records(it["ts"], [], [], matrix, it["heartbeat"], it["label"])
+    store.add(records, series[first], it["source"], it["place"])

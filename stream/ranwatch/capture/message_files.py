@@ -19,14 +19,10 @@ def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
     parser, source = MessageParser(builder.choose), builder.source
     keys: dict[str, Any] = {}
     for lines, payloads in _batches(pieces):
-        tables, faults, ignored = parser.parse(payloads)
-        for place, _, detail, _ in faults:
-            source.skip(
-                COMMENT
-                if isinstance(text := payloads[place], bytes) and text[:1] == b"#"
-                else detail,
-                lines[place],
-            )
+        tables, errors, ignored = parser.parse(payloads)
+        for place, _, detail, _ in errors:
+            is_comment = isinstance(text := payloads[place], bytes) and text.startswith(b"#")
+            source.skip(COMMENT if is_comment else detail, lines[place])
         if ignored:
             source.skip(OTHER_MESSAGE, lines[ignored[0]], len(ignored))
         for table in tables:  # messages may share a line, so their position goes into the order
@@ -39,11 +35,9 @@ def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
 
 def _batches(pieces: Iterable[str]) -> Iterator[tuple[np.ndarray, Sequence[Any]]]:
     """Messages, and the line on which each starts."""
-    splitter, tail = Splitter(), ""
+    splitter = Splitter()
     for piece in chain(pieces, [None]):
-        text = tail + ("\n" if piece is None else piece)
-        end = text.rfind("\n") + 1 or len(text)
-        text, tail = text[:end], text[end:]
+        text = "\n" if piece is None else piece
         if not splitter.rest and (payloads := _lines(text)):
             lines = splitter.line + np.arange(len(payloads))
             splitter.line += len(payloads)

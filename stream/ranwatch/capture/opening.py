@@ -1,4 +1,4 @@
-"""A capture: files or a data frame, understood once and then read in time order at will."""
+"""A capture: files or a data frame, parsed once and then read in time order as often as needed."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from ranwatch.bundle.manifest import Columns, Manifest
-from ranwatch.capture import clock_changes, files, fit, long_tables, raw
+from ranwatch.capture import clock_changes, columnar, files, fit, long_tables
 from ranwatch.capture.builder import CaptureBuilder
-from ranwatch.capture.source import Source
+from ranwatch.capture.source import CaptureFile
 from ranwatch.capture.survey import survey
 from ranwatch.codecs import names, times
-from ranwatch.codecs.layout import quoted
 from ranwatch.errors import CaptureError
 from ranwatch.progress import progress_bar
 from ranwatch.records import Records
@@ -29,11 +28,11 @@ _MOST_LOGGED = 20
 
 
 class Capture:
-    """The rows of a large one wait in a temporary folder, which goes when the capture does."""
+    """Its rows are kept in temporary files, which are freed when the capture is."""
 
     frame_rows: int | None = None  # for a data frame: its length, skipped rows included
 
-    def __init__(self, builder: CaptureBuilder, manifest: Manifest | None) -> None:
+    def __init__(self, builder: CaptureBuilder, manifest: Manifest | None, quiet: bool) -> None:
         self.files, self._store = builder.sources, builder.store
         self.sources = [source.name for source in self.files]
         self.title = self.sources[0] + (f" and {n} more" if (n := len(self.sources) - 1) else "")
@@ -41,23 +40,19 @@ class Capture:
         self.series = len({(cell, ue) for cell, ue, heartbeat in series if not heartbeat})
         if not self.series:
             raise CaptureError(f"{self.title}: it holds no records with KPIs.")
-        self.kpis, self.left_out = fit.kpis_of(builder, manifest, self.title)
-        self.kpi_columns = {name: tally.column for name, tally in builder.tallies.items()}
-        self.one_ue_a_file = any(it.layout.one_ue for it in self.files)
+        fit.check_flags(builder, self.title)
+        self.kpis, self.left_out = fit.kpis_of(builder, self.title), builder.left_out
+        self.kpi_columns = {name: kpi.column for name, kpi in builder.kpi_columns.items()}
         self.label_column = next(filter(None, (it.layout.label for it in self.files)), None)
-        if builder.chooser.label and not self.label_column:
-            raise CaptureError(
-                f'{self.title}: --label "{builder.chooser.label}" is not one of its columns: '
-                f"{quoted([*self.left_out, *self.kpis])}."
-            )
 
-        self._store.flush()
-        clock_changes.resolve(self._store, self.files, builder.usual_clock.zone)
-        if any(source.layout.long for source in self.files):
-            long_tables.merge(self._store, self.kpis)
-        self._store.sort()
+        try:
+            _put_in_order(builder)
+        except OSError as error:
+            raise CaptureError(f"{self.title}: {error}") from None
         self.survey = survey(self._store, self.files)
-        self.records = self.survey.records  # heartbeats included
+        self.records = self._store.keys.size  # heartbeats included
+        stored = {kpi: at for at, kpi in enumerate(builder.stored_kpis)}
+        self._columns = [stored.get(kpi, len(stored)) for kpi in self.kpis]
         fallback = manifest.period_ms if manifest else _LONE_ROWS_PERIOD_MS
         self.period_ms = self.survey.period_ms or builder.period_ms or fallback
         self.columns = _columns(builder, self.kpis)
@@ -71,23 +66,29 @@ class Capture:
         self.notes += fit.remarks(builder, self.kpis)
         if self.shift_ms:
             self.notes.append(f"{self.title}: its times are counted from 2000-01-01")
+        for note in [] if quiet else self.notes[:_MOST_LOGGED]:
+            log.warning("%s", printable(note))
+        if not quiet and len(self.notes) > _MOST_LOGGED:
+            log.warning("`ranwatch inspect` lists all %d such notes", len(self.notes))
         self._cells, self._ues, _ = np.array(series, object).T
         self.cells = len(set(self._cells))
 
     def batches(self, size: int = 16384) -> Iterator[Records]:
         """Every record in time order, at most `size` at a time."""
-        keys = f"ts, series, heartbeat, shape, start, {'label::DOUBLE' if self.label_column else 0}"
-        for chunk in self._store.read(keys):
-            for at in range(0, len(chunk[0]), size):
-                ts, series, heartbeat, shape, start, label = (it[at : at + size] for it in chunk)
-                cell, ue = self._cells[series].tolist(), self._ues[series].tolist()
-                values = self._store.values(shape, start, self.kpis)
-                labels = label if self.label_column else None
-                yield Records(ts + self.shift_ms, cell, ue, values, heartbeat, labels)
+        for rows in self._store.rows():
+            for at in range(0, len(rows), size):
+                keys = self._store.keys.mapped().take(rows[at : at + size])
+                cell, ue = self._cells[keys["series"]].tolist(), self._ues[keys["series"]].tolist()
+                values, heartbeat = (
+                    self._store.values(keys, self._columns),
+                    keys["heartbeat"].copy(),
+                )
+                labels = keys["label"].astype(float) if self.label_column else None
+                yield Records(keys["ts"] + self.shift_ms, cell, ue, values, heartbeat, labels)
 
     def positions(self) -> np.ndarray:
         """(records,) each record's row in its data frame, from 0, in the order of `batches`."""
-        return np.concatenate([place for (place,) in self._store.read("place - 1")])
+        return self._store.keys.mapped()["place"][np.concatenate(list(self._store.rows()))] - 1
 
 
 def open_capture(
@@ -109,7 +110,7 @@ def open_capture(
         for path, source in sources.items():
             with builder.reading(source):
                 files.read(path, builder, advance)
-    return _finished(builder, manifest, quiet)
+    return Capture(builder, manifest, quiet)
 
 
 def capture_of_frame(
@@ -121,21 +122,19 @@ def capture_of_frame(
 ) -> Capture:
     """Reads a pandas, polars or Arrow table. `Capture.positions` leads back to its rows."""
     builder = CaptureBuilder(settings, manifest, label)
-    with builder.reading(Source("data frame", "frame")):
-        raw.read_frame(frame, builder)
-    capture = _finished(builder, manifest, quiet=False)
+    with builder.reading(CaptureFile("data frame", "frame")):
+        columnar.read(frame, builder)
+    capture = Capture(builder, manifest, quiet=False)
     capture.frame_rows = len(frame)
     return capture
 
 
-def _finished(builder: CaptureBuilder, manifest: Manifest | None, quiet: bool) -> Capture:
-    with builder.store.explaining_errors():
-        capture = Capture(builder, manifest)
-    for note in [] if quiet else capture.notes[:_MOST_LOGGED]:
-        log.warning("%s", printable(note))
-    if not quiet and len(capture.notes) > _MOST_LOGGED:
-        log.warning("`ranwatch inspect` lists all %d such notes", len(capture.notes))
-    return capture
+def _put_in_order(builder: CaptureBuilder) -> None:
+    for store in (builder.store, builder.long_store):
+        clock_changes.resolve(store, builder.sources, builder.usual_clock.zone)
+    if builder.long_store.keys.size:
+        long_tables.merge(builder.long_store, builder.store, len(builder.stored_kpis))
+    builder.store.sort()
 
 
 def _shift(first: int, last: int, title: str) -> int:
@@ -165,8 +164,8 @@ def _columns(builder: CaptureBuilder, kpis: list[str]) -> Columns:
         timezone=str(clock.zone) if clock.zone else None,
         odd_kpis=[name for name in kpis if settings.kpis and names.never_a_kpi(name)],
         units={
-            name: next(iter(tally.units))
+            name: next(iter(kpi.units))
             for name in kpis
-            if (tally := builder.tallies.get(name)) and tally.units
+            if (kpi := builder.kpi_columns.get(name)) and kpi.units
         },
     )

@@ -1,11 +1,13 @@
 """Numbers a capture's series as they come, and names them once all are known."""
 
+from collections import defaultdict
+from itertools import count, repeat
+
 import numpy as np
 
-from ranwatch.capture.source import Source
-from ranwatch.codecs.columns import factorised
+from ranwatch.capture.source import CaptureFile
+from ranwatch.codecs.conversion import FieldTable, joined_ids
 from ranwatch.codecs.layout import DEFAULT_CELL
-from ranwatch.codecs.tables import Table, joined_ids
 from ranwatch.records import Records
 
 
@@ -13,22 +15,23 @@ class SeriesNames:
     """A `run` is a file's name under --separate-files, and otherwise empty."""
 
     def __init__(self) -> None:
-        self._numbers: dict[tuple, int] = {}  # by run, cell, UE, and whether they are heartbeats
+        # By run, cell, UE, and whether the rows are heartbeats.
+        self._numbers: dict[tuple, int] = defaultdict(count().__next__)
         self._short: dict[tuple[str, str], str] = {}  # by run and cell: its id without its site
 
-    def numbers(self, records: Records, source: Source, run: str) -> np.ndarray:
+    def numbers(self, records: Records, source: CaptureFile, run: str) -> np.ndarray:
         """(n,) each record's series."""
-        keys = zip(records.cell, records.ue, records.heartbeat.tolist(), strict=True)
-        distinct, codes = factorised(list(keys))
-        found = []
-        for cell, ue, heartbeat in distinct:
-            key = run, cell, ue, heartbeat
-            if source.layout.one_ue and not heartbeat:
-                key = "", cell, source.stem + ("" if ue in (None, "0") else f"/cc{ue}"), heartbeat
-            found.append(self._numbers.setdefault(key, len(self._numbers)))
-        return np.array(found)[codes]
+        ue, heartbeat = records.ue, records.heartbeat.tolist()
+        if source.layout.one_ue:  # it is named for its file, with a series for each carrier
+            named = {it: source.stem + ("" if it in (None, "0") else f"/cc{it}") for it in set(ue)}
+            run, ue = (
+                "",
+                [None if beat else named[it] for it, beat in zip(ue, heartbeat, strict=True)],
+            )
+        keys = zip(repeat(run), records.cell, ue, heartbeat, strict=False)
+        return np.fromiter(map(self._numbers.__getitem__, keys), np.int64, len(records))
 
-    def note_short_cells(self, table: Table, run: str) -> None:
+    def note_short_cells(self, table: FieldTable, run: str) -> None:
         if short := table.layout.short_cell:
             cells = (joined_ids(table, role, {}) for role in (table.layout.cell, short))
             pairs = set(zip(*cells, strict=True))

@@ -1,4 +1,4 @@
-"""One file of a capture, and the account of what was skipped in it."""
+"""One file of a capture, and a record of what was skipped in it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,19 +27,20 @@ class Skipped:
 
 
 @dataclass(slots=True)
-class Source:
+class CaptureFile:
     """One file, or one data frame."""
 
     name: str
     stem: str  # names the UE when no column does
     format: str = ""
-    place: str = "line"  # what `Table.place` counts
+    place: str = "line"  # what `FieldTable.place` counts
     rows: int = 0
     heartbeats: int = 0  # among the rows
     local_times: bool = False  # its dates state no zone
     skipped: dict[str, Skipped] = field(default_factory=dict)  # by cause
     layout: Layout = field(default_factory=lambda: Layout([], [], [], {}, {}))  # its widest
     sample: Sample = field(default_factory=dict)  # with that layout
+    kpis: set[str] = field(default_factory=set)  # for which it has a column
     notes: list[str] = field(default_factory=list)
 
     def skip(self, why: str, line: int, rows: int = 1, example: object = None) -> None:

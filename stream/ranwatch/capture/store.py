@@ -1,113 +1,109 @@
-"""A capture's records, in a temporary folder. DuckDB holds and sorts all but their values."""
+"""Holds a capture's records on disk, and gives them back in time order."""
 
-import shutil
+import mmap
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from ranwatch.errors import CaptureError
+from ranwatch.records import Records
 
-FIELDS_AT_ONCE = 2_000_000
+ROWS_AT_ONCE = 100_000
+# All of a record but its values, of which it has `width`, from `start` in their file.
+_KEYS = [("ts", "i8"), ("series", "i8"), ("heartbeat", "?"), ("label", "f4"), ("source", "i4")]
+_KEYS += [("place", "i8"), ("start", "i8"), ("width", "i2"), ("checksum", "i8")]
+
+
+class DiskArray:
+    """An array that grows, in a file with no name: the system frees it however the process ends."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.size = np.dtype(dtype), 0
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, items: np.ndarray) -> None:
+        rest = items.ravel().view(np.uint8).data
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            raise OSError(
+                f"its rows cannot be written to the temporary folder {tempfile.gettempdir()}: "
+                f"{error.strerror}.\nMake room there, or set TMPDIR to another folder."
+            ) from None
+        self.size += items.size
+
+    def mapped(self) -> np.ndarray:
+        """The pages that are read count as the process's memory until this array is dropped."""
+        return np.frombuffer(mmap.mmap(self._file.fileno(), 0) if self.size else b"", self.dtype)
+
+
+class Steps(NamedTuple):
+    """Some records, each beside the one before it in its series."""
+
+    rows: np.ndarray
+    keys: np.ndarray
+    before: np.ndarray  # its keys
+    ms: np.ndarray  # the time since then; NaN for a heartbeat, and for the first of a series
 
 
 class Store:
-    """The rowids of its table `records` are in order of arrival, until `sort`.
-
-    A record's values lie in a flat file from its `start`, and its `shape` says which KPIs they
-    are. In DuckDB's own columns, they would take longer to store than to parse.
-    """
+    """Its rows are numbered in order of arrival."""
 
     def __init__(self) -> None:
-        import duckdb  # only commands that read captures pay for this import
+        self.keys, self._values = DiskArray(_KEYS), DiskArray(float)
+        self._values.append(np.array([np.nan]))  # read for each KPI that a record does not have
+        self._sorted: DiskArray | None = None
 
-        self.folder = Path(tempfile.mkdtemp(prefix="ranwatch-"))
-        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
-        self.db = duckdb.connect(
-            config={
-                "async_threads": 0,  # they would outlive a read, and be missed after a fork
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "memory_limit": "200MB",
-                "temp_directory": str(self.folder / "database"),
-                "threads": 1,
-            }
-        ).execute(
-            """SET enable_progress_bar = false;
-            CREATE TABLE records (ts BIGINT, series INTEGER, heartbeat BOOLEAN, source INTEGER,
-                place BIGINT, label FLOAT, part BOOLEAN, shape INTEGER, start BIGINT, sum BIGINT)"""
-        )
-        self.in_order, self._last_ts = True, -np.inf
-        self.shapes: dict[tuple[str, ...], int] = {}
-        self._waiting: list[dict[str, np.ndarray]] = []  # large inserts are much quicker
-
-    def add(self, keys: dict[str, Any], kpis: Sequence[str], values: np.ndarray) -> None:
-        """Each of `keys` is a column of `records`, or one value for all rows."""
-        ts, values = keys["ts"], np.ascontiguousarray(values)
-        self.in_order &= ts[0] >= self._last_ts and bool((ts[1:] >= ts[:-1]).all())
-        self._last_ts = ts[-1]
-        with (self.folder / "values").open("ab") as file:
-            keys["start"] = file.tell() // 8 + np.arange(len(ts)) * len(kpis)
-            file.write(values.data)
-        keys["shape"] = self.shapes.setdefault(tuple(kpis), len(self.shapes))
-        keys["sum"] = values.view(np.int64).sum(axis=1)  # differs if the values do
-        self._waiting.append({name: np.broadcast_to(it, len(ts)) for name, it in keys.items()})
-        if 10 * sum(len(it["ts"]) for it in self._waiting) > FIELDS_AT_ONCE:
-            self.flush()
-
-    def flush(self) -> None:
-        if waiting := self._waiting:
-            added = {name: np.concatenate([it[name] for it in waiting]) for name in waiting[0]}
-            self.db.register("added", added).execute("INSERT INTO records BY NAME FROM added")
-            self._waiting = []
-
-    def query(self, sql: str, *parameters: Any) -> list[tuple]:
-        return self.db.execute(sql, parameters).fetchall()
+    def add(self, records: Records, series: np.ndarray, source: Any, place: np.ndarray) -> None:
+        """The records' KPIs must begin with those of all earlier records."""
+        keys, width = np.empty(len(records), _KEYS), records.values.shape[1]
+        keys["ts"], keys["series"], keys["heartbeat"] = records.ts, series, records.heartbeat
+        keys["label"] = np.nan if records.label is None else records.label
+        keys["source"], keys["place"] = source, place
+        keys["start"], keys["width"] = self._values.size + width * np.arange(len(keys)), width
+        keys["checksum"] = records.values.view(np.int64).sum(axis=1)
+        self.keys.append(keys)
+        self._values.append(records.values)
 
     def sort(self) -> None:
         """Rows of one time keep their order of arrival."""
-        if not self.in_order:
-            self.query("CREATE OR REPLACE TABLE records AS FROM records ORDER BY ts, rowid")
+        # NumPy sorts complex numbers by their real part first, and in place, so on the disk.
+        order = DiskArray(complex)
+        for rows in self.rows():
+            order.append(self.keys.mapped()["ts"][rows] + 1j * rows)
+        pairs = order.mapped()
+        if (pairs.real[1:] < pairs.real[:-1]).any():
+            pairs.sort()
+            self._sorted = order
 
-    def read(self, keys: str) -> Iterator[list[np.ndarray]]:
-        """These columns of every record, many at a time. NULL is NaN."""
-        step = FIELDS_AT_ONCE // 10
-        with self.db.cursor() as cursor:  # its own, so that any thread may read
-            [(count,)] = cursor.execute("SELECT count(*) FROM records").fetchall()
-            for start in range(0, count, step):
-                rows = f"rowid >= {start} AND rowid < {start + step}"
-                found = cursor.execute(f"SELECT {keys} FROM records WHERE {rows}").fetchnumpy()
-                yield [np.ma.filled(column, np.nan) for column in found.values()]
+    def rows(self, backwards: bool = False) -> Iterator[np.ndarray]:
+        """All row numbers, many at a time: in order of arrival, or of time once sorted."""
+        direction = -1 if backwards else 1
+        for start in range(0, self.keys.size, ROWS_AT_ONCE)[::direction]:
+            rows = np.arange(start, min(start + ROWS_AT_ONCE, self.keys.size))[::direction]
+            yield self._sorted.mapped().imag[rows].astype(np.int64) if self._sorted else rows
 
-    def values(self, shape: np.ndarray, start: np.ndarray, kpis: Sequence[str]) -> np.ndarray:
-        """(n, KPIs) of some records, with NaN where one lacks a KPI."""
-        found, shapes = np.full((len(start), len(kpis)), np.nan), list(self.shapes)
-        for code in np.flatnonzero(np.bincount(shape)):
-            if shared := [kpi for kpi in shapes[code] if kpi in kpis]:
-                rows, flat = (
-                    np.flatnonzero(shape == code),
-                    np.memmap(self.folder / "values", "f8", "r"),
-                )
-                own = sliding_window_view(flat, len(shapes[code]))[start[rows]]
-                if len(rows) == len(start) and list(shapes[code]) == kpis:
-                    return own
-                picked = own[:, [shapes[code].index(kpi) for kpi in shared]]
-                found[rows[:, None], [kpis.index(kpi) for kpi in shared]] = picked
-        return found
+    def steps(self, backwards: bool = False) -> Iterator[Steps]:
+        """Each series' records, in the order of `rows`."""
+        last: dict[int, int] = {}  # by series, its latest row
+        for rows in self.rows(backwards):
+            stored = self.keys.mapped()
+            rows = rows[np.argsort(stored["series"][rows], kind="stable")]
+            keys, earlier = stored.take(rows), np.roll(rows, 1)
+            starts = np.flatnonzero(np.diff(keys["series"], prepend=-1))
+            series = keys["series"][starts].tolist()
+            earlier[starts] = [last.get(it, -1) for it in series]
+            last.update(zip(series, rows[np.roll(starts - 1, -1)].tolist(), strict=True))
+            before = stored.take(earlier)
+            ms = np.where((earlier < 0) | keys["heartbeat"], np.nan, keys["ts"] - before["ts"])
+            yield Steps(rows, keys, before, ms)
 
-    @contextmanager
-    def explaining_errors(self, cause: str = "it cannot be read") -> Iterator[None]:
-        import duckdb
-
-        try:
-            yield
-        except (duckdb.Error, OSError) as error:
-            said = str(error).splitlines()[0]
-            if "No space left" in said:
-                said += f".\nMake room in {self.folder.parent}, or set TMPDIR to another folder."
-            raise CaptureError(f"{cause}: {said}") from None
+    def values(self, keys: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+        """(n, columns) of the records with these keys."""
+        positions = keys["start"][:, None] + columns
+        positions[keys["width"][:, None] <= columns] = 0
+        return self._values.mapped().take(positions)

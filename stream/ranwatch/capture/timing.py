@@ -5,11 +5,11 @@ import re
 import numpy as np
 
 from ranwatch import limits
-from ranwatch.capture.source import Source
-from ranwatch.codecs import clock, dates, names, srsran, tables, times, units, values
+from ranwatch.capture.source import CaptureFile
+from ranwatch.codecs import clock, dates, names, srsran, times, units
 from ranwatch.codecs.clock import Clock
-from ranwatch.codecs.columns import factorised
-from ranwatch.codecs.tables import Table
+from ranwatch.codecs.columns import factorised, numbers
+from ranwatch.codecs.conversion import FieldTable, joined_ids
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
@@ -21,9 +21,11 @@ _EXPORT_MINUTES = np.array([5, 10, 15, 30, 60])
 
 
 class FileClock:
-    """The first table of a file settles the unit of its times, or the order of its dates."""
+    """The first table of a file decides the unit of its times, or the order of its dates."""
 
-    def __init__(self, table: Table, source: Source, settings: CaptureSettings, usual: Clock):
+    def __init__(
+        self, table: FieldTable, source: CaptureFile, settings: CaptureSettings, usual: Clock
+    ):
         """`usual` is that of the bundle or the earlier files. It is told what is learned here."""
         self.clock = Clock(None, None, settings.date_order, usual.zone)
         self._source, self._usual, self._column = source, usual, table.layout.time[0]
@@ -37,17 +39,17 @@ class FileClock:
             source.format = "srsRAN 4G CSV"
 
         fields = clock.joined([table.columns[name] for name in table.layout.time])
-        distinct, codes = factorised(fields[:_SAMPLE_ROWS])
-        numbers = [values.number(field, table.decimal) or (np.nan, None) for field in distinct]
-        counts = np.array([count for count, _ in numbers])[codes]
-        if 2 * np.count_nonzero(np.isfinite(counts)) >= len(counts):
-            stated = next((units.spelling(unit) for _, unit in numbers if unit), None)
-            self._learn_unit(table, counts, settings.time_unit or stated)
+        if 2 * np.isfinite(first := numbers(fields[:500], table.decimal, None)[0]).sum() >= len(
+            first
+        ):
+            counts, stated = numbers(fields[:_SAMPLE_ROWS], table.decimal, None)
+            counts = np.where(np.isfinite(counts), counts.clip(-1e30, 1e30), np.nan)
+            self._learn_unit(table, counts, settings.time_unit or units.spelling(stated or ""))
         else:
             self._learn_dates([str(field)[:100] for field in factorised(fields)[0][:_SAMPLE_ROWS]])
 
-    def _learn_unit(self, table: Table, counts: np.ndarray, unit: str | None) -> None:
-        known = counts[np.isfinite(counts)].clip(-1e30, 1e30)
+    def _learn_unit(self, table: FieldTable, counts: np.ndarray, unit: str | None) -> None:
+        known = counts[np.isfinite(counts)]
         middle, unit = float(np.median(known)), unit or clock.stated_unit(self._column)
         if unit not in times.MS_PER or middle * times.MS_PER[unit] >= limits.LATEST_TS:
             digits = [f"{count:.0f}" for count in np.unique(known)[-500:]]
@@ -66,7 +68,7 @@ class FileClock:
         is_date = middle * times.MS_PER.get(unit, np.inf) >= times.EARLIEST_EPOCH_MS
         self.clock.earliest_ms = 1e10 if is_date else -times.EARLIEST_EPOCH_MS
 
-    def _guess_unit(self, table: Table, counts: np.ndarray, middle: float) -> str:
+    def _guess_unit(self, table: FieldTable, counts: np.ndarray, middle: float) -> str:
         series = factorised(_series(table)[: len(counts)])[1]
         order = np.lexsort((counts, series))
         steps = np.diff(counts[order])[np.diff(series[order]) == 0]
@@ -115,12 +117,11 @@ class FileClock:
             "first.\nSay which: --date-order dmy or --date-order mdy"
         )
 
-    def tells_rows_apart(self, table: Table) -> bool:
+    def tells_rows_apart(self, table: FieldTable) -> bool:
         fields = clock.joined([table.columns[name] for name in table.layout.time])
         ms = self.clock.ms(fields, self._column, table.native, table.decimal).tolist()
-        return len({it for it in zip(ms, _series(table), strict=True) if it[0] >= 0}) > 0.9 * len(
-            ms
-        )
+        distinct = {it for it in zip(ms, _series(table), strict=True) if it[0] >= 0}
+        return len(distinct) > 0.9 * len(ms)
 
     def continued(self, ms: np.ndarray, series: np.ndarray) -> np.ndarray:
         """Keeps time rising through midnights and restarts, given the next rows in file order."""
@@ -136,8 +137,8 @@ class FileClock:
         return ms + added.astype(np.int64)
 
 
-def _series(table: Table) -> list[str | None]:
-    return tables.joined_ids(table, table.layout.cell + table.layout.ue, {})
+def _series(table: FieldTable) -> list[str | None]:
+    return joined_ids(table, table.layout.cell + table.layout.ue, {})
 
 
 class PeriodClock:
@@ -147,25 +148,17 @@ class PeriodClock:
 
     def __init__(self, period_ms: float) -> None:
         self.period_ms = period_ms
-        self._next = np.zeros(0, np.int64)  # by series: its next row's tick, plus 1; 0 if unseen
+        self._next: dict[int, int] = {}  # by series, its next row's time in periods
         self._tick = 0
 
     def new_file(self) -> None:
-        self._next[self._next > 0] += _PERIODS_BETWEEN_RUNS
+        self._next = {series: tick + _PERIODS_BETWEEN_RUNS for series, tick in self._next.items()}
         self._tick = 0
 
     def continued(self, ms: np.ndarray, series: np.ndarray) -> np.ndarray:
-        order = np.argsort(series, kind="stable")
-        starts = np.flatnonzero(np.diff(series[order], prepend=-1))
-        counts = np.diff(starts, append=len(series))
-        rank = np.empty_like(order)
-        rank[order] = np.arange(len(series)) - np.repeat(starts, counts)
-        self._next = np.pad(self._next, (0, max(0, series.max() + 1 - len(self._next))))
-        for row in np.sort(order[starts]).tolist():
-            if not self._next[series[row]]:
-                before = self._next[series[row - 1]] - 1 + rank[row - 1] if row else self._tick
-                self._next[series[row]] = before + 1
-        ticks = self._next[series] - 1 + rank
-        self._next[series[order[starts]]] += counts
-        self._tick = ticks[-1]
-        return np.rint(ticks * self.period_ms).astype(np.int64)
+        ticks = []
+        for number in series.tolist():
+            self._tick = self._next.get(number, self._tick)
+            self._next[number] = self._tick + 1
+            ticks.append(self._tick)
+        return np.rint(np.array(ticks) * self.period_ms).astype(np.int64)

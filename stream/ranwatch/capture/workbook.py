@@ -1,18 +1,15 @@
 """Excel and OpenDocument workbooks. Each sheet of data is read as the CSV that it would save."""
 
-import csv
-import io
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ranwatch.capture import delimited
+from ranwatch.capture import delimited, header
 from ranwatch.capture.builder import CaptureBuilder
-from ranwatch.capture.header import find_header
-from ranwatch.codecs import formats, names
+from ranwatch.codecs import formats
 from ranwatch.errors import CaptureError
-
-_ROWS_AT_ONCE = 20_000
 
 
 def read(path: Path, builder: CaptureBuilder) -> None:
@@ -23,42 +20,46 @@ def read(path: Path, builder: CaptureBuilder) -> None:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            it: book.get_sheet_by_name(it, load_merged_cells=False) for it in book.sheet_names
         }
     except CalamineError:
         raise CaptureError(
-            f"it is an archive, or a workbook that is damaged or has a password.\n{formats.READ} "
-            "Unpack an archive first."
+            "it is an archive, or a workbook that is damaged or has a password.\n"
+            f"{formats.SUPPORTED} Unpack an archive first."
         ) from None
-    headers: dict[str, list[str]] = {}
+    tops, headers = {}, {}  # by sheet: its rows down to the header, and the names in that
     for name, sheet in sheets.items():
+        start = _texts(sheet.to_python(False, header.ROWS))
         with suppress(CaptureError):
-            headers[name] = find_header(_text(sheet.to_python(False, 200))).names
+            tops[name] = start[: header.find({" ": start or [[]]})[1]]
+            headers[name] = list(filter(None, tops[name][-1]))
     if not headers:
         raise CaptureError("none of its sheets has a table with a header row.")
-    best = max(
-        headers, key=lambda it: (bool(names.best(headers[it], names.TIME)), sheets[it].height)
-    )
-    source = builder.source
-    source.format, source.place = "workbook", "row"
+    best = max(headers, key=lambda it: (header.has_time(headers[it]), sheets[it].height))
+    builder.source.format, builder.source.place = "workbook", "row"
     for name, sheet in sheets.items():
         if headers.get(name) == headers[best]:
-            rows = sheet.to_python(skip_empty_area=False)
-            starts = range(0, len(rows), _ROWS_AT_ONCE)
-            delimited.read((_text(rows[at : at + _ROWS_AT_ONCE]) for at in starts), builder)
+            delimited.read_rows(tops[name], _blocks(sheet, len(tops[name])), "\t", builder)
         elif sheet.height:
-            source.note(f'skipped the sheet "{name}", which has other columns than "{best}"')
+            builder.source.note(
+                f'skipped the sheet "{name}", which has other columns than "{best}"'
+            )
 
 
-def _text(rows: list[list[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, "excel-tab", lineterminator="\n").writerows(map(_field, row) for row in rows)
-    return text.getvalue()
+def _blocks(sheet: Any, first: int) -> Iterator[delimited.Block]:
+    rows = sheet.to_python(skip_empty_area=False)
+    for start in range(first, len(rows), delimited.BLOCK_ROWS):
+        block = _texts(rows[start : start + delimited.BLOCK_ROWS])
+        yield range(start + 1, start + 1 + len(block)), block
 
 
-def _field(cell: Any) -> Any:
-    if isinstance(cell, str):
-        return " ".join(cell.splitlines())
-    if isinstance(cell, float) and round(cell, 3) == cell:  # 1.2340 cannot be taken for 1234
-        return int(cell) if cell.is_integer() else f"{cell:.4f}"
-    return cell
+def _texts(rows: list[list[Any]]) -> list[list[str]]:
+    return [list(map(_text, row)) for row in rows]
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _text(cell: Any) -> str:
+    if not isinstance(cell, float):
+        return " ".join(str(cell).splitlines()).strip()
+    text = repr(cell).removesuffix(".0")
+    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text  # 1.2340 is never 1234

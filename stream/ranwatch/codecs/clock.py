@@ -35,10 +35,9 @@ class Clock:
         other_unit = "ms" if native else self.other_unit
         counts = None if other_unit in (DIGITS, SPREADSHEET_DAYS) else floats(fields)
         if counts is not None:
-            if (
-                not (self.unit or stated_unit(column))
-                and 1e12 <= counts.min() <= counts.max() < limits.LATEST_TS
-            ):
+            lowest, highest = counts.item(counts.argmin()), counts.item(counts.argmax())
+            in_ms = 1e12 <= lowest <= highest < limits.LATEST_TS
+            if in_ms and not (self.unit or stated_unit(column)):
                 return np.rint(counts)  # the usual case, which is worth a shortcut
             ms = self._of_counts(counts, column, other_unit)
         else:

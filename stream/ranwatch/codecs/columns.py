@@ -3,8 +3,8 @@
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
 from math import inf, isfinite, nan
 from typing import Any
 
@@ -19,16 +19,21 @@ _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 _EXPONENT = re.compile(r"(\d)[.,](\d+)E\+(\d\d)")
 
 
-class Ids(list):
+class CheckedIds(list):
     """A column that is known to hold only ids as text, and None."""
 
 
-class Together(dict[str, Any]):
+class MatrixColumns(dict[str, Any]):
     """Columns, the first of which are those of one (n, keys) array. That saves copying them."""
 
     def __init__(self, keys: list[str], matrix: np.ndarray) -> None:
-        super().__init__(zip(keys, matrix.T, strict=True))
         self.first_keys, self.matrix = keys, matrix
+
+    def __iter__(self) -> Iterator[str]:
+        return chain(self.first_keys, self.keys())
+
+    def __missing__(self, key: str) -> np.ndarray:
+        return self.matrix[:, self.first_keys.index(key)]
 
 
 def factorised(fields: Sequence[Any]) -> tuple[list, np.ndarray]:
@@ -85,7 +90,7 @@ def ids(fields: Sequence[Any], exact: bool, decimal: str) -> tuple[list, dict[st
 
     If `exact`, text stays as it was sent.
     """
-    if isinstance(fields, Ids):
+    if isinstance(fields, CheckedIds):
         return fields[:], {}
     distinct, codes = factorised(fields)
     texts, unusable = [], {}

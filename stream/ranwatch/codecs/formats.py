@@ -2,70 +2,66 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ranwatch.codecs import srsran, telegraf, ves
 
-READ = (
+NATIVE = "native JSON"
+SUPPORTED = (
     "ranwatch reads CSV, Excel workbooks, Parquet, InfluxDB's annotated CSV and line protocol, "
     "and JSON: native, flat, srsRAN, Telegraf, O-RAN SC and VES perf3gpp."
 )
 _DEEPEST = 4
 _OTLP = {"resourceMetrics", "resource_metrics", "resourceLogs", "resourceSpans"}
-
 # By the first bytes of a message or a file.
-_FOREIGN = {
+_UNSUPPORTED = {
     rb"\0\0..[^\0]": "Avro or Protobuf framed for a schema registry",
     rb"Obj\x01": "Avro",
     rb"(\xef\xbb\xbf)?\s*<[?!a-zA-Z][^,;\n]*[ >]": "XML, such as a 3GPP measurement file",
     rb"\n.{1,3}\n.{1,40}(service|host|telemetry)\.": "OpenTelemetry (OTLP)",
+    rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d": "compressed with xz, zstd or bzip2 (unpack it first)",
 }
 
 Row = dict[str, Any]
 
 
-@dataclass(frozen=True, eq=False)
-class Format:
-    name: str
-    rows: Callable[[Row], list[Row]]
-    # Given the columns of rows with the same keys. None means that they are not reports.
-    corrected: Callable[[Row], Row | None] = lambda columns: columns
+class MessageError(Exception):
+    """Why a message, or a part of one, cannot be read. Its arguments are the cause and detail."""
 
 
-class NotRead(ValueError):
-    """A format that we recognise and do not read."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(f"it is {what}, which is not read.\n{READ}")
+def not_read(what: str) -> str:
+    return f"it is {what}, which is not read.\n{SUPPORTED}"
 
 
-def not_read(start: bytes) -> str | None:
-    """The refusal, if these first bytes are those of a format that we recognise and do not read."""
-    found = (name for it, name in _FOREIGN.items() if re.match(it, start[:200], re.DOTALL))
-    return next(map(str, map(NotRead, found)), None)
+def unsupported(start: bytes) -> str | None:
+    """The error text, if these first bytes are those of a format that we know and do not read."""
+    found = (name for it, name in _UNSUPPORTED.items() if re.match(it, start[:200], re.DOTALL))
+    return next(map(not_read, found), None)
 
 
-def format_of(message: Row) -> Format:
+def rows_of(message: Row) -> tuple[str, list[Row]]:
+    """The name of its format, and its rows. A message about something else has none."""
+    name, read = _format_of(message)
+    try:
+        return name, read(message)
+    except (TypeError, LookupError, AttributeError, ValueError, OverflowError):
+        raise MessageError("bad_shape", f"it does not have the structure of {name}") from None
+
+
+def _format_of(message: Row) -> tuple[str, Callable[[Row], list[Row]]]:
     if "kpis" in message or (len(message) <= 3 and message.keys() <= {"ts", "cell", "ue"}):
-        return NATIVE
-    if _MARKS.isdisjoint(message):
-        return FLAT
+        return NATIVE, _native
     if ("fields" in message and "name" in message) or isinstance(message.get("metrics"), list):
-        return TELEGRAF
-    if "ue_list" in message:
-        return OLDER_SRSRAN
-    if isinstance(message.get("cells"), list):
-        return NEWER_SRSRAN
-    if srsran.is_another_layer(message):
-        return ANOTHER_LAYER
+        return "Telegraf JSON", telegraf.from_json
+    if srsran.is_metrics(message):
+        return "srsRAN JSON", srsran.rows
     if "ueMeasReport" in message:
-        return ORAN_SC
+        return "O-RAN SC ueMeasReport", _measurement_report
     if ves.is_event(message):
-        return VES
-    if not _OTLP.isdisjoint(message):
-        raise NotRead("OpenTelemetry (OTLP)")
-    return FLAT
+        return "VES perf3gpp", ves.rows
+    if not message.keys().isdisjoint(_OTLP):
+        raise MessageError("bad_shape", not_read("OpenTelemetry (OTLP)"))
+    return "flat JSON", lambda it: [_flattened(it)]
 
 
 def _native(message: Row) -> list[Row]:
@@ -101,16 +97,3 @@ def _measurement_report(message: Row) -> list[Row]:
                 row[f"{key}_nb{index}"] = value
         rows.append(row)
     return rows
-
-
-NATIVE = Format("native JSON", _native)
-FLAT = Format("flat JSON", lambda message: [_flattened(message)])
-TELEGRAF = Format("Telegraf JSON", telegraf.from_json, telegraf.corrected)
-LINE_PROTOCOL = Format("Influx line protocol", telegraf.from_json, telegraf.corrected)
-OLDER_SRSRAN = Format("srsRAN JSON", srsran.until_25_04, srsran.corrected_until_25_04)
-NEWER_SRSRAN = Format("srsRAN JSON", srsran.from_25_10, srsran.corrected_from_25_10)
-ANOTHER_LAYER = Format("srsRAN JSON", lambda message: [])
-ORAN_SC = Format("O-RAN SC ueMeasReport", _measurement_report)
-VES = Format("VES perf3gpp", ves.rows)
-_MARKS = {"fields", "metrics", "ue_list", "cells", "ueMeasReport", *_OTLP}
-_MARKS |= srsran.OTHER_LAYERS | ves.KEYS

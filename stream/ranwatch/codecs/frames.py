@@ -16,11 +16,11 @@ import numpy as np
 from msgspec import Meta
 
 from ranwatch import limits
-from ranwatch.codecs.columns import Ids, Together
+from ranwatch.codecs.columns import CheckedIds, MatrixColumns
+from ranwatch.codecs.conversion import FieldTable, RowError
 from ranwatch.codecs.layout import Layout
 from ranwatch.codecs.messages import MessageParser, key_limit_passed
 from ranwatch.codecs.names import DECLARED
-from ranwatch.codecs.tables import Fault, Table
 from ranwatch.errors import CaptureError
 
 VERSION = 1
@@ -87,7 +87,9 @@ class FrameParser:
         self._choose = choose
         self._others = MessageParser(choose)
 
-    def parse(self, payloads: Sequence[Any]) -> tuple[list[Table], list[Fault], Sequence[int]]:
+    def parse(
+        self, payloads: Sequence[Any]
+    ) -> tuple[list[FieldTable], list[RowError], Sequence[int]]:
         """As `MessageParser.parse`."""
         positions = _positions(payloads)
         if not positions:
@@ -103,7 +105,7 @@ class FrameParser:
 
     def _tables(
         self, payloads: Sequence[Any], positions: list[int]
-    ) -> tuple[list[Table], list[Fault]]:
+    ) -> tuple[list[FieldTable], list[RowError]]:
         groups: dict[_Header, list[tuple[int, _Frame]]] = defaultdict(list)
         tables, faults = [], []
         for position in positions:
@@ -111,7 +113,7 @@ class FrameParser:
                 header, frame = _read(payloads[position])
                 groups[header].append((position, frame))
             except _Malformed as error:
-                faults.append(Fault(position, *error.args))
+                faults.append(RowError(position, *error.args))
         for header, group in groups.items():
             places, frames = zip(*group, strict=True)
             counts = [len(frame.ues) for frame in frames]
@@ -120,10 +122,10 @@ class FrameParser:
             try:
                 layout = self._choose(columns, True)
             except CaptureError as error:
-                faults += [Fault(position, "bad_shape", str(error)) for position in places]
+                faults += [RowError(position, "bad_shape", str(error)) for position in places]
             else:
                 order = np.arange(len(message))
-                tables.append(Table("frames", layout, columns, message, order, True))
+                tables.append(FieldTable("frames", layout, columns, message, order, True))
         return tables, faults
 
 
@@ -198,8 +200,8 @@ def _columns(header: _Header, frames: Sequence[_Frame], counts: list[int]) -> di
         finite = np.isfinite(values)
     if not finite.all():
         values[~finite] = np.nan
-    columns = Together(list(header.keys), values)
-    ids = list if _FrameWithOtherIds in map(type, frames) else Ids
+    columns = MatrixColumns(list(header.keys), values)
+    ids = list if _FrameWithOtherIds in map(type, frames) else CheckedIds
     columns["ts"] = np.array([frame.ts for frame in frames]).repeat(counts)
     columns["cell"] = ids(chain.from_iterable(map(repeat, [it.cell for it in frames], counts)))
     columns["ue"] = ids(chain.from_iterable([frame.ues for frame in frames]))

@@ -42,12 +42,12 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Chooser:
-    """A flag outranks what the bundle remembers, which outranks the names."""
+class ColumnChooser:
+    """A flag comes first, then what the bundle remembers, and then the names."""
 
     settings: CaptureSettings = field(default_factory=CaptureSettings)
     remembered: Columns = field(default_factory=Columns)
-    model_kpis: Sequence[str] | None = None  # taken under these names, and no others are
+    model_kpis: Sequence[str] = ()  # taken under these names, and no others are
     label: str | None = None
 
     def layout(self, columns: Sequence[str], native: bool = False) -> Layout:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranwatch.codecs import tables
+from ranwatch.codecs import conversion
 from ranwatch.records import Records
 
 
@@ -18,13 +18,13 @@ class Run(NamedTuple):
     message: np.ndarray  # (records,) the position of the message that each came from
 
 
-def runs_of(parts: list[tables.Rows]) -> list[Run]:
+def runs_of(parts: list[conversion.ConvertedTable]) -> list[Run]:
     """In the order of the messages. No message gets the KPIs of another in its batch."""
-    groups: dict[frozenset[str], list[tables.Rows]] = {}
+    groups: dict[frozenset[str], list[conversion.ConvertedTable]] = {}
     for part in sorted(parts, key=lambda it: not it.kpis):  # heartbeats last: they fit any group
         names = frozenset(part.kpis) or next(iter(groups), frozenset())
         groups.setdefault(names, []).append(part)
-    merged = [Run(it[0].kpis, *tables.merged(it, it[0].kpis)) for it in groups.values()]
+    merged = [Run(it[0].kpis, *conversion.merged(it, it[0].kpis)) for it in groups.values()]
     merged = [run for run in merged if len(run.message)]
     if len(merged) < 2:
         return merged

@@ -1,9 +1,9 @@
-"""Parses native records straight into a type with a field for each KPI: thrice as fast as dicts."""
+"""Parses native records straight into a type with a field for each KPI: much faster than dicts."""
 
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, starmap
 from typing import Annotated, Any
 
@@ -14,13 +14,14 @@ from msgspec.structs import astuple
 
 from ranwatch import limits
 from ranwatch.codecs import names
-from ranwatch.codecs.columns import ABSENT, Ids, Together
+from ranwatch.codecs.columns import ABSENT, CheckedIds, MatrixColumns
 from ranwatch.codecs.names import DECLARED
 
 _FAILURES = (ValueError, TypeError, RecursionError)
 _NATIVE_KEYS = ("ts", "cell", "ue", "kpis")
 _SAMPLES = 8
 _Text = Annotated[str, Meta(min_length=1)]
+_struct = partial(defstruct, gc=False, forbid_unknown_fields=True)
 
 
 @lru_cache(maxsize=32)
@@ -28,7 +29,7 @@ def kpi_struct(kpis: tuple[str, ...]) -> Any:
     """A type with one field for each KPI. Raises ValueError if a name has a quote in it."""
     keys = {f"kpi{index}": name for index, name in enumerate(kpis)}
     fields = [(field, float | None, ABSENT) for field in keys]
-    return defstruct("Kpis", fields, rename=keys, gc=False, forbid_unknown_fields=True)
+    return _struct("Kpis", fields, rename=keys)
 
 
 class NativeParser:
@@ -38,25 +39,22 @@ class NativeParser:
     """
 
     def __init__(self, kpis: tuple, others: tuple, numbered: bool, in_arrays: bool) -> None:
-        self._keys, self._numbered, self._in_arrays = (
-            [DECLARED + it for it in kpis],
-            numbered,
-            in_arrays,
-        )
+        self._keys = [DECLARED + it for it in kpis]
+        self._numbered, self._in_arrays = numbered, in_arrays
         self._others = {f"other{index}": name for index, name in enumerate(others)}
         values, self._no_values = kpi_struct(kpis), kpi_struct(kpis)()
         an_id: Any = _Text | int if numbered else _Text
-        fields: list[Any] = [("ts", float), ("cell", an_id), *((it, Any) for it in self._others)]
+        fields: list[Any] = [("ts", float), ("cell", an_id), ("ue", an_id | None, None)]
         fields += [("kpis", values) if others else ("kpis", values | None, None)]
-        fields += [("ue", an_id | None, None)]
-        one: Any = defstruct(
-            "One", fields, rename=self._others, gc=False, forbid_unknown_fields=True
-        )
+        fields += [(it, Any) for it in self._others]
+        one: Any = _struct("Record", fields, rename=self._others, kw_only=True)
         several = Annotated[list[one], Meta(min_length=1)]
         self._decode = msgspec.json.Decoder(several if in_arrays else one).decode
 
-    def parse(self, payloads: Sequence[Any]) -> tuple[dict[str, Any], np.ndarray, list[int]]:
-        """The columns, the position of each row's message, and the positions that it left."""
+    def parse(self, payloads: Sequence[Any]) -> tuple[dict, np.ndarray, np.ndarray, list[int]]:
+        """The columns, each row's message and order, and the messages that it could not parse."""
+        if max(map(len, filter(None, payloads)), default=0) > limits.MESSAGE_BYTES:
+            payloads = [it if len(it or b"") <= limits.MESSAGE_BYTES else None for it in payloads]
         found: list[Any] = []
         left: list[int] = []
         rest = iter(payloads)
@@ -65,19 +63,22 @@ class NativeParser:
                 found.extend(map(self._decode, rest))  # keeps those before a failure
             except _FAILURES:
                 left.append(len(found) + len(left))
-        message = np.delete(np.arange(len(payloads)), left) if left else np.arange(len(payloads))
+        message = order = np.arange(len(payloads))
+        if left:
+            message = order = np.delete(message, left)
         if self._in_arrays:
             found, message = list(chain(*found)), np.repeat(message, list(map(len, found)))
+            order = np.arange(len(found))
         values = matrix([record.kpis or self._no_values for record in found], len(self._keys))
-        columns = Together(self._keys, values)
-        columns["ts"] = np.fromiter([record.ts for record in found], float, len(found))
-        for key, ids in (("cell", [it.cell for it in found]), ("ue", [it.ue for it in found])):
-            columns[key] = Ids(
-                [str(it) if type(it) is int else it for it in ids] if self._numbered else ids
-            )
+        columns = MatrixColumns(self._keys, values)
+        times = struct.Struct(f"{len(found)}d").pack(*[record.ts for record in found])
+        columns["ts"] = np.frombuffer(times)
+        ids = list if self._numbered else CheckedIds
+        columns["cell"] = ids([record.cell for record in found])
+        columns["ue"] = ids([record.ue for record in found])
         for field, key in self._others.items():
             columns[key] = [getattr(record, field) for record in found]
-        return columns, message, left
+        return columns, message, order, left
 
 
 _parser = lru_cache(maxsize=16)(NativeParser)

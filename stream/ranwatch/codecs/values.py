@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from functools import lru_cache
 from typing import Any
 
 from ranwatch.codecs import names, units
@@ -23,7 +22,6 @@ _NUMBER = re.compile(
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+") for mark in ".,"}
 _WHOLE = re.compile(r"([1-9]\d{0,2}(?:[,\s]\d{3})+|-?\d+)(?:[.,]0+)?")
 _NORMAL = {"normal", "benign", "no", "n", "ok", "good", "none", "clean", "off", "healthy"}
-TOLERANCE = 1e-4  # srsRAN writes -99.9 from a 32-bit float
 _ANDROID_UNAVAILABLE = 2**31 - 1  # what drive-test apps log for a value that the modem withheld
 _NO_SIGNAL = -200  # the same in G-NetTrack
 _RADIO = {"rsrp", "rsrq", "rssi", "rscp", "sinr", "snr", "rssnr", "lterssi"}
@@ -32,7 +30,7 @@ _RADIO = {"rsrp", "rsrq", "rssi", "rscp", "sinr", "snr", "rssnr", "lterssi"}
 def number(field: Any, decimal: str = ".") -> tuple[float, str | None] | None:
     """The value, NaN if missing, and any unit written after it; None if it is not a number.
 
-    `decimal` is the file's decimal mark, which settles only what is ambiguous, such as `1,234`.
+    `decimal` is the file's decimal mark, which decides only what is ambiguous, such as `1,234`.
     """
     if field is None:
         return math.nan, None
@@ -63,17 +61,16 @@ def number(field: Any, decimal: str = ".") -> tuple[float, str | None] | None:
     return None
 
 
-@lru_cache(maxsize=8192)
-def unmeasured(kpi: str) -> tuple[float, ...]:
-    """The values of a KPI that mean "no measurement", to within `TOLERANCE`."""
-    words = [""] if kpi.startswith(names.DECLARED) else names.canonical(kpi).split("_")
+def placeholders(kpi: str) -> tuple[float, float]:
+    """A KPI's negative and positive value that mean "no measurement". NaN where it has none."""
+    words = names.canonical(kpi).split("_")
     if words == ["pusch", "rsrp", "db"]:
-        return (-99.9,)
+        return -99.9, math.nan
     if words[-1] == "cqi":
-        return (-1, _ANDROID_UNAVAILABLE)
+        return -1, _ANDROID_UNAVAILABLE
     if words in (["level"], ["qual"]) or not _RADIO.isdisjoint(words):
-        return (_NO_SIGNAL, _ANDROID_UNAVAILABLE)
-    return (_ANDROID_UNAVAILABLE,) if "ta" in words else ()
+        return _NO_SIGNAL, _ANDROID_UNAVAILABLE
+    return math.nan, _ANDROID_UNAVAILABLE if "ta" in words else math.nan
 
 
 def identity(field: Any) -> str | None:

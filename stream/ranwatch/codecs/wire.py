@@ -1,6 +1,6 @@
 """Messages from a topic or the Python API, as records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,11 +9,10 @@ import msgspec
 import numpy as np
 
 from ranwatch.bundle.manifest import Columns
-from ranwatch.codecs import tables
 from ranwatch.codecs.clock import usual_clock
-from ranwatch.codecs.columns import ABSENT
+from ranwatch.codecs.conversion import ConvertedTable, arrival_order, converted, merged
 from ranwatch.codecs.frames import FrameParser
-from ranwatch.codecs.layout import Chooser
+from ranwatch.codecs.layout import ColumnChooser
 from ranwatch.codecs.runs import Run, runs_of
 from ranwatch.records import Records
 
@@ -32,12 +31,12 @@ class Refusal(NamedTuple):
 class Decoded:
     records: Records
     message: np.ndarray  # (records,) the position of the message that each came from
-    refusals: list[Refusal]  # one for each message with a fault; its other rows still give records
+    refusals: list[Refusal]  # one for each message with an error; its other rows still give records
     ignored: int  # well-formed messages that hold no report, such as a gNB's other metrics
 
 
-class Report(msgspec.Struct, omit_defaults=True, gc=False):
-    """Encodes as a native record. With neither `ue` nor `kpis` it is a heartbeat."""
+class NativeRecord(msgspec.Struct, omit_defaults=True, gc=False):
+    """With neither `ue` nor `kpis` it is a heartbeat."""
 
     ts: int  # epoch milliseconds
     cell: str
@@ -51,36 +50,27 @@ class Decoder:
     def __init__(self, kpis: Sequence[str], columns: Columns | None = None) -> None:
         columns = columns or Columns()
         self._kpis, self._units, self._clock = list(kpis), columns.units, usual_clock(columns)
-        layout = lru_cache(256)(Chooser(remembered=columns, model_kpis=self._kpis).layout)
+        layout = lru_cache(256)(ColumnChooser(remembered=columns, model_kpis=self._kpis).layout)
         self._parser = FrameParser(lambda found, native: layout(tuple(found), native))
 
     def decode(self, payloads: Sequence[Any]) -> Decoded:
         """Accounts for every message. A payload is bytes, or None for a tombstone."""
         parts, refusals, ignored = self._read(payloads)
-        records, message = tables.merged(parts, self._kpis)
+        records, message = merged(parts, self._kpis)
         return Decoded(records, message, refusals, ignored)
 
-    def reports(self, payloads: Sequence[Any]) -> tuple[list[list[Report]], list[Refusal], int]:
-        """Each message's reports, the refusals, and the number of messages ignored.
+    def reports(
+        self, payloads: Sequence[Any]
+    ) -> tuple[list[list[NativeRecord]], list[Refusal], int]:
+        """Each message's records, the refusals, and the number of messages ignored.
 
         A decoder with no KPIs of its own gives all that were sent.
         """
         parts, refusals, ignored = self._read(payloads)
-        placed = []
-        for table, kpis, it, faults, _ in parts:
-            named = [dict(zip(kpis, row, strict=True)) for row in it.values.tolist()]
-            for row in np.flatnonzero((it.values == ABSENT).any(axis=1)).tolist():
-                named[row] = {kpi: value for kpi, value in named[row].items() if value != ABSENT}
-            places = zip(table.place.tolist(), table.order.tolist(), it.ts.tolist(), strict=True)  # type: ignore[union-attr]
-            for row, (position, order, ts) in enumerate(places):
-                if row not in faults:
-                    values = None if it.heartbeat[row] else named[row]
-                    placed.append(
-                        (position, order, Report(int(ts), it.cell[row], it.ue[row], values))
-                    )
-        found: list[list[Report]] = [[] for _ in payloads]
-        for position, _, report in sorted(placed):
-            found[position].append(report)
+        records = [record for part in parts for record in _native_records(part)]
+        found: list[list[NativeRecord]] = [[] for _ in payloads]
+        for row, position in np.transpose(arrival_order(parts)).tolist():
+            found[position].append(records[row])
         return found, refusals, ignored
 
     def runs(self, payloads: Sequence[Any]) -> tuple[list[Run], list[Refusal], int]:
@@ -88,12 +78,24 @@ class Decoder:
         parts, refusals, ignored = self._read(payloads)
         return runs_of(parts), refusals, ignored
 
-    def _read(self, payloads: Sequence[Any]) -> tuple[list[tables.Rows], list[Refusal], int]:
-        found, faults, ignored = self._parser.parse(payloads)
-        parts = [tables.converted(table, self._clock, self._units, self._kpis) for table in found]
+    def _read(self, payloads: Sequence[Any]) -> tuple[list[ConvertedTable], list[Refusal], int]:
+        tables, errors, ignored = self._parser.parse(payloads)
+        parts: list[ConvertedTable] = []
         refusals: dict[int, Refusal] = {}
-        faults += [fault for part in parts for fault in part.faults.values()]
-        for place, cause, detail in sorted(fault[:3] for fault in faults):
+        for table in tables:
+            parts.append(converted(table, self._clock, self._units, self._kpis))
+            errors += parts[-1].errors.values()
+        for place, cause, detail in sorted(error[:3] for error in errors) if errors else ():
             text = f"{detail[0].upper()}{detail[1:].rstrip('.')}.{_ADVICE.get(cause, '')}"
             refusals.setdefault(place, Refusal(int(place), cause, text.replace("\n", " ")))
         return parts, list(refusals.values()), len(ignored)
+
+
+def _native_records(part: ConvertedTable) -> Iterator[NativeRecord]:
+    it = part.records
+    kpis: list[Any] = [dict(zip(part.kpis, row, strict=True)) for row in it.values.tolist()]
+    for row, column in np.argwhere(part.absent).tolist():
+        del kpis[row][part.kpis[column]]
+    for row in np.flatnonzero(it.heartbeat).tolist():
+        kpis[row] = None
+    return map(NativeRecord, it.ts.tolist(), it.cell, it.ue, kpis)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.fitting.clusters import k_means, natural_groups
 from ranwatch_training.fitting.descent import apply, descend, steps_for
-from ranwatch_training.models.dagmm import ERROR_FEATURES, Dagmm, Decoder, Estimator
+from ranwatch_training.models.dagmm import ERROR_FEATURES, Dagmm, Estimator, WindowDecoder
 from ranwatch_training.models.encoders import EchoState, Encoder
 from ranwatch_training.models.mixture import Mixture
 
@@ -35,7 +35,7 @@ class DagmmTrainer:
         self._windows, self._settings = windows, settings
         self._fixed = apply(encoder.fixed, windows)
         self._steps = steps_for(len(windows), settings.epochs)
-        decoder = Decoder(settings.latent, *windows.shape[1:])
+        decoder = WindowDecoder(settings.latent, *windows.shape[1:])
         self.model = Dagmm(encoder, decoder, Estimator(settings.latent, settings.regimes or 2))
 
     def as_published(self) -> Dagmm:

@@ -10,7 +10,7 @@ from ranwatch_training.models.mixture import Mixture, squared_length
 ERROR_FEATURES = 3
 
 
-class Decoder(nn.Module):
+class WindowDecoder(nn.Module):
     """Equation 2, as four layers: (B, d) → (B, W, D)."""
 
     def __init__(self, latent: int, window: int, kpis: int) -> None:
@@ -75,7 +75,7 @@ def _joined(code: Tensor, errors: list[Tensor]) -> Tensor:
 class Dagmm(nn.Module):
     mixture: Mixture  # set by fitting, from the whole training sample
 
-    def __init__(self, encoder: Encoder, decoder: Decoder, estimator: Estimator) -> None:
+    def __init__(self, encoder: Encoder, decoder: WindowDecoder, estimator: Estimator) -> None:
         super().__init__()
         self.encoder, self.decoder, self.estimator = encoder, decoder, estimator
 
