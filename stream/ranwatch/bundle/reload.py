@@ -24,7 +24,7 @@ class LiveModel:
         self.refused = False  # the folder holds something other than the bundle in use
 
     @property
-    def judge(self) -> str:
+    def method(self) -> str:
         """Names all that decides which incidents come of given records."""
         return f"{self.bundle.manifest.id} {self._rules}"
 

@@ -63,7 +63,7 @@ class Unsent(msgspec.Struct):
 class Checkpoint(msgspec.Struct, kw_only=True):
     next_offset: int  # the state is that before this input message
     partitions: int  # that the input topic had
-    judge: str  # LiveModel.judge
+    method: str = msgspec.field(name="judge")  # see Recovery._method
     unaudited: bool  # see Partition.audit_offset
     kpis: list[str]
     window: int

@@ -30,8 +30,6 @@ class _Queue:
     """What one partition has yet to be given."""
 
     partition: Partition
-    # An earlier owner may have published output up to here, without the actions that wait.
-    repeats_until: int = 0
     assigned_at: float = field(default_factory=time.monotonic)
     waiting: list[Action] = field(default_factory=list)  # the oldest first
     due_ms: float = math.inf  # when the next was given, or the next maintenance ends
@@ -62,8 +60,8 @@ class Control:
         self._commit = commit
         self.feed.open(widths, alive)
 
-    def note_restored(self, partition: Partition, end: int) -> None:
-        self._queues[partition.number] = _Queue(partition, end)
+    def note_assigned(self, partition: Partition) -> None:
+        self._queues[partition.number] = _Queue(partition)
 
     def split(self, scoring: Scoring, messages: list[Message]) -> Iterator[list[Message]]:
         """The batch in parts, with the actions that fall between them applied and committed."""
@@ -94,7 +92,7 @@ class Control:
         """Applies what need not wait for any input. True if that changed the state."""
         self._poll()
         queue, feedback = self._queue(scoring, partition), scoring.engine.detection.feedback
-        is_repeating = partition.next_offset < queue.repeats_until and (
+        is_repeating = partition.next_offset < partition.repeats_until and (
             time.monotonic() - queue.assigned_at < self._repeating_seconds
         )
         ready, now = queue.waiting, now_ms() if is_at_end else 0
@@ -117,8 +115,8 @@ class Control:
         cells += feedback.end_holds(partition.number, reached_ms, silent_ms)
         feedback.drop(partition.number, partial(self._is_obsolete, now=now_ms()))
         scoring.obey(partition, cells)
-        if partition.next_offset < queue.repeats_until:
-            partition.audit_offset = max(partition.audit_offset or 0, queue.repeats_until)
+        if partition.next_offset < partition.repeats_until:
+            partition.audit_offset = max(partition.audit_offset or 0, partition.repeats_until)
         queue.is_stale = True
 
     def _poll(self) -> None:

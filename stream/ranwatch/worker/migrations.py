@@ -74,7 +74,7 @@ def from_format_1(payload: bytes, bundle: Bundle) -> Checkpoint:
     return Checkpoint(
         next_offset=old.next_offset,
         partitions=old.partitions,
-        judge=old.judge,
+        method=old.judge,
         unaudited=True,  # its writer may have gone on to open incidents by another rule
         kpis=old.kpis,
         window=old.window,

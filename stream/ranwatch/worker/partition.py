@@ -31,6 +31,7 @@ class Partition:
     dropped: dict[str, StoredCell] = field(default_factory=dict)
     # An earlier owner may have opened incidents, before this offset, that we never will.
     audit_offset: int | None = None
+    repeats_until: int = 0  # an earlier owner may have published output up to this offset
     inbox: Inbox = field(default_factory=Inbox)  # what other partitions have forwarded to this one
     local: set[str] = field(default_factory=set)  # the cells that are scored from its own input
     plain: set[str] = field(default_factory=set)  # those of them whose keys do not matter
@@ -60,12 +61,12 @@ class Partition:
         ]
 
     def checkpoint(
-        self, engine: Engine, partitions: int, judge: str, silent_seconds: dict[str, float]
+        self, engine: Engine, partitions: int, method: str, silent_seconds: dict[str, float]
     ) -> Checkpoint:
         return Checkpoint(
             next_offset=self.next_offset,
             partitions=partitions,
-            judge=judge,
+            method=method,
             unaudited=self.audit_offset is not None,
             kpis=engine.manifest.kpis,
             window=engine.manifest.window,

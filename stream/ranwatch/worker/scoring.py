@@ -55,8 +55,8 @@ class Scoring:
         partition.restore(self.engine, checkpoint)
         self._silence.load(partition, checkpoint.silent_seconds)
 
-    def checkpoint(self, partition: Partition, partitions: int, judge: str) -> Checkpoint:
-        return partition.checkpoint(self.engine, partitions, judge, self._silence.save(partition))
+    def checkpoint(self, partition: Partition, partitions: int, method: str) -> Checkpoint:
+        return partition.checkpoint(self.engine, partitions, method, self._silence.save(partition))
 
     def process(self, fetched: list[Message]) -> None:
         """Publishes all that comes of a batch."""

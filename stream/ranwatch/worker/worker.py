@@ -5,36 +5,26 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-import msgspec
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from ranwatch.bundle.reload import LiveModel
 from ranwatch.errors import BrokerError, Unreachable
 from ranwatch.kafka.connection import is_final, list_topics
-from ranwatch.kafka.topics import ensure_topics, topic_configs
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings, WorkerSettings
 from ranwatch.worker.baselines import SavedBaselines
-from ranwatch.worker.checkpoints import (
-    Checkpoint,
-    Checkpoints,
-    Pointer,
-    Unusable,
-    decode,
-    read_pointer,
-)
 from ranwatch.worker.control import Control
 from ranwatch.worker.health import Health
-from ranwatch.worker.migrations import from_format_1
 from ranwatch.worker.outputs import Outputs
 from ranwatch.worker.partition import Partition
+from ranwatch.worker.recovery import Recovery
 from ranwatch.worker.routing.service import Routing
 from ranwatch.worker.scoring import Scoring
+from ranwatch.worker.topics import Topics
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-_ASK_SECONDS = 5
 _RENEW_SECONDS = 3600  # an idle partition's checkpoint is written again, or retention would take it
 
 
@@ -46,24 +36,21 @@ class Worker:
         model: LiveModel,
         health: type[Health] = Health,
     ) -> None:
-        if kafka.topic in kafka.output_topics:
-            raise BrokerError(f"{kafka.topic} is the worker's own output. Give another --topic.")
+        self._topics = Topics(kafka)
         self.kafka = kafka
         self.settings = settings
         self.group = settings.group or kafka.output_prefix
         self.metrics = Metrics(self.group, settings.worst_ues)
         self.metrics.show_model(model.bundle.manifest, refused=False)
-        self._needed = [name for name in topic_configs(kafka) if name not in kafka.optional_topics]
-        ensure_topics(kafka, self._needed)
         self.health = health(kafka, self.metrics)
-        self._widths: dict[str, int] = {}  # the number of partitions, by topic
-        self._topic_id = ""
         self._model = model
         self._outputs = Outputs(kafka, self.group, self.metrics, settings.frames)
-        self._checkpoints = Checkpoints(kafka, self.group)
         self._baselines = SavedBaselines(kafka, self.group, self.metrics)
         self._routing = Routing(
             kafka, self.group, self.metrics, self._outputs.sender, self.health.note_turn
+        )
+        self._recovery = Recovery(
+            kafka, self.group, self._topics, model, self._routing, self.metrics
         )
         self._control = Control(
             kafka, self.group, self.metrics, self._baselines, settings.commit_seconds
@@ -96,22 +83,22 @@ class Worker:
 
     def assign(self, consumer: Consumer, numbers: list[int]) -> bool:
         """Restores newly assigned partitions to their last commit. If False, ask again."""
-        wanted = [
-            TopicPartition(self.kafka.topic, n)
-            for n in numbers
-            if n not in self._scoring.partitions
-        ]
+        scoring, alive = self._scoring, self.health.note_turn
         try:
-            self._check_topics()
-            self._outputs.cells.open(self._widths)
-            self._baselines.read(self._widths, self.health.note_turn)
-            self._routing.open(self._widths, self._topic_id, self._scoring.decoder)
+            self._topics.check(self.health)
+            widths = self._topics.widths
+            self._outputs.cells.open(widths)
+            self._baselines.read(widths, alive)
+            self._routing.open(widths, self._topics.input_id, scoring.decoder)
             self._routing.survey_if_new(consumer)
-            self._control.open(self._widths, self.health.note_turn, lambda: self.commit(consumer))
-            for committed in _checked(consumer.committed(wanted, _ASK_SECONDS) if wanted else []):
-                self._scoring.partitions[committed.partition] = self._restored(consumer, committed)
-                self.health.note_turn()
-            self._routing.resume(consumer, self._scoring.partitions.values())
+            self._control.open(widths, alive, lambda: self.commit(consumer))
+            wanted = [number for number in numbers if number not in scoring.partitions]
+            for committed in self._recovery.committed(consumer, wanted):
+                partition = self._recovery.restore(consumer, scoring, committed)
+                scoring.partitions[partition.number] = partition
+                self._control.note_assigned(partition)
+                alive()
+            self._routing.resume(consumer, scoring.partitions.values())
         except (KafkaException, Unreachable) as error:
             self._warn_or_raise(error, "Cannot restore the partitions yet")
             return False
@@ -144,9 +131,9 @@ class Worker:
         self._outputs.sender.poll()
         # The consumer would only fall quiet, or go on in a new topic from the old offsets. It may
         # have lost its partitions already, and is given none for a topic that is gone.
-        if self._topic_id and self.health.topic_id != self._topic_id:
+        if self._topics.input_id not in ("", self.health.topic_id):
             with suppress(KafkaException, Unreachable):
-                self._check_topics()
+                self._topics.check(self.health)
         self._retry_optional_topics()
         seconds = min(now - self._last_tick, 2 * _TICK_SECONDS)  # a pause is no silence
         self._last_tick = now
@@ -179,53 +166,22 @@ class Worker:
         return self._commit_state(consumer)  # or the next owner would send `unsent` again
 
     def _commit_state(self, consumer: Consumer) -> bool:
-        """Output is confirmed, then the state, and only then is the offset committed."""
         self._routing.flush()
         self._outputs.flush()
-        if not (due := [p for p in self._scoring.partitions.values() if p.uncommitted]):
-            return True
-        about = self._widths[self.kafka.topic], self._method()
-        pointers = self._checkpoints.write(
-            ((p.number, self._scoring.checkpoint(p, *about)) for p in due),
-            self._widths[self.kafka.checkpoints_topic],
-            self._topic_id,
-        )
-        offsets = []
-        for partition, pointer in zip(due, pointers, strict=True):
-            partition.pointers.append(pointer)
-            place = self.kafka.topic, partition.number, partition.next_offset
-            offsets.append(TopicPartition(*place, msgspec.json.encode(pointer).decode()))
         try:
-            _checked(consumer.commit(offsets=offsets, asynchronous=False))
+            self._recovery.commit(consumer, self._scoring)
         except KafkaException as error:
-            # It may have got through all the same, so no checkpoint is deleted.
             self.metrics.commits.labels("refused").inc()
             self._warn_or_raise(
                 error, "A commit was refused. Some output may be repeated; none is lost"
             )
             return False
-        self.metrics.commits.labels("done").inc()
-        for partition in due:
-            while len(partition.pointers) > 1:
-                self._checkpoints.delete(partition.pointers.pop(0))
-            partition.uncommitted, partition.unsaved_seconds = False, 0
         return True
 
     def close(self) -> None:
-        self._checkpoints.flush()
+        self._recovery.checkpoints.flush()
         self._routing.log.close()
         self._control.feed.postpone()
-
-    def _check_topics(self) -> None:
-        widths, found = list_topics(self.kafka), self.health.probe()
-        self._topic_id = self._topic_id or found
-        missing = self._needed - widths.keys()
-        if missing or found != self._topic_id:
-            raise BrokerError(
-                f"Topic {min(missing, default=self.kafka.topic)} was deleted, or is now hidden "
-                "from this user. Start the worker again: it creates the topics that are missing."
-            )
-        self._widths = widths
 
     def _retry_optional_topics(self) -> None:
         cells, baselines = self._outputs.cells, self._baselines
@@ -239,61 +195,7 @@ class Worker:
                 if not baselines.topic.is_open:
                     baselines.read(visible, self.health.note_turn)
                 if not routes.is_open:
-                    self._routing.open(visible, self._topic_id, self._scoring.decoder)
-
-    def _read(self, pointer: Pointer) -> Checkpoint:
-        payload = self._checkpoints.read(pointer)
-        if pointer.version > 1:  # format 2 only lacks some parts, which then start empty
-            return decode(payload)
-        return from_format_1(payload, self._model.bundle)
-
-    def _restored(self, consumer: Consumer, committed: TopicPartition) -> Partition:
-        number, offset = committed.partition, committed.offset
-        oldest, end = consumer.get_watermark_offsets(committed, _ASK_SECONDS)
-        held = oldest <= offset <= end
-        pointers, width = [], self._widths[self.kafka.checkpoints_topic]
-        try:
-            if offset >= 0:
-                pointers = [read_pointer(committed.metadata, width)]
-                if not (held := held and pointers[0].topic_id == self._topic_id):
-                    raise Unusable("input_deleted", f"offset {offset} was deleted, unread")
-                checkpoint = self._read(pointers[0])
-                partition = Partition(number, offset, pointers=pointers)
-                self._scoring.restore(partition, checkpoint)
-                self._note_changes(partition, checkpoint, end)
-                self._control.note_restored(partition, end)
-                return partition
-        except Unusable as why:
-            log.warning(
-                "Fresh start for %s[%d]: %s. Its series warm up afresh, and its incidents close.",
-                *(self.kafka.topic, number, why),
-            )
-            self.metrics.fresh_starts.labels(why.cause).inc()
-        start = offset if held else oldest
-        partition = Partition(number, start, pointers=pointers, uncommitted=True, audit_offset=end)
-        if pointers:
-            partition.inbox.next_offset = pointers[0].forwarded_offset
-        elif offset >= 0:  # what was forwarded before the offsets were reset is not wanted
-            self._routing.skip_forwarded(consumer, partition, self.settings.session_seconds)
-        return partition
-
-    def _note_changes(self, partition: Partition, checkpoint: Checkpoint, end: int) -> None:
-        """Of what has happened since the checkpoint was written."""
-        if checkpoint.unaudited or checkpoint.judge != self._method():
-            partition.audit_offset, partition.uncommitted = end, True
-        if checkpoint.partitions < (width := self._widths[self.kafka.topic]):
-            log.warning(
-                "%s has grown from %d to %d partitions. Each cell that leaves partition %d warms "
-                "up afresh, and its incidents close as silent.",
-                *(self.kafka.topic, checkpoint.partitions, width, partition.number),
-            )
-            self.metrics.fresh_starts.labels("partitions_added").inc()
-            partition.grown_at, partition.uncommitted = time.time(), True
-
-    def _method(self) -> str:
-        """Changes with whatever would make a repeat of the same input open other incidents."""
-        scattered = len(self._routing.log.routes.scattered)
-        return f"{self._model.judge}/{scattered}" if scattered else self._model.judge
+                    self._routing.open(visible, self._topics.input_id, self._scoring.decoder)
 
     def _new_scoring(self) -> Scoring:
         only_changes = self.settings.publish == "changes"
@@ -373,10 +275,3 @@ class Worker:
                 f"Cannot read {topic or self.kafka.topic} as group {self.group}: {error.str()}. "
                 "Check --topic, --group and this user's permissions."
             )
-
-
-def _checked(partitions: list[TopicPartition]) -> list[TopicPartition]:
-    for partition in partitions:
-        if partition.error:
-            raise KafkaException(partition.error)
-    return partitions

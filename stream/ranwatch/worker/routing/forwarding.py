@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _ANSWER_SECONDS = 1  # for which progress is sent after a home has asked for it
 _STALLED_SECONDS = 2
 _ASK_SECONDS = 5
+_REBALANCE_MS = 20_000
 
 
 class Forwarding:
@@ -61,9 +62,9 @@ class Forwarding:
                 self._metrics.fresh_starts.labels("input_deleted").inc()
             inbox.next_offset = oldest
 
-    def skip(self, consumer: Consumer, partition: Partition, seconds: float) -> None:
-        """Lets the home pass over all but what was forwarded in the last `seconds`."""
-        since_ms = envelopes.now_ms() - int(1000 * seconds)
+    def skip(self, consumer: Consumer, partition: Partition) -> None:
+        """Lets the home pass over all but what was forwarded since the workers started again."""
+        since_ms = envelopes.now_ms() - _REBALANCE_MS
         place = TopicPartition(self.topic, partition.number % self._width, since_ms)
         offset = consumer.offsets_for_times([place], _ASK_SECONDS)[0].offset
         end = consumer.get_watermark_offsets(place, _ASK_SECONDS)[1]

@@ -67,9 +67,9 @@ class Routing:
         for partition in partitions if self.is_forwarding else ():
             self.forwarding.resume(consumer, partition)
 
-    def skip_forwarded(self, consumer: Consumer, partition: Partition, seconds: float) -> None:
+    def skip_forwarded(self, consumer: Consumer, partition: Partition) -> None:
         if self.is_forwarding:
-            self.forwarding.skip(consumer, partition, seconds)
+            self.forwarding.skip(consumer, partition)
 
     def positions(self, partitions: Collection[Partition]) -> dict[tuple[str, int], int]:
         """Where to fetch forwarded messages. A group that forwards none does not look for any."""
