@@ -119,7 +119,9 @@ def run(folder, names, seed, tell=print, in_disorder=False):
                 tell(f"{time.strftime('%X')} fault {number}: {name.replace('_', ' ')}")
                 getattr(faults, name)()
             faults.settle()
+        if in_disorder:  # the last worker's clock is fast, so it would not wait for a late part
+            rig.scored_all()
         rig.close_incidents()
         assert not any("Fresh start" in worker.said for worker in rig.workers)
-        assert not rig.read("dead-letter")
+        assert not (letters := rig.read("dead-letter")), letters[:3]
         return disorder.compare(rig) if in_disorder else rig.compare(closed=True)

@@ -193,6 +193,15 @@ class Rig(ExitStack):
         what = f"all input to be committed; see {self.folder}"
         eventually(lambda: [place.offset for place in self.committed(group)] == ends, 90, what)
 
+    def scored_all(self):
+        """Waits for a result for each record: some wait in the state after they are committed."""
+        expected = len(self.capture.read_bytes().splitlines())
+
+        def count():
+            return len(set(map(result_key, self.each("scores"))))
+
+        eventually(lambda: count() >= expected, 90, f"{expected} results; see {self.folder}")
+
     def configure(self, topic, name, value):
         change = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
         resource = ConfigResource("topic", topic, incremental_configs=[change])

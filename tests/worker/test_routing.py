@@ -24,17 +24,8 @@ def send(rig, batches, place):
     rig.sender.flush()
 
 
-def scored_all(rig):
-    expected = len(rig.capture.read_bytes().splitlines())
-
-    def count():
-        return len(set(map(result_key, rig.each("scores"))))
-
-    eventually(lambda: count() >= expected, 90, f"{expected} results; see {rig.folder}")
-
-
 def assert_as_from_a_file(rig):
-    scored_all(rig)
+    rig.scored_all()
     rig.drained()
     results, events, _ = map(list, rig.scored())
     found = differences(results, rig.each("scores"), result_key)
@@ -72,10 +63,10 @@ def test_keyless_records_are_scored_as_from_a_file_by_two_workers_through_a_cras
     first, _ = rig.worker(commit_seconds=60), rig.worker(commit_seconds=60).ready()
     eventually(lambda: 0 < len(first.ready().partitions()) < 3, 60)
     send(rig, seconds[:5], lambda number, _: (None, number % 3))
-    scored_all(rig)
+    rig.scored_all()
     first.kill()
     send(rig, seconds[5:], lambda number, _: (None, number % 3))
-    scored_all(rig)
+    rig.scored_all()
     rig.workers[1].stop()
     assert_as_from_a_file(rig)
 
@@ -84,7 +75,7 @@ def test_a_key_that_changes_while_the_worker_runs_loses_nothing_and_opens_no_out
     seconds = list(traffic(10, cells=2, ues=1))
     worker = rig.worker().ready()
     send(rig, seconds[:4], lambda *_: ("gnb", 0))
-    scored_all(rig)
+    rig.scored_all()
     assert worker.total("scattered_cells") == worker.total("forwarded_messages_total") == 0
     send(rig, seconds[4:], lambda _, record: (record["cell"], 1))
     assert_as_from_a_file(rig)
@@ -145,7 +136,7 @@ def test_late_and_split_records_give_one_result_each_and_the_last_ones_wait_brie
         for part in (first, second, *late):
             rig.sender.send(rig.kafka.topic, part.cell, encode_records(part, KPIS))
     rig.sender.flush()
-    scored_all(rig)
+    rig.scored_all()
     worker.kill()
     rig.worker()
     rig.drained()
@@ -159,7 +150,7 @@ def test_late_and_split_records_give_one_result_each_and_the_last_ones_wait_brie
 def test_a_long_keyless_backlog_is_merged_in_order_though_one_partition_holds_most(rig):
     send(rig, traffic(100, cells=4, ues=2), lambda n, _: (None, n % 3 if n % 10 == 0 else 0))
     rig.worker()
-    scored_all(rig)
+    rig.scored_all()
     times = {}
     for result in rig.each("scores"):
         times.setdefault(result["cell"], []).append(result["ts"])
