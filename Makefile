@@ -4,7 +4,7 @@ CAPTURES ?= $(patsubst %/tractor,%,$(firstword $(wildcard captures/tractor ../sh
 JOBS ?= 3
 BIN := .venv/bin
 
-.PHONY: help install demo test lint kafka bench chaos reproduce demo-bundle generate constraints
+.PHONY: help install demo test lint kafka bench chaos month reproduce demo-bundle generate constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +31,9 @@ bench: .venv/.all .venv-bench/.peers ## Measure the worker beside its peers
 
 chaos: .venv/.all ## Break workers, a broker and a cluster of three, and compare the output
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+month: .venv/.all ## Run a simulated month through Kafka, a worker and retrain; ARGS="--seed 1"
+	$(BIN)/python -m benchmarks.month $(ARGS)
 
 reproduce: .venv/.all ## Measure detection, fetching the public captures if need be; ARGS="--only tasks" runs a part
 	test -d "$(CAPTURES)/tractor" || $(BIN)/ranwatch fetch all --out "$(CAPTURES)"

@@ -2,6 +2,9 @@
 # http://127.0.0.1:3000. See docs/compose.md.
 #   CAPTURE=path       a file or folder to train on and replay, in place of the simulator
 #   ALERT_WEBHOOK=url  where Alertmanager sends alerts
+# With --profile live, it learns from a live gNB, and replays nothing.
+#   GNB=ws://host:port     the gNB's metrics socket, if it does not send UDP to port 55555
+#   BRIDGE_ADDRESS=a.b.c.d an address of this machine, if the gNB sends from another one
 name: ranwatch
 
 x-service: &service
@@ -58,6 +61,7 @@ services:
   # Leaves /work/capture and /work/model for the services below, and exits.
   prepare:
     <<: *ranwatch
+    profiles: &not-live ["", replay] # "" is active when no profile is named
     restart: "no"
     # Two names, so that the image with torch is built when a capture first needs it.
     image: ranwatch-prepare${CAPTURE:+-train}
@@ -108,7 +112,9 @@ services:
       RANWATCH_WORST_UES: # passed on if it is set: it puts UE ids into Prometheus
     depends_on: &ready-to-stream
       kafka: { condition: service_healthy }
-      prepare: { condition: service_completed_successfully }
+      # The profile decides which of these two makes /work/model.
+      prepare: { condition: service_completed_successfully, required: false }
+      retrain: { condition: service_healthy, required: false }
     stop_grace_period: 15s
     healthcheck:
       <<: *health
@@ -117,7 +123,7 @@ services:
         - CMD
         - python
         - -c
-        - import http.client as h; c = h.HTTPConnection("127.0.0.1:9464"); c.request("GET", "/readyz"); exit(c.getresponse().status != 200)
+        - import http.client as h; c = h.HTTPConnection("127.0.0.1:9464"); c.request("GET", "/metrics"); page = c.getresponse().read(); exit(not any(b"\nranwatch_%s 1" % it in page for it in (b"ready", b"waiting_for_model")))
 
   console:
     <<: *ranwatch
@@ -139,7 +145,47 @@ services:
   replay:
     <<: *ranwatch
     command: replay capture --broker kafka:19092 --model model --loop --frames
-    depends_on: *ready-to-stream
+    profiles: *not-live
+    depends_on:
+      kafka: { condition: service_healthy }
+      prepare: { condition: service_completed_successfully }
+
+  bridge:
+    <<: *ranwatch
+    profiles: [live]
+    command: [bridge, "${GNB:-udp://0.0.0.0:55555}", --broker, "kafka:19092"]
+    environment:
+      RANWATCH_SITE:
+    extra_hosts: ["host.docker.internal:host-gateway"]
+    ports: ["${BRIDGE_ADDRESS:-127.0.0.1}:55555:55555/udp"]
+    depends_on:
+      kafka: { condition: service_healthy }
+
+  # Keeps the model in /work/model, and its sample and earlier bundles in /work/model.history.
+  retrain:
+    <<: *ranwatch
+    profiles: [live]
+    image: ranwatch-retrain
+    pull_policy: never
+    build: { context: ., args: { EXTRA: train } }
+    command: >-
+      retrain --broker kafka:19092 --model model --every ${RETRAIN_EVERY:-24h}
+      --metrics-host 0.0.0.0 --metrics-port 9465
+    environment:
+      # Passed on if they are set, for the first model.
+      RANWATCH_TIMEZONE:
+      RANWATCH_KPIS:
+      RANWATCH_EXCLUDE:
+    volumes: ["work:/work"]
+    depends_on:
+      kafka: { condition: service_healthy }
+    healthcheck:
+      <<: *health
+      test:
+        - CMD
+        - python
+        - -c
+        - import http.client as h; c = h.HTTPConnection("127.0.0.1:9465"); c.request("GET", "/healthz"); exit(c.getresponse().status != 200)
 
   prometheus:
     <<: *service

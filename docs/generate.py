@@ -23,6 +23,9 @@ from ranwatch.kafka.topics import topic_configs
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings
 from ranwatch.simulator import Simulation, SimulationSettings
+from ranwatch.tools.retrain.metrics import RetrainMetrics
+from ranwatch.tools.retrain.schedule import Attempt
+from ranwatch.worker.waiting import WaitingMetrics
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Generated from the code by `make generate`. -->"
@@ -156,22 +159,32 @@ def _type(schema: dict[str, Any]) -> str:
 
 
 def metrics_page() -> str:
-    rows = []
-    families = text_string_to_metric_families(_busy_metrics().text().decode())
-    for family in sorted(families, key=lambda family: family.name):
-        if family.name.startswith("ranwatch_"):
-            name = family.name + "_total" * (family.type == "counter")
-            labels = ", ".join(f"`{label}`" for label in family.samples[-1].labels)
-            rows.append((f"`{name}`", family.type, labels, family.documentation))
+    retrain = RetrainMetrics()
+    retrain.show(Attempt(result="rejected", at=0, seen=0, figures={"false_pages": (0, 1)}))
     return _page(
         [
             "# Metrics",
             "The worker serves these at `/metrics`, beside the usual `process_*`. Counters and "
             "histograms sum over workers. A cell's gauges come from the worker that owns its "
             "partition, and go when it loses it. All are at most half a second old.",
-            _table(("metric", "type", "labels", "meaning"), rows),
+            _metrics_table(_busy_metrics().text()),
+            "## While a worker has no model",
+            _metrics_table(WaitingMetrics().text()),
+            "## Of ranwatch retrain",
+            "The alert rules expect these in a job with `-retrain` added to the workers' job.",
+            _metrics_table(retrain.text()),
         ]
     )
+
+
+def _metrics_table(text: bytes) -> str:
+    rows = []
+    for family in sorted(text_string_to_metric_families(text.decode()), key=lambda it: it.name):
+        if family.name.startswith("ranwatch_"):
+            name = family.name + "_total" * (family.type == "counter")
+            labels = ", ".join(f"`{label}`" for label in family.samples[-1].labels)
+            rows.append((f"`{name}`", family.type, labels, family.documentation))
+    return _table(("metric", "type", "labels", "meaning"), rows)
 
 
 def _busy_metrics() -> Metrics:

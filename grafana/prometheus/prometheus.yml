@@ -17,3 +17,8 @@ scrape_configs:
         type: A
         port: 9464
         refresh_interval: 5s
+  - job_name: ranwatch-retrain
+    dns_sd_configs: # finds nothing unless the profile `live` runs
+      - names: [retrain]
+        type: A
+        port: 9465

@@ -18,7 +18,9 @@ class RetrainSettings:
     every: Annotated[
         str | None, Option(help="Keep running, and train this often. The default is 24h.")
     ] = None
-    sample_age: Annotated[str, Option(help="The sample keeps records for this long.")] = "28d"
+    sample_age: Annotated[
+        str, Option(help="The sample keeps records for this long, or 250 periods if longer.")
+    ] = "28d"
     sample_mb: Annotated[
         float, Option(min=0.01, help="The sample's size limit. A larger feed is thinned out.")
     ] = 128

@@ -19,6 +19,8 @@ from tests.servers.kafka import Kafka, java
 from tests.servers.process import ROOT, Command, eventually, free_port, program
 from tests.servers.prometheus import Alertmanager, Prometheus
 
+PORTS = 8480, 9090, 9092, 9093, 9464, 9465, 19092, 19093, 55555
+
 
 def compose_config(**variables):
     compose = program("docker-compose", install="micromamba install -c conda-forge docker-compose")
@@ -50,7 +52,7 @@ class Stack(ExitStack):
         super().__init__()
         self.folder = folder
         self.config = compose_config(**variables)
-        self.ports = {port: free_port() for port in (8480, 9090, 9092, 9093, 9464, 19092, 19093)}
+        self.ports = {port: free_port() for port in PORTS}
         self.services = {name: self._localised(name) for name in self.config["services"]}
         self.work = folder / "work"
         self.work.mkdir(exist_ok=True)
@@ -115,8 +117,10 @@ class Stack(ExitStack):
         config["global"] = dict.fromkeys(config["global"], "1s")
         for job in config["scrape_configs"]:
             [lookup] = job.pop("dns_sd_configs")
-            assert lookup["names"] == ["worker"]
-            job["static_configs"] = [{"targets": [f"127.0.0.1:{self.ports[lookup['port']]}"]}]
+            [service] = lookup["names"]
+            assert service in ("worker", "retrain")
+            if service in self.services:
+                job["static_configs"] = [{"targets": [f"127.0.0.1:{self.ports[lookup['port']]}"]}]
         (folder / "prometheus.yml").write_text(json.dumps(config))
         return self._with_flags(Prometheus, name, 9090)
 

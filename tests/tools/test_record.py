@@ -88,7 +88,7 @@ def test_from_and_to_go_by_the_records_own_time(topic, tmp_path):
     assert [kpis["k"] for *_, kpis in rows(open_capture([out]))] == [0, 1, 2]
     assert "left out 4 of other times" in done.stdout
     assert selection(None, str(noon), "2026-03-26") == (None, noon, noon + 12 * 3_600_000)
-    for start, end, words in (("14:30", None, "not a date"), ("2026-03-26", str(noon), "before")):
+    for start, end, words in (("14:30", None, "not a time"), ("2026-03-26", str(noon), "before")):
         with pytest.raises(CaptureError, match=words):
             selection(None, start, end)
 

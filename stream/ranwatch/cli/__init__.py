@@ -22,6 +22,7 @@ COMMANDS = [
     "train",
     "score",
     "evaluate",
+    "compare",
     "run",
     "retrain",
     "rollback",

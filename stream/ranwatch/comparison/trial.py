@@ -18,7 +18,8 @@ from ranwatch.settings import LineSettings, WorkerSettings
 
 Batches = Callable[[], Iterable[Records]]  # gives the same records at each call
 
-_ENOUGH_FAULTS, _MOST_PASSES = 100, 8
+FEWEST_FAULTS = 10  # for a verdict
+_ENOUGH_FAULTS, _USUAL_PASSES, _MOST_PASSES = 100, 8, 32
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def against_planted(
             # An incident that opens without the fault too has not found it.
             found = [it for it in found if not anyway.of(it.cell, it.ue, it.since, it.opened)]
             its_delays += delays(planting.faults(), found).tolist()
-        if len(waited[0]) >= _ENOUGH_FAULTS:
+        if len(waited[0]) >= (_ENOUGH_FAULTS if seed + 1 < _USUAL_PASSES else FEWEST_FAULTS):
             break
     return [Figures.of(it, np.array(ms)) for it, ms in zip(false, waited, strict=True)]
 

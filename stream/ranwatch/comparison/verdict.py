@@ -4,7 +4,6 @@ from ranwatch.codecs.times import spoken
 from ranwatch.comparison.trial import Figures
 
 REASONS = ("more_false_pages", "fewer_faults", "more_ue_incidents")
-FEWEST_FAULTS = 10  # for a verdict
 # UEs' incidents page nobody, so only a clear rise counts: over this many times, plus so many more.
 _UE_FACTOR, _UE_MARGIN = 2, 5
 _LONGER = 2  # times; a model whose pages never close has few of them

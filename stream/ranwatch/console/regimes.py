@@ -18,6 +18,8 @@ class _Manifest(msgspec.Struct):
 
 def descriptions(model: Path) -> dict[tuple[str, int], str]:
     """By the bundle's id and the regime's number, since another model numbers them otherwise."""
+    if model.is_dir() and not any(model.iterdir()):  # the first bundle has not arrived yet
+        return {}
     path = model / "manifest.json"
     try:
         manifest = msgspec.json.decode(path.read_bytes(), type=_Manifest)

@@ -17,8 +17,7 @@ from confluent_kafka import Message
 from ranwatch import limits
 from ranwatch.atomic import replacing_file
 from ranwatch.bundle.manifest import Columns
-from ranwatch.codecs.clock import Clock
-from ranwatch.codecs.times import EARLIEST_EPOCH_MS
+from ranwatch.codecs.times import moment_ms
 from ranwatch.codecs.wire import Decoder
 from ranwatch.errors import BrokerError, CaptureError
 from ranwatch.kafka.input_reader import END, OLDEST, InputReader, offsets_at
@@ -41,22 +40,11 @@ _EVERYTHING = Selection()
 
 
 def selection(only_cell: str | None, start: str | None, end: str | None) -> Selection:
-    first, last = _moment(start, "--from"), _moment(end, "--to")
+    first = None if start is None else moment_ms(start, "--from")
+    last = None if end is None else moment_ms(end, "--to")
     if first is not None and last is not None and first >= last:
         raise CaptureError(f"--from {start} is not before --to {end}.")
     return Selection(only_cell, first, last)
-
-
-def _moment(text: str | None, flag: str) -> int | None:
-    if text is None:
-        return None
-    [ms] = Clock().ms([text], "", False, ".").tolist()
-    if not ms >= EARLIEST_EPOCH_MS:  # also a time of day with no date
-        raise CaptureError(
-            f'{flag} "{text}" is not a date and time. Give one such as 2026-03-25T14:30, which is '
-            "in UTC, or 2026-03-25T14:30+01:00, or milliseconds since 1970."
-        )
-    return int(ms)
 
 
 def check_target(out: Path, overwrite: bool) -> None:

@@ -22,18 +22,16 @@ from ranwatch.tools.retrain import candidate
 from ranwatch.tools.retrain.feed import Feed
 from ranwatch.tools.retrain.sample import Sample
 from tests.codecs.messages import EXAMPLES
-from tests.commands import RANWATCH
-from tests.servers.process import eventually
 from tests.tools.retrain.feeds import DAY, Sampler
-from tests.worker.rig import WorkerProcess, flags
+from tests.worker.rig import flags
 
 IMSI = "0010198765"
 
 
-def hours(first, last, faults=False):
+def hours(first, last):
     """Of one small network that reports each 15 minutes."""
     settings = SimulationSettings(seconds=3600 * last, cells=2, ues=3, period="15min", seed=3)
-    [records] = Simulation(replace(settings, faults=faults)).batches()
+    [records] = Simulation(replace(settings, faults=False)).batches()
     records = replace(records, ue=[ue and f"{IMSI}{ue}" for ue in records.ue])
     return [records[np.flatnonzero(records.ts >= records.ts[0] + 3_600_000 * first)]]
 
@@ -56,7 +54,7 @@ def once(rig, **settings):
 
 def read_all(rig, live=None):
     """As a new process would."""
-    feed = Feed(rig.kafka, Sample(1e8, 28 * DAY), rig.folder / "sample.npz", 28 * DAY)
+    feed = Feed(rig.kafka, Sample(1e8, 28 * DAY), rig.folder / "sample.npz")
     feed.read_for(live, Columns(), 28)
     ends = feed.ends()
     while not feed.read(ends):
@@ -65,36 +63,11 @@ def read_all(rig, live=None):
     return feed
 
 
-def test_from_an_empty_folder_to_incidents_with_no_further_command(rig):
-    worker = rig.worker()
-    worker.says("Waiting for the first bundle")
-    assert worker.answers("healthz") and not worker.answers("readyz")
-    assert worker.total("waiting_for_model") == 1
-    arguments = flags(**rig.place, model=rig.model, metrics_port=0, every="7d")
-    command = [*RANWATCH, "retrain", *arguments]
-    retrain = rig.enter_context(WorkerProcess(rig.folder / "retrain", command))
-    rig.send(hours(0, 8))
-    retrain.says("about 4h more is needed")
-    assert retrain.answers("healthz") and retrain.total("retrain_data_needed_seconds") == 4 * 3600
-    with pytest.raises(RanwatchError, match="Another `ranwatch retrain`"):
-        once(rig)
-
-    rig.send(hours(8, 16))
-    retrain.says("Wrote the first model")
-    [broken] = hours(16, 20)
-    broken.values[:, KPIS.index("sinr")] -= 30
-    rig.send([broken])
-    worker.says("Reading partitions")
-    pages = eventually(lambda: [it for it in rig.read("incidents") if it["ue"] is None], 90)
-    assert pages[0]["model"] == read_manifest(rig.model).id and pages[0]["since"] >= broken.ts[0]
-    assert retrain.total("retrain_attempts_total", result="replaced") == 1
-    retrain.stop()
-    stored = b"".join(path.read_bytes() for path in rig.folder.glob("model*/*") if path.is_file())
-    assert IMSI.encode() not in stored and IMSI not in retrain.said
-
-
 def test_the_gate_keeps_a_worse_model_out_and_a_rollback_is_not_undone(rig, caplog, monkeypatch):
-    rig.send(hours(0, 24))
+    rig.send(hours(0, 8))
+    with pytest.raises(RanwatchError, match="about 4h more is needed"):
+        once(rig)
+    rig.send(hours(8, 24))
     first, history = once(rig, window=6, kpi_kind="cqi=unknown", exclude="rssi"), History(rig.model)
     rig.send(hours(24, 48))
     trained = []
@@ -154,6 +127,7 @@ def test_the_sample_outlives_retention_and_kills_and_each_ue_keeps_its_number(ri
     assert (len(feed.sample), feed.lost) == (len(sent), 0)
     np.testing.assert_allclose(np.sort(found.values, axis=0), np.sort(sent.values, axis=0))
     assert not list(rig.folder.glob(".*.part"))
+    assert IMSI.encode() not in (rig.folder / "sample.npz").read_bytes()
     rig.delete_records(rig.kafka.topic)
     assert read_all(rig).lost == len(hours(6, 9)[0])
 

@@ -52,6 +52,13 @@ def test_a_fast_feed_gives_a_bounded_sample_that_is_fair_and_has_whole_windows()
     assert (at_once == 2).all()  # both UEs of a cell, or neither
 
 
+def test_a_daily_feed_is_kept_for_long_enough_to_train_on():
+    sampler = Sampler().take(steady(range(300), DAY, ["a"], [None]))
+    sampler.sample.trim(WALL)
+    assert 250 <= len(sampler.sample) < 300
+    assert plan(sampler.dataset(), None, FirstModelSettings(), 1).settings.window == 28
+
+
 @pytest.mark.parametrize("wild", [0, START + 10_000 * DAY])
 def test_a_wild_clock_does_not_empty_the_sample(wild):
     wall = (START + 2 * DAY) / 1000

@@ -69,6 +69,7 @@ def _check_enough(data: Dataset, window: int, factor: float, share: float) -> No
     records, covered_ms = int(data.is_normal.sum()), data.covered_ms()
     left_out = data.left_out
     aside = f" {left_out:,} more are left out, for incidents or maintenance." if left_out else ""
+    aside += f" It keeps {share:.1%} of the feed: see --sample-mb." if share < 1 else ""
     if not data.full_windows(2):
         raise NotEnoughData(
             f"Not enough data yet: {data.sources[0]} has given {records:,} normal records.{aside} "

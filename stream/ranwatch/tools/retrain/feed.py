@@ -30,11 +30,11 @@ _INCIDENT_DELAY_MS = 3_600_000  # a worker may be this late with the incident of
 
 
 class Feed:
-    def __init__(self, kafka: KafkaSettings, sample: Sample, path: Path, age_ms: float) -> None:
+    def __init__(self, kafka: KafkaSettings, sample: Sample, path: Path) -> None:
         self.sample, self.exclusions = sample, Exclusions(kafka)
         self.lost = 0  # messages that retention deleted before they were read
         self.refused = 0
-        self._kafka, self._path, self._age_ms = kafka, path, age_ms
+        self._kafka, self._path = kafka, path
         self._offsets: Offsets = {}  # the first message that is not in the sample
         self._pseudonyms = Pseudonyms()
         self._reader: InputReader | None = None
@@ -156,7 +156,9 @@ class Feed:
         series_ms = max(_SERIES_MS, _SERIES_PERIODS * self._review())
         memory_ms = max(series_ms, _INCIDENT_DELAY_MS)
         self._pseudonyms.forget(memory_ms)
-        self.exclusions.forget(self._caught_up_ts - self._age_ms, self._caught_up_ts - memory_ms)
+        self.exclusions.forget(
+            self._caught_up_ts - self.sample.age_ms, self._caught_up_ts - memory_ms
+        )
         saved = sample_file.Saved(
             topic=self._kafka.topic,
             offsets=self._offsets,

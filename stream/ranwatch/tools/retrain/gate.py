@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.history import History
-from ranwatch.comparison.trial import Conditions, against_planted
-from ranwatch.comparison.verdict import FEWEST_FAULTS, objections
+from ranwatch.comparison.trial import FEWEST_FAULTS, Conditions, against_planted
+from ranwatch.comparison.verdict import objections
 from ranwatch.errors import TrainingError
 from ranwatch.tools.retrain.dataset import Dataset
 
@@ -65,6 +65,8 @@ def decide(
         history.install(files)
     if live_id is None:
         log.info("Wrote the first model, %s, to %s.", new_id, history.model)
+    elif live_id == new_id:
+        log.info("Model %s stays live: training gave the same model again.", live_id)
     else:
         log.info("Model %s replaces %s, which `ranwatch rollback` brings back.", new_id, live_id)
     return True

@@ -45,6 +45,7 @@ class RetrainMetrics:
             "data_needed_seconds", "How much more data training waits for. NaN if not yet known."
         )
         self.connected = gauge("connected", "1 while the input topic can be read.")
+        self.seen = gauge("feed_records", "Records and heartbeats read since the sample began.")
         self.records = gauge("sample_records", "Records in the sample.")
         self.bytes = gauge("sample_bytes", "The size of the sample.")
         self.share = gauge("sample_share", "The share of the feed that the sample keeps.")

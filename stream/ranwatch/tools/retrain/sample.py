@@ -33,6 +33,7 @@ _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread a cell's kept blocks evenly o
 _BLOCK_WINDOWS, _FEWEST_BLOCK_WINDOWS, _BLOCK_MS = 8, 3, 30_000
 _FEWEST_BLOCKS = 16  # of the busiest cell must fit
 _FILL = 0.9  # of the limit, after thinning
+_FEWEST_PERIODS = 250  # are kept, or a daily feed would never give enough data
 _CLOCK_RECORDS = 51
 _PERIOD_RECORDS = 200_000
 
@@ -50,6 +51,7 @@ class Header(msgspec.Struct, kw_only=True):
 class Sample:
     def __init__(self, most_bytes: float, most_age_ms: float) -> None:
         self._most_bytes, self._most_age_ms = most_bytes, most_age_ms
+        self.age_ms = most_age_ms  # the limit in force
         self.window = 1  # of the model that will be trained
         self.restore(Header(), np.zeros(0, ROW), np.zeros((0, 0)))
 
@@ -123,7 +125,8 @@ class Sample:
 
     def trim(self, wall_seconds: float) -> None:
         """Drops what is too old, and thins the rest out if it is near the size limit."""
-        rows, header, age = self.arrays()[0], self.header, self._most_age_ms
+        rows, header = self.arrays()[0], self.header
+        self.age_ms = age = max(self._most_age_ms, _FEWEST_PERIODS * (self.period_ms() or 0))
         was_over = self.bytes > self._most_bytes
         # A feed's clock that leaps ahead does not empty the sample, and its records still expire.
         is_fresh = rows["ts"] >= min(self.now, 1000 * wall_seconds) - age

@@ -56,7 +56,7 @@ class Retraining(ExitStack):
         list_topics(kafka)  # a wrong address or password ends the command
         self._claim()
         sample = Sample(settings.sample_mb * 1e6, age_ms)
-        self._feed = Feed(kafka, sample, history.folder / "sample.npz", age_ms)
+        self._feed = Feed(kafka, sample, history.folder / "sample.npz")
         self.callback(self._feed.close)
         self._live = self._read_live()
         self._sample_for_live()
@@ -127,6 +127,7 @@ class Retraining(ExitStack):
         while not has_reached or time.monotonic() < until:
             has_reached = feed.read(ends)
             metrics.note_turn()
+            metrics.seen.set(feed.sample.header.seen)
             metrics.records.set(len(feed.sample))
             metrics.bytes.set(feed.sample.bytes)
             metrics.share.set(feed.sample.header.share)
@@ -151,8 +152,12 @@ class Retraining(ExitStack):
             self._say(f"data {math.isnan(lack.more_ms)} {self._last.at}", str(lack))
         except BrokerError:
             raise
-        except RanwatchError as error:
-            log.error("Training failed, and the model stays as it is: %s", printable(str(error)))
+        except Exception as error:  # an exit would stop the sampling, and repeat the failure
+            log.error(
+                "Training failed, and the model stays as it is: %s",
+                printable(str(error)),
+                exc_info=not isinstance(error, RanwatchError),
+            )
             self._note("failed", gate.Verdict({}, {}))
         self._planned_at_seen = sample.header.seen
 

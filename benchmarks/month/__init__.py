@@ -1,0 +1,1 @@
+"""A simulated month through Apache Kafka, a worker and `ranwatch retrain`: `make month`."""

@@ -1,0 +1,46 @@
+"""Compares two models on a capture, for a person."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ranwatch.bundle.contents import Bundle
+from ranwatch.capture import Capture
+from ranwatch.comparison.episodes import Episode, Fault, Matching, episodes
+from ranwatch.comparison.labels import labelled_faults
+from ranwatch.comparison.trial import Conditions, Figures, against_labels, against_planted
+
+
+class Contender(NamedTuple):
+    name: str
+    bundle: Bundle
+    capture: Capture  # as this model reads it
+
+
+@dataclass(frozen=True)
+class Comparison:
+    contenders: tuple[Contender, Contender]
+    found: list[list[Episode]]  # by model
+    matching: Matching
+    faults: list[Fault] | None  # None if the capture has no labels
+    # By model. Empty if there are no labels, and each model has KPIs that the other lacks.
+    figures: list[Figures]
+    learned_cells: int  # those for which the workers' baselines were given
+
+
+def compare_on_capture(first: Contender, second: Contender, conditions: Conditions) -> Comparison:
+    both, capture = (first, second), first.capture
+    found = [episodes(conditions.engine(it.bundle), it.capture.batches()) for it in both]
+    faults, figures = None, []
+    if capture.label_column:
+        faults = labelled_faults(capture.batches(), capture.period_ms)
+        figures = [against_labels(its, faults) for its in found]
+    else:
+        # Faults are planted in the records of a model that has all of the other's KPIs.
+        for wide, narrow in (both, both[::-1]):
+            if not figures and set(wide.capture.kpis) >= set(narrow.capture.kpis):
+                bundles = wide.bundle, narrow.bundle
+                figures = against_planted(
+                    bundles, wide.capture.batches, capture.period_ms, conditions
+                )
+                figures = figures if wide is first else figures[::-1]
+    return Comparison(both, found, Matching.of(*found), faults, figures, len(conditions.learned))
