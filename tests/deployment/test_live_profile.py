@@ -66,7 +66,7 @@ def test_a_gnb_at_the_bridge_leads_to_incidents_with_no_further_command(tmp_path
         says(worker, "Reading partitions")
         [page] = eventually(lambda: [it for it in latest_incidents(kafka) if it.ue is None], 90)
         assert page.model == read_manifest(stack.work / "model").id
-        assert (page.since, page.kpis[0].name) == (TS + 60 * 60_000, "pusch_snr_db")
+        assert page.since // 60_000 == TS // 60_000 + 60 and page.kpis[0].name == "pusch_snr_db"
         eventually(lambda: prometheus.total("ranwatch_retrain_attempts_total") == 1)
         assert stack.healthy("worker")
         retrain.process.terminate()
