@@ -40,7 +40,7 @@ def read_options() -> Namespace:
     add("--ues", type=int, default=200, help="for throughput and stages")
     add("--loads", nargs="+", type=int, default=[200, 2000], help="UEs, for latency")
     add("--path-ues", type=int, default=1000, help="for the whole path")
-    add("--sizes", nargs="*", type=int, default=[4000, 40_000], help="UEs, for sizes")
+    add("--sizes", nargs="*", type=int, default=[40_000], help="UEs, for sizes")
     add("--kpis", nargs="*", type=int, default=[], help="more than 13, for sizes")
     return parser.parse_args()
 

@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ranwatch.kafka.fetch_size import TRIAL_SECONDS
 from tests.commands import RANWATCH
 from tests.servers.process import ROOT
 
@@ -20,6 +21,7 @@ class Contender:
     command: tuple[str, ...]
     low_latency: tuple[str, ...] = ()  # the flags that trade its throughput for latency
     frames: bool = False  # it reads and writes frames, and not a JSON message for each record
+    settle_seconds: int = 1  # of a steady feed, before it is measured
     checkout: Path = ROOT  # another one runs its own demo model
 
     @property
@@ -45,7 +47,9 @@ def _peer(module: str, *flags: str, python: object = PEERS_PYTHON) -> tuple[str,
 
 _STATE = ("--state", "state")  # in the run's own working directory
 _QUICK = ("--low-latency",)
-_OURS = Contender("ranwatch", "ranwatch", (*RANWATCH, "run", "--metrics-port", "0"))
+LONGEST_SETTLING = TRIAL_SECONDS + 1  # until then ranwatch uses small fetches
+_RUN = (*RANWATCH, "run", "--metrics-port", "0")
+_OURS = Contender("ranwatch", "ranwatch", _RUN, settle_seconds=LONGEST_SETTLING)
 # Each peer's --batch counts messages, and is the size at which it was fastest.
 CONTENDERS = {
     contender.name: contender

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
-from benchmarks.compare.contenders import Contender
+from benchmarks.compare.contenders import LONGEST_SETTLING, Contender
 from benchmarks.compare.rig import PARTITIONS, Rig
 from benchmarks.compare.workloads import Network, model, periods
 from ranwatch.codecs.framing import record_encoder
@@ -20,7 +20,6 @@ from ranwatch.simulator.population import PERIOD_MS, START_TS, STEPS_PER_SECOND
 
 Step = tuple[list[str], list[bytes]]  # the keys and values of one period's messages
 
-_WARM_UP_STEPS = STEPS_PER_SECOND
 _GRACE_SECONDS = 1  # a contender that is this far behind at the end is saturated
 _SLOWEST_PACE = 1.05  # of the schedule: past it, the machine could not offer the load
 
@@ -39,12 +38,15 @@ class Trial:
 
 def make_steps(network: Network, seconds: float) -> dict[bool, list[Step]]:
     """As frames and not. Encoded beforehand, so that the sender takes little of the machine."""
-    steps = list(periods(network, seconds + _WARM_UP_STEPS / STEPS_PER_SECOND))
+    steps = list(periods(network, seconds + LONGEST_SETTLING))
     return {it: list(map(record_encoder(network.names, it), steps)) for it in (False, True)}
 
 
 def trial(rig: Rig, contender: Contender, steps: list[Step]) -> Trial:
     """Every UE reports at the same instant of each period."""
+    warm_up = contender.settle_seconds * STEPS_PER_SECOND
+    skipped = LONGEST_SETTLING * STEPS_PER_SECOND - warm_up  # all are measured on the same steps
+    steps = steps[skipped:]
     topic, sender = rig.new_topic("kpis"), Sender(rig.kafka)
     config = client_config(rig.kafka) | {"group.id": "bench", "enable.auto.commit": False}
     with (
@@ -64,22 +66,23 @@ def trial(rig: Rig, contender: Contender, steps: list[Step]) -> Trial:
         origin = time.monotonic()
         for step in range(1, len(steps)):
             listener.listen(origin + step / STEPS_PER_SECOND)
-            if step == _WARM_UP_STEPS:
+            if step == warm_up:
                 [cpu_before] = run.cpu_seconds()
             sent[step] = time.monotonic()
             sender.send(topic, *steps[step])
-        elapsed = time.monotonic() - sent[_WARM_UP_STEPS]
+        elapsed = time.monotonic() - sent[warm_up]
         cpu_share = (run.cpu_seconds()[0] - cpu_before) / elapsed
         listener.listen(time.monotonic() + _GRACE_SECONDS)
         gc.enable()
         run.ends()  # raises if the contender has died
 
-        scheduled = (len(steps) - _WARM_UP_STEPS) / STEPS_PER_SECOND
+        scheduled = (len(steps) - warm_up) / STEPS_PER_SECOND
         saturated = listener.expected > 0 or elapsed > _SLOWEST_PACE * scheduled
     rig.delete_topics(topic)
 
     step, arrived = listener.arrivals(contender.frames)
-    milliseconds = 1000 * (arrived - sent[step])[step >= _WARM_UP_STEPS]
+    step -= skipped
+    milliseconds = 1000 * (arrived - sent[step])[step >= warm_up]
     return Trial(milliseconds, cpu_share, saturated)
 
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 OURS = CONTENDERS["ranwatch-frames"], CONTENDERS["ranwatch"]
 _PEERS = [name for name in CONTENDERS if not name.startswith(("ranwatch", "bare"))]
 # These are so far from the rest that one run places them.
-_ONCE = {"quix", "quix-by-hand", "faust", "faust-frames", *RELAYS}
+_ONCE = {"quix", "quix-frames", "quix-by-hand", "faust", "faust-frames", *RELAYS}
 
 
 def _rate(samples: list[Sample]) -> float:
@@ -42,7 +42,6 @@ class Sections:
         self._broker = broker
         self._options = options
         self._network = Network(options.ues)
-        self._broker_is_warm = False
 
     def results(self) -> str:
         reference = agreement.make_reference(self._rig, ues=40)
@@ -64,7 +63,7 @@ class Sections:
         )
 
     def throughput(self) -> str:
-        contenders = self._chosen("released", *_PEERS, *RELAYS)
+        contenders = self._chosen("released", *_PEERS)
         turns = {it: 1 if it.name in _ONCE else self._options.repeats for it in contenders}
         samples = interleaved(self._rig, turns, self._network, self._options.seconds)
         graph = [Sample(stages.graph_alone(self._network)) for _ in range(self._options.repeats)]
@@ -83,10 +82,10 @@ class Sections:
     def latency(self) -> str:
         peers = "bytewax-by-hand-frames", "bytewax-by-hand", "bytewax", "relay-frames"
         rows = {contender: [contender.label] for contender in self._chosen(*peers)}
-        self._warm_the_broker()
         for ues in self._options.loads:
             steps = latency.make_steps(Network(ues), 2 * self._options.seconds)
-            for contender, row in rows.items():
+            # JSON goes first, so that the broker has compiled its code for small requests.
+            for contender, row in sorted(rows.items(), key=lambda it: it[0].frames):
                 trial = latency.trial(self._rig, contender, steps[contender.frames])
                 if trial.saturated:
                     row += ["too slow", ""]
@@ -100,16 +99,10 @@ class Sections:
     def path(self) -> str:
         network = Network(self._options.path_ues)
         steps = whole_path.make_steps(network, self._options.seconds)
-        costs: dict[Contender, list[whole_path.Cost]] = {it: [] for it in OURS}
-        self._warm_the_broker()
-        for _ in range(min(self._options.repeats, 2)):
-            for worker, taken in costs.items():
-                taken.append(
-                    whole_path.measure(self._rig, self._broker, worker, steps, network.kpis)
-                )
-                log.info("%s: %s", worker.name, np.round(taken[-1], 2))
-        means = np.array([np.mean(taken, axis=0) for taken in costs.values()])
-        frames, single = np.insert(means, 3, means[:, :3].sum(axis=1), axis=1)
+        costs = [
+            whole_path.measure(self._rig, self._broker, it, steps, network.kpis) for it in OURS
+        ]
+        frames, single = np.insert(costs, 3, np.array(costs)[:, :3].sum(axis=1), axis=1)
         rows = [
             [it.messages, *(f"{n:.1f}" for n in row)]
             for it, row in zip(OURS, (frames, single), strict=True)
@@ -152,10 +145,3 @@ class Sections:
             for name in self._options.contenders or usual
         ]
         return list(dict.fromkeys([*OURS, *others]))
-
-    def _warm_the_broker(self) -> None:
-        """It compiles its code for small requests as it meets them."""
-        if not self._broker_is_warm:
-            steps = latency.make_steps(Network(200), 2 * self._options.seconds)
-            latency.trial(self._rig, OURS[1], steps[False])
-            self._broker_is_warm = True

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 _SETTLE_SECONDS = 1
 # KPI values a second, on JSON and on frames. The backlog grows if a contender is faster.
-_FIRST_GUESS = {False: 4_500_000, True: 9_000_000}
+_FIRST_GUESS = {False: 5_000_000, True: 9_000_000}
 _USABLE = 0.85  # of a backlog: near its end, partitions run dry and batches shrink
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from benchmarks.compare.contenders import Contender
+from benchmarks.compare.contenders import LONGEST_SETTLING, Contender
 from benchmarks.compare.rig import Broker, Rig, cpu_seconds
 from benchmarks.compare.workloads import Network, model, periods
 from ranwatch.simulator.population import STEPS_PER_SECOND
@@ -17,7 +17,7 @@ from tests.servers.process import Command, free_port
 
 log = logging.getLogger(__name__)
 
-_WARM_UP_STEPS = 2 * STEPS_PER_SECOND
+_WARM_UP_STEPS = LONGEST_SETTLING * STEPS_PER_SECOND
 
 Step = tuple[list[bytes], int]  # one period's datagrams, and the records in them
 

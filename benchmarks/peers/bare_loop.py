@@ -11,7 +11,7 @@ from ranwatch.codecs.framing import result_frames
 from ranwatch.codecs.results import result_messages
 from ranwatch.codecs.wire import Decoder
 from ranwatch.engine.pipeline import Engine
-from ranwatch.kafka.batches import BATCH, take
+from ranwatch.kafka.batches import BATCH, Batches
 from ranwatch.kafka.sender import Sender
 from ranwatch.settings import KafkaSettings
 
@@ -25,6 +25,7 @@ def main() -> None:
     consumer = Consumer(CONSUMER | group | {"bootstrap.servers": arguments.broker})
     consumer.subscribe([arguments.topic])
     encode = result_frames if arguments.frames else result_messages
+    take = Batches().take
     calm_collector()
     while True:
         if not (messages := take(consumer)):

@@ -21,7 +21,7 @@ Columns = tuple[np.ndarray, np.ndarray, np.ndarray]  # each record's series slot
 class Singles:
     def __init__(self, manifest: Manifest) -> None:
         self._model, self._width = manifest.id, len(manifest.kpis)
-        self._encode = msgspec.json.Encoder().encode
+        self._encode = msgspec.json.Encoder().encode_lines
         kpis = msgspec.defstruct("Kpis", [(name, float) for name in manifest.kpis], gc=False)
         fields = [("ts", int), ("cell", str), ("ue", str), ("kpis", kpis)]
         self.decode = msgspec.json.Decoder(msgspec.defstruct("Record", fields, gc=False)).decode
@@ -52,7 +52,7 @@ class Singles:
             anomaly.tolist(),
             unusual.tolist(),
         )
-        return cells, list(map(self._encode, results))
+        return cells, self._encode(results).split(b"\n")[:-1]
 
 
 class Frame(msgspec.Struct, gc=False):

@@ -23,9 +23,9 @@ main()
 
 def test_only_a_fast_feed_or_a_lag_calls_for_large_fetches():
     trial = Trial(0)
-    trial.note([Message(value=b"{}")] * 10_000, 1)
+    trial.note([Message(value=bytes(200))] * 10_000, 1)
     assert not trial.needs_large_fetches(lag=0) and trial.needs_large_fetches(lag=10_000)
-    trial.note([Message(value=b"{}")] * 100_000, 2)
+    trial.note([Message(value=bytes(2000))] * 2000, 2)
     assert trial.needs_large_fetches(lag=0)
 
 

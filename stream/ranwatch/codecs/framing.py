@@ -1,7 +1,7 @@
 """Writes records and results as frames. docs/frames.md has the format."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from operator import ne
 
 import msgspec
@@ -22,7 +22,7 @@ RESULT_FIELDS = (
     *("ae_error", "score", "anomaly", "unusual"),
 )
 _encode = msgspec.msgpack.Encoder().encode
-_PACKED_FIELDS = msgspec.Raw(_encode(RESULT_FIELDS))
+_FIELDS = msgspec.Raw(_encode(RESULT_FIELDS))
 
 
 class _Heartbeat(msgspec.Struct, gc=False):
@@ -97,12 +97,9 @@ def result_frames(
     ts, cells, ues = records.ts, records.cell, records.ue
 
     def frame(start: int, end: int) -> bytes:
-        return _encode(
-            _ResultFrame(
-                *(VERSION, ts.item(start), cells[start], model, ues[start:end]),
-                *(_PACKED_FIELDS, "float32", values[start * size : end * size]),
-            )
-        )
+        rows = values[start * size : end * size]
+        time, cell, its_ues = ts.item(start), cells[start], ues[start:end]
+        return _encode(_ResultFrame(VERSION, time, cell, model, its_ues, _FIELDS, "float32", rows))
 
     return _messages(frame, cells, bounds)
 
@@ -142,12 +139,13 @@ def _starts(ts: np.ndarray, other_cell: np.ndarray, alone: np.ndarray | None) ->
 
 
 def _messages(frame: Callable[[int, int], bytes], cells: list[str], bounds: list[int]) -> Messages:
-    keys, payloads = [], []
-    for start, end in pairwise(bounds):
-        for payload in _within_limits(frame, start, end):
-            keys.append(cells[start])
-            payloads.append(payload)
-    return keys, payloads
+    starts, ends = bounds[:-1], bounds[1:]
+    payloads = list(map(frame, starts, ends))
+    if bounds[-1] > limits.FRAME_UES or max(map(len, payloads), default=0) > FRAME_BYTES:
+        parts = [list(_within_limits(frame, *rows)) for rows in pairwise(bounds)]
+        starts = [start for start, its in zip(starts, parts, strict=True) for _ in its]
+        payloads = list(chain.from_iterable(parts))
+    return list(map(cells.__getitem__, starts)), payloads
 
 
 def _within_limits(frame: Callable[[int, int], bytes], start: int, end: int) -> Iterator[bytes]:

@@ -53,7 +53,7 @@ def result_messages(
     cells = records.cell
     if len(accepted) < len(records):
         cells = list(map(cells.__getitem__, accepted.tolist()))
-    return cells, list(map(encoder.encode, made))
+    return cells, encoder.encode_lines(made).split(b"\n")[:-1]  # quicker than one at a time
 
 
 def summaries(found: Summaries, manifest: Manifest) -> Iterator[CellSummary]:

@@ -5,7 +5,7 @@ import time
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from ranwatch.errors import BrokerError
-from ranwatch.kafka.batches import CONSUMER_CONFIG, take
+from ranwatch.kafka.batches import CONSUMER_CONFIG, Batches
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.fetch_size import SMALL_FETCHES, Trial
 from ranwatch.worker.worker import Worker
@@ -37,6 +37,7 @@ class Fetching:
         self._large: Consumer | None = None
         self._reader = self._client  # whichever of the two fetches now
         self._trial = Trial(time.monotonic())
+        self._batches = Batches()
         self._rebalanced = False
         self._assigned: list[int] | None = None  # by a rebalance, and not yet taken up
         self._numbers: list[int] = []  # of the input partitions that the group has given us
@@ -66,7 +67,7 @@ class Fetching:
             self._choose_fetch_size()
         if self._assigned is None and self._worker.positions().keys() != self._fetched:
             self._fetch_from_positions()  # one was paused or resumed, or forwarding has begun
-        messages = take(self._reader)
+        messages = self._batches.take(self._reader)
         if self._reader is self._client:
             self._trial.note(messages, time.monotonic())
         else:  # the member has no input, but this serves its callbacks and its errors

@@ -12,7 +12,7 @@ from ranwatch.codecs.results import encoder, summaries
 from ranwatch.codecs.wire import Decoded, Decoder, Refusal
 from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, News, Received
 from ranwatch.engine.stored import StoredCell
-from ranwatch.kafka.batches import BATCH
+from ranwatch.kafka.batches import BATCH, passes
 from ranwatch.metrics.cells import CellGauges
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.worker.checkpoints import Checkpoint, Unsent
@@ -64,8 +64,8 @@ class Scoring:
             self.send_unsent(partition)  # left by a refused commit
         messages, envelopes = self._routing.sort(fetched)
         is_last = len(fetched) < BATCH  # nothing more is waiting
-        if messages:
-            self._process_input(messages, is_last)
+        for part in passes(messages):
+            self._process_input(part, is_last and part[-1] is messages[-1])
         if envelopes:
             self._process_forwarded(envelopes, is_last)
 
