@@ -107,4 +107,11 @@ def released(folder: Path) -> Contender:
         ["git", "archive", RELEASE, "stream", "onnx_models"], cwd=ROOT
     )
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    # Faust finds the transport through the package's metadata, and takes the first on the path.
+    metadata = folder / "stream/ranwatch-0.dist-info"
+    metadata.mkdir(exist_ok=True)
+    (metadata / "METADATA").write_text("Name: ranwatch\nVersion: 0\n")
+    (metadata / "entry_points.txt").write_text(
+        "[faust.transports]\nranwatch = ranwatch.kafka.transport:Transport\n"
+    )
     return replace(_OURS, name="released", program="ranwatch's last release", checkout=folder)
