@@ -62,7 +62,8 @@ def test_frames_give_the_results_of_single_records(bundle, seed, noise, as_json)
         found, expected = framed.feed(sent), single.feed(encode_records(records, KPIS))
         results, wanted = (msgspec.to_builtins(it.results) for it in (found, expected))
         assert differences(wanted, results, result_key) == (len(wanted), 0, [], [])
-        assert sorted(it.cause for it in found.refusals) == [it.cause for it in expected.refusals]
+        causes = [sorted(refusal.cause for refusal in it.refusals) for it in (found, expected)]
+        assert causes[0] == causes[1]
         events = [sorted((e.id, e.event, e.ts) for e in it.incidents) for it in (found, expected)]
         assert events[0] == events[1]
         opened += len(found.incidents)

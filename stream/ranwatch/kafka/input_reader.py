@@ -19,7 +19,7 @@ from confluent_kafka import (
 )
 
 from ranwatch.errors import BrokerError, Unreachable
-from ranwatch.kafka.batches import CONSUMER_CONFIG, take
+from ranwatch.kafka.batches import CONSUMER_CONFIG, Batches
 from ranwatch.kafka.connection import client_config, is_final, list_topics
 from ranwatch.kafka.fetch_size import SMALL_FETCHES, Trial
 from ranwatch.settings import KafkaSettings
@@ -75,6 +75,7 @@ class InputReader:
         self._config |= {"group.id": "ranwatch", "auto.offset.reset": "earliest"}
         self._config["enable.partition.eof"] = True
         self._client = self._assigned(SMALL_FETCHES)
+        self._batches = Batches()
         self._heard = time.monotonic()
         self._trial: Trial | None = Trial(self._heard)
 
@@ -85,7 +86,7 @@ class InputReader:
         """
         if self._trial and self._trial.is_over(time.monotonic()):
             self._choose_fetch_size(self._trial)
-        asked, fetched = time.monotonic(), take(self._client)
+        asked, fetched = time.monotonic(), self._batches.take(self._client)
         if self._trial:
             self._trial.note(fetched, time.monotonic())
         if fetched or self.has_reached(ends or {}) or asked - self._heard > 2 * _PATIENCE_SECONDS:
