@@ -119,7 +119,12 @@ def test_frames_go_through_kafka_from_replay_to_results_dead_letters_and_a_recor
     exec(producer, {})
     rig.drained()
 
-    results = rig.read("scores")
+    def all_results():
+        """A new cell's first records wait for a moment, in case more KPIs follow."""
+        found = rig.read("scores")
+        return len(found) >= len(lines) + len(ues) + 2 and found
+
+    results = eventually(all_results)
     assert [it["ue"] for it in results if it["cell"] == "large"] == ues
     [letter] = rig.read("dead-letter")
     assert (letter["cause"], base64.b64decode(letter["frame"])) == ("bad_frame", damaged)
