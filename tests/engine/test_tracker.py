@@ -167,3 +167,10 @@ def test_records_with_another_number_of_kpis_are_refused():
     batch = records([(0, "c", "u", 1)])
     with pytest.raises(ValueError, match="4 KPIs, not 2"):
         new_tracker().push(replace(batch, values=np.zeros((1, 4))))
+
+
+def test_a_dropped_cell_takes_with_it_the_series_that_were_only_placed():
+    tracker = new_tracker()
+    tracker.place(records([(0, "a", "1", 0), (0, "b", "1", 0)]))
+    tracker.drop_cells(tracker.cells_in(0)[:1])
+    assert list(tracker.series.by_name) == [(0, "b", "1")]

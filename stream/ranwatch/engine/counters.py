@@ -23,21 +23,18 @@ class Counters:
     ) -> None:
         """Changes `values`, which is (n, KPIs). The others are (n,)."""
         if len(self._columns):
-            self._reserve(slot)
             _convert(self._last, self._columns, self._period_ms, slot, restarts, ts, values)
 
     def save(self, scope: Scope) -> State:
-        self._reserve(scope.series)
         return {"columns": self._columns, "last": self._last[scope.series]}
 
     def load(self, scope: Scope, state: State) -> None:
-        self._reserve(scope.series)
         self._last[scope.series] = np.nan
         if np.array_equal(state["columns"], self._columns):
             put(self._last, scope.series, state["last"])
 
-    def _reserve(self, slots: np.ndarray) -> None:
-        self._last = groups.grown(self._last, int(slots.max(initial=-1)) + 1)
+    def grow(self, slots: int) -> None:
+        groups.grow(self._last, slots)
 
 
 @entry_point

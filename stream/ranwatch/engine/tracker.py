@@ -41,6 +41,9 @@ class RecordStatus(IntEnum):
     ID_TOO_LONG = 6
 
 
+_ACCEPTED = RecordStatus.ACCEPTED.value  # numpy is slow to compare with an enum
+
+
 @dataclass(frozen=True, slots=True)
 class Placed:
     """Where each of n records belongs. See `Tracked` for the first three."""
@@ -79,8 +82,8 @@ class Tracker:
         self.cells: Slots[Cell] = Slots()
         self.series: Slots[Series] = Slots()
         self.clocks = Clocks(self.silence_ms)
-        self.state = np.zeros(1, _STATE)  # never empty, so that UNKNOWN is an index too
-        self.is_own = np.zeros(1, bool)  # by series slot: it is the cell's own, with no UE
+        self.state = np.zeros(0, _STATE)
+        self.is_own = np.zeros(0, bool)  # by series slot: it is the cell's own, with no UE
         self.tenants = np.zeros(0, np.int64)  # by series slot: how many series it has held
         self.counters = counters or Counters([], 1)
         self.windows = Windows(window, self._kpis, Scaler(scaling))
@@ -88,6 +91,7 @@ class Tracker:
         self._series_in: Counter[int] = Counter()  # by partition
         self._cells_in: Counter[int] = Counter()
         self._since_sweep = 0
+        self._grow()  # so that UNKNOWN is an index too
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Tracker":
@@ -116,7 +120,7 @@ class Tracker:
         rules, given = (self._gap_ms, self.silence_ms), (ts, elapsed, placed.is_new)
         _admit(self.state, self.is_own, *rules, slot, *given, status, restarts, fresh)
 
-        accepted = (status == RecordStatus.ACCEPTED.value).nonzero()[0]
+        accepted = (status == _ACCEPTED).nonzero()[0]
         slots, restarts = slot[accepted], restarts[accepted]
         values = records.values.take(accepted, 0).astype(np.float64, "C", copy=False)
         self.counters.convert(slots, restarts, ts[accepted], values)
@@ -170,19 +174,24 @@ class Tracker:
     def _add_series(self, cell: int, ue: str | None) -> int:
         partition, cell_name = self.cells.names[cell]
         slot = self.series.add((partition, cell_name, ue))
-        self.state = groups.grown(self.state, slot + 1)
-        self.state[slot] = (cell, 0, _LONG_AGO)
-        self.is_own = groups.grown(self.is_own, slot + 1)
-        self.is_own[slot] = ue is None
-        self.tenants = groups.grown(self.tenants, slot + 1)
+        if slot == len(self.state):
+            self._grow()
+        self.state[slot], self.is_own[slot] = (cell, 0, _LONG_AGO), ue is None
         self.tenants[slot] += 1
         self._series_in[partition] += 1
         return slot
 
+    def _grow(self) -> None:
+        """Makes room for more series. The windows are large, so it is only a little more."""
+        slots = len(self.state) + len(self.state) // 32 + 16
+        for array in (self.state, self.is_own, self.tenants):
+            groups.grow(array, slots)
+        self.counters.grow(slots)
+        self.windows.grow(slots)
+
     def idle_ms(self, slots: np.ndarray) -> np.ndarray:
         """How long each series has been silent, by its cell's event time."""
-        state = self.state[slots]
-        return self.clocks.state["elapsed"][state["cell"]] - state["seen"]
+        return self.clocks.state["elapsed"][self.state["cell"][slots]] - self.state["seen"][slots]
 
     def active_series(self) -> np.ndarray:
         """The slots of the series that have reported lately."""
@@ -195,17 +204,22 @@ class Tracker:
 
     def series_in(self, cells: np.ndarray) -> np.ndarray:
         """The slots of these cells' live series."""
-        wanted = np.zeros(len(self.cells.names), bool)
-        wanted[cells] = True
-        slots = np.flatnonzero(wanted[self.state["cell"][: len(self.series.names)]])
+        slots = self._placed_in(cells)
         return slots[self.state["seen"][slots] != _LONG_AGO]
+
+    def _placed_in(self, cells: np.ndarray) -> np.ndarray:
+        """The same, with those whose first record has not been pushed yet."""
+        wanted = np.zeros(len(self.cells.names) + 1, bool)  # the last is for UNKNOWN
+        wanted[cells] = True
+        return np.flatnonzero(wanted[self.state["cell"][: len(self.series.names)]])
 
     def sweep(self) -> None:
         """Drops the series that have fallen silent."""
         if not self._since_sweep:  # a commit asks once for each partition
             return
         live = np.flatnonzero(self.state["seen"][: len(self.series.names)] != _LONG_AGO)
-        self._drop_series(live[(self.idle_ms(live) > self.silence_ms) & ~self.is_own[live]])
+        if len(silent := live[self.idle_ms(live) > self.silence_ms]):
+            self._drop_series(silent[~self.is_own[silent]])
         self._since_sweep = 0
 
     def drop_series(self, cells: np.ndarray) -> None:
@@ -213,14 +227,14 @@ class Tracker:
             self._drop_series(self.series_in(cells))
 
     def drop_cells(self, cells: np.ndarray) -> None:
-        self.drop_series(cells)
+        self._drop_series(self._placed_in(cells))
         self._cells_in.subtract(self._partition[cells].tolist())
         self._partition[cells] = UNKNOWN
         self.cells.release(cells.tolist())
 
     def _drop_series(self, slots: np.ndarray) -> None:
         self._series_in.subtract(self._partition[self.state["cell"][slots]].tolist())
-        self.state["seen"][slots] = _LONG_AGO
+        self.state["cell"][slots], self.state["seen"][slots] = UNKNOWN, _LONG_AGO
         self.series.release(slots.tolist())
 
     def save(self, scope: Scope) -> State:

@@ -53,7 +53,6 @@ class Windows:
 
     def push(self, slot: np.ndarray, fresh: np.ndarray, values: np.ndarray) -> WindowBatch:
         """Appends n records. A `fresh` one empties its window first."""
-        self._reserve(slot)
         number, head, start = np.empty((3, len(slot)), np.int64)
         raw, missing = np.empty((2, *values.shape), np.float32)
         _append(self._count, self._missing, self._raw, slot, fresh, values, number, raw, missing)
@@ -65,7 +64,6 @@ class Windows:
 
     def save(self, scope: Scope) -> State:
         slots = scope.series
-        self._reserve(slots)
         return {
             "count": self._count[slots],
             "missing": self._missing[slots],
@@ -75,7 +73,6 @@ class Windows:
     def load(self, scope: Scope, state: State) -> None:
         """The state may have been saved under another model."""
         slots = scope.series
-        self._reserve(slots)
         for name, array in (("count", self._count), ("missing", self._missing), ("raw", self._raw)):
             put(array, slots, state[name])
         past = self._length - 1
@@ -83,10 +80,9 @@ class Windows:
             raw = self._raw[slots, np.maximum(number, 0) % self._length]
             self._scaled[slots, number % past] = self._scaler.scale(raw)
 
-    def _reserve(self, slots: np.ndarray) -> None:
-        if (needed := int(slots.max(initial=-1)) + 1) > len(self._count):
-            for array in (self._count, self._missing, self._raw, self._scaled, self._head):
-                groups.grow(array, needed + needed // 32 + 16)
+    def grow(self, slots: int) -> None:
+        for array in (self._count, self._missing, self._raw, self._scaled, self._head):
+            groups.grow(array, slots)
 
 
 @inlined
