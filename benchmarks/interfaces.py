@@ -116,7 +116,7 @@ def scraping(cells: int) -> None:
     metrics.show_model(bundle.manifest, refused=False)
     engine, meter = Engine(bundle), metrics.new_meter()
     for records in Simulation(SimulationSettings(seconds=1, cells=cells)).batches():
-        meter.add(engine, records, engine.process(records))
+        meter.add(engine, engine.process(records))
     seen = dict.fromkeys(engine.tracker.cells.by_name, 0.0)
     metrics.cells = meter.gauges(engine, seen, np.zeros(cells))
     port, probes = free_port(), SimpleNamespace(is_healthy=bool, is_ready=bool)

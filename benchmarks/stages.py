@@ -43,7 +43,7 @@ def microseconds(batches: list[list[bytes]], frames: bool) -> dict[str, float]:
         records = decode(payloads).records
         outcome = process(records)
         encode(records, outcome, bundle.manifest.id)
-        add(engine, records, outcome)
+        add(engine, outcome)
         count += len(records)
     inner = spent["the ONNX graph"] + spent["baselines and the score"]
     spent["series, windows and incidents"] -= inner

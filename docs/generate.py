@@ -197,7 +197,7 @@ def _busy_metrics() -> Metrics:
     engine, meter = Engine(bundle), metrics.new_meter()
     for records in Simulation(SimulationSettings(seconds=12, cells=1)).batches():
         outcome = engine.process(records)
-        meter.add(engine, records, outcome)
+        meter.add(engine, outcome)
         meter.add_incidents(outcome.incidents)
     last_seen = dict.fromkeys(engine.tracker.cells.by_name, 0.0)
     metrics.cells, metrics.lags = meter.gauges(engine, last_seen, np.zeros(1)), {0: 0}

@@ -18,7 +18,7 @@ def counted(batches, partition=None):
     meter = CellMeter(totals, worst_ues=0)
     for number, batch in enumerate(map(records, batches)):
         outcome = engine.process(batch, partition)
-        meter.add(engine, batch, outcome)
+        meter.add(engine, outcome)
         for row, position in enumerate(outcome.tracked.accepted):
             result = [getattr(outcome.scores, name)[row] for name in ("cluster", *BUCKETS)]
             results.setdefault(batch.cell[position], []).append(result)

@@ -15,7 +15,6 @@ from ranwatch.events import Incident
 from ranwatch.metrics.counting import count_results
 from ranwatch.metrics.kpis import KpiMeter
 from ranwatch.metrics.totals import COLUMNS, SCOPES, WIDTH, Totals
-from ranwatch.records import Records
 
 _BLAME_SECONDS = 180  # an incident's KPIs stay on show this long, to outlast its alert
 
@@ -47,7 +46,7 @@ class CellMeter:
         self._latest = np.zeros(0, np.float32)  # score, by series slot
         self._blamed: dict[str, tuple[Incident, float]] = {}  # and until when
 
-    def add(self, engine: Engine, records: Records, outcome: Outcome) -> None:
+    def add(self, engine: Engine, outcome: Outcome) -> None:
         tracked, scores = outcome.tracked, outcome.scores
         self._counts = groups.grown(self._counts, len(engine.tracker.cells.names))
         count_results(self._counts, tracked, scores)

@@ -115,7 +115,7 @@ class Scoring:
         for number, incident in outcome.events:
             self._outputs.incidents(number, [incident])
         self._outputs.summaries(self._summaries(outcome))
-        self._meter.add(self.engine, records, outcome)
+        self._meter.add(self.engine, outcome)
         self._meter.add_incidents(outcome.incidents)
 
     def pass_time(self, partition: Partition, seconds: float) -> bool:
