@@ -3,8 +3,7 @@
 from typing import Any
 
 from grafana.queries import gained, scoped, silence_in_limits
-
-GRAFANA = "http://127.0.0.1:3000"  # as those who are paged reach it
+from grafana.site import DEFAULT
 
 _CELL_BOARD = "ranwatch-cell?var-cell={{ $labels.cell | urlquery }}"
 # %q quotes a name as PromQL does.
@@ -14,14 +13,60 @@ _BLAME = scoped(
     "{{ range query (printf `max(ranwatch_blamed_kpi_observed{cell=%q, kpi=%q})`"
     " $labels.cell .Labels.kpi) }}{{ .Value }}{{ end }}, expected {{ .Value }}. {{ end }}"
 )
+# The timestamp shows an incident that opened and closed between two scrapes. It is looked at for
+# longer than a scrape interval and an evaluation interval of a minute each.
+_IN_AN_INCIDENT = (
+    "topk by (cell) (1, max by (cell, severity) (ranwatch_open_cell_incidents)) or on (cell) "
+    "time() - max by (cell, severity) "
+    "(topk by (cell) (1, ranwatch_cell_incident_timestamp_seconds)) < 150"
+)
+# An alert with other labels would be a second page. So one that fires keeps its first severity,
+# and goes on while the cell changes owner.
+_STILL_PAGED = (
+    'max by (cell, severity) (ALERTS{alertname="RanwatchCellIncident"}) and on (cell) '
+    f"({_IN_AN_INCIDENT} or "
+    "last_over_time(ranwatch_open_cell_incidents[2m]) unless on (cell) ranwatch_open_incidents)"
+)
 # When the first cell of a dead feed passes its limit of 3 periods, the others have missed 2.
 _ALL_ARE_LATE = f"min({silence_in_limits()}) > 0.6"
 _INPUT_DELETED = 'ranwatch_fresh_starts_total{cause="input_deleted"}'
 _THROUGH_RESTARTS = {"keep_firing_for": "2m"}  # a cell's gauges are missing while it changes owner
 
 
+def _of_incident(metric: str, text: str, order: str = "cell") -> str:
+    """`text` for each of a gauge's series, from the worker that saw the cell's incident last."""
+    latest = "topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{cell=%[1]q})"
+    query = scoped(f"ranwatch_incident_{metric} and on (cell, instance) {latest}")
+    query = query.replace("}", ", cell=%[1]q}", 1)
+    series = f'query (printf `{query}` $labels.cell) | sortByLabel "{order}"'
+    return "{{ range " + series + " }}" + text + "{{ end }}"
+
+
+# NaN is the one value that differs from itself.
+_SUMMARY = _of_incident(
+    "summary",
+    '{{ .Labels.text }}{{ if eq .Value .Value }}{{ printf "%.6g" .Value }}{{ end }}',
+    "part",
+)
+# A template has no integers. With a 33rd bit, the float prints as 0x1.HHHHHHHHp+32.
+_ID_DIGITS = '{{ printf "%.8x" .Value | reReplaceAll "^0x1.|p.32$" "" }}'
+_INCIDENT = {
+    "cause": _of_incident("seen_timestamp_seconds", "{{ .Labels.cause }}"),
+    "severity": _of_incident("seen_timestamp_seconds", "{{ .Labels.severity }}"),
+    "ues": _of_incident("ues", '{{ printf "%.0f" .Value }}'),
+    "incident": f"{DEFAULT.console_url}/incidents/" + _of_incident("id + 2^32", _ID_DIGITS, "half"),
+}
+
+
 def _rule(
-    name: str, severity: str | None, query: str, lasting: str, summary: str, board: str, **more: str
+    name: str,
+    severity: str | None,
+    query: str,
+    lasting: str,
+    summary: str,
+    board: str,
+    /,
+    **more: str,
 ) -> dict[str, Any]:
     """With no `severity`, the query gives that label."""
     return {
@@ -32,8 +77,8 @@ def _rule(
         "annotations": {
             "summary": summary,
             **more,
-            "dashboard": f"{GRAFANA}/d/{board}",
-            "runbook": f"docs/runbook.md#ranwatch{name.lower()}",
+            "dashboard": f"{DEFAULT.grafana_url}/d/{board}",
+            "runbook": f"{DEFAULT.runbook_url}#ranwatch{name.lower()}",
         },
     }
 
@@ -42,15 +87,13 @@ RULES = [
     _rule(
         "CellIncident",
         None,
-        # The timestamp shows one that opened and closed between two scrapes. It is looked at for
-        # longer than a scrape interval and an evaluation interval of a minute each.
-        "max by (cell, severity) (ranwatch_open_cell_incidents) or on (cell) time() - "
-        "max by (cell, severity) (topk by (cell) (1, ranwatch_cell_incident_timestamp_seconds)) "
-        "< 150",
+        f"({_STILL_PAGED} or on (cell) ({_IN_AN_INCIDENT})) "
+        "unless on (cell) ranwatch_in_maintenance == 1",
         "0s",
-        "Cell {{ $labels.cell }} has an incident.",
+        "Cell {{ $labels.cell }} has an incident. " + _SUMMARY,
         _CELL_BOARD,
         description=_BLAME,
+        **_INCIDENT,
     ),
     _rule(
         "CellSilent",
@@ -61,6 +104,8 @@ RULES = [
         "1m",
         "Cell {{ $labels.cell }} has sent nothing for {{ $value | humanizeDuration }}.",
         _CELL_BOARD,
+        description=_SUMMARY,
+        **_INCIDENT,
     )
     | _THROUGH_RESTARTS,
     _rule(

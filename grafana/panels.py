@@ -18,6 +18,7 @@ from grafana_foundation_sdk.models.dashboard import (
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat, QueryEditorMode
 
 from grafana.queries import scoped
+from grafana.site import DEFAULT
 
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
 Panel = stat.Panel | timeseries.Panel | table.Panel
@@ -31,11 +32,13 @@ def red_from(value: float) -> Steps:
 
 def board(name: str, title: str, *panels: Panel) -> dashboard.Dashboard:
     others = dashboard.DashboardLink("ranwatch").type(DashboardLinkType.DASHBOARDS)
+    console = dashboard.DashboardLink("Console").type(DashboardLinkType.LINK)
     page = (
         dashboard.Dashboard(f"ranwatch: {title}")
         .uid(f"ranwatch-{name}")
         .tags(["ranwatch"])
         .link(others.tags(["ranwatch"]).keep_time(True).include_vars(True))
+        .link(console.url(f"{DEFAULT.console_url}/").target_blank(True))
         .time("now-15m", "now")
         .refresh("5s")
         .tooltip(DashboardCursorSync.CROSSHAIR)

@@ -2,6 +2,8 @@
 
 import re
 
+from ranwatch.metrics.incidents import SUMMARY_PARTS
+
 # Grafana escapes a value for a regular expression, and PromQL takes a string in backticks as it
 # is. Its default escaping would let a quote in a cell's name end the string.
 _THIS_CELL = "cell=~`${cell:regex}`"
@@ -62,3 +64,22 @@ def gained(counter: str, window: str, seconds: str | int) -> str:
         f"({counter} unless {counter} offset {window}) and on (instance) up offset {window} == 1)"
     )
     return f"({new} > {increase} or {increase} or {new})"
+
+
+def latest_incident(only: str = "") -> tuple[str, str]:
+    """When each cell's latest incident was last open, and its UEs.
+
+    Both have the labels cell, cause, severity and summary. The summary is put together from its
+    parts: `count_values` turns a figure into a label.
+    """
+    query = f"topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{only})"
+    for part in range(SUMMARY_PARTS):
+        figure = f'count_values without () ("figure", ranwatch_incident_summary{{part="{part}"}})'
+        figure = f'label_replace({figure}, "figure", "", "figure", "NaN")'
+        words = f'label_join({figure}, "part{part}", "", "text", "figure")'
+        query += f" * on (cell, instance) group_left (part{part}) {words}"
+    parts = ", ".join(f'"part{part}"' for part in range(SUMMARY_PARTS))
+    seen = f'label_join({query}, "summary", "", {parts})'
+    ues = f"0 * {seen} + on (cell, instance) group_left () ranwatch_incident_ues"
+    labels = "cell, cause, severity, summary"
+    return f"max by ({labels}) ({seen})", f"max by ({labels}) ({ues})"

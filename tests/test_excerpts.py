@@ -18,7 +18,7 @@ def test_an_event_without_a_cause_still_decodes():
 
 def test_an_excerpt_is_read_back_from_json_and_a_damaged_one_is_left_out():
     points = np.array([[-1, np.nan, np.nan, -90], [0.5, 2, 7, -120]], "<f4").tobytes()
-    excerpt = Excerpt(points, np.array([-100, -80], "<f4").tobytes(), ("17",))
+    excerpt = Excerpt(points, np.array([-100, -80], "<f4").tobytes(), ["17"])
     incident = msgspec.structs.replace(
         msgspec.json.decode(RELEASED, type=Incident), excerpt=excerpt
     )

@@ -3,16 +3,36 @@ groups:
 - name: ranwatch
   rules:
   - alert: RanwatchCellIncident
-    expr: max by (cell, severity) (ranwatch_open_cell_incidents{job="ranwatch"}) or on (cell) time()
-      - max by (cell, severity) (topk by (cell) (1, ranwatch_cell_incident_timestamp_seconds{job="ranwatch"}))
-      < 150
+    expr: (max by (cell, severity) (ALERTS{alertname="RanwatchCellIncident"}) and on (cell) (topk by
+      (cell) (1, max by (cell, severity) (ranwatch_open_cell_incidents{job="ranwatch"})) or on (cell)
+      time() - max by (cell, severity) (topk by (cell) (1, ranwatch_cell_incident_timestamp_seconds{job="ranwatch"}))
+      < 150 or last_over_time(ranwatch_open_cell_incidents{job="ranwatch"}[2m]) unless on (cell) ranwatch_open_incidents{job="ranwatch"})
+      or on (cell) (topk by (cell) (1, max by (cell, severity) (ranwatch_open_cell_incidents{job="ranwatch"}))
+      or on (cell) time() - max by (cell, severity) (topk by (cell) (1, ranwatch_cell_incident_timestamp_seconds{job="ranwatch"}))
+      < 150)) unless on (cell) ranwatch_in_maintenance{job="ranwatch"} == 1
     for: 0s
     annotations:
-      summary: Cell {{ $labels.cell }} has an incident.
+      summary: Cell {{ $labels.cell }} has an incident. {{ range query (printf `ranwatch_incident_summary{job="ranwatch",
+        cell=%[1]q} and on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
+        cell=%[1]q})` $labels.cell) | sortByLabel "part" }}{{ .Labels.text }}{{ if eq .Value .Value
+        }}{{ printf "%.6g" .Value }}{{ end }}{{ end }}
       description: '{{ range query (printf `max by (kpi) (ranwatch_blamed_kpi_expected{job="ranwatch",
         cell=%q})` $labels.cell) | sortByLabel "kpi" }}{{ .Labels.kpi }} {{ range query (printf `max(ranwatch_blamed_kpi_observed{job="ranwatch",
         cell=%q, kpi=%q})` $labels.cell .Labels.kpi) }}{{ .Value }}{{ end }}, expected {{ .Value }}.
         {{ end }}'
+      cause: '{{ range query (printf `ranwatch_incident_seen_timestamp_seconds{job="ranwatch", cell=%[1]q}
+        and on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
+        cell=%[1]q})` $labels.cell) | sortByLabel "cell" }}{{ .Labels.cause }}{{ end }}'
+      severity: '{{ range query (printf `ranwatch_incident_seen_timestamp_seconds{job="ranwatch", cell=%[1]q}
+        and on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
+        cell=%[1]q})` $labels.cell) | sortByLabel "cell" }}{{ .Labels.severity }}{{ end }}'
+      ues: '{{ range query (printf `ranwatch_incident_ues{job="ranwatch", cell=%[1]q} and on (cell,
+        instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch", cell=%[1]q})`
+        $labels.cell) | sortByLabel "cell" }}{{ printf "%.0f" .Value }}{{ end }}'
+      incident: http://127.0.0.1:8480/incidents/{{ range query (printf `ranwatch_incident_id{job="ranwatch",
+        cell=%[1]q} + 2^32 and on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
+        cell=%[1]q})` $labels.cell) | sortByLabel "half" }}{{ printf "%.8x" .Value | reReplaceAll "^0x1.|p.32$"
+        "" }}{{ end }}
       dashboard: http://127.0.0.1:3000/d/ranwatch-cell?var-cell={{ $labels.cell | urlquery }}
       runbook: docs/runbook.md#ranwatchcellincident
   - alert: RanwatchCellSilent
@@ -25,6 +45,23 @@ groups:
       severity: critical
     annotations:
       summary: Cell {{ $labels.cell }} has sent nothing for {{ $value | humanizeDuration }}.
+      description: '{{ range query (printf `ranwatch_incident_summary{job="ranwatch", cell=%[1]q} and
+        on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
+        cell=%[1]q})` $labels.cell) | sortByLabel "part" }}{{ .Labels.text }}{{ if eq .Value .Value
+        }}{{ printf "%.6g" .Value }}{{ end }}{{ end }}'
+      cause: '{{ range query (printf `ranwatch_incident_seen_timestamp_seconds{job="ranwatch", cell=%[1]q}
+        and on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
+        cell=%[1]q})` $labels.cell) | sortByLabel "cell" }}{{ .Labels.cause }}{{ end }}'
+      severity: '{{ range query (printf `ranwatch_incident_seen_timestamp_seconds{job="ranwatch", cell=%[1]q}
+        and on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
+        cell=%[1]q})` $labels.cell) | sortByLabel "cell" }}{{ .Labels.severity }}{{ end }}'
+      ues: '{{ range query (printf `ranwatch_incident_ues{job="ranwatch", cell=%[1]q} and on (cell,
+        instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch", cell=%[1]q})`
+        $labels.cell) | sortByLabel "cell" }}{{ printf "%.0f" .Value }}{{ end }}'
+      incident: http://127.0.0.1:8480/incidents/{{ range query (printf `ranwatch_incident_id{job="ranwatch",
+        cell=%[1]q} + 2^32 and on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
+        cell=%[1]q})` $labels.cell) | sortByLabel "half" }}{{ printf "%.8x" .Value | reReplaceAll "^0x1.|p.32$"
+        "" }}{{ end }}
       dashboard: http://127.0.0.1:3000/d/ranwatch-cell?var-cell={{ $labels.cell | urlquery }}
       runbook: docs/runbook.md#ranwatchcellsilent
     keep_firing_for: 2m

@@ -39,7 +39,7 @@ class Result(Struct, gc=False):
     ] = False
 
 
-class Blame(Struct, frozen=True):
+class Blame(Struct, frozen=True, gc=False):
     """A KPI that is to blame, in the units of the input."""
 
     name: str
@@ -54,7 +54,7 @@ class Blame(Struct, frozen=True):
         return f"{self.name} {observed}, expected {self.expected:g}"
 
 
-class Excerpt(Struct, frozen=True, gc=False, omit_defaults=True):
+class Excerpt(Struct, frozen=True, gc=False):
     """A few measurements around an incident, for a chart. In Python, `ranwatch.excerpts.read`
     unpacks them. The arrays are little-endian float32 in row order, with NaN for no value."""
 
@@ -69,11 +69,11 @@ class Excerpt(Struct, frozen=True, gc=False, omit_defaults=True):
         bytes, Meta(description="A row for each entry in `kpis`: its expected low and high ends.")
     ]
     ues: Annotated[
-        tuple[str, ...], Meta(description="For a cell: up to 32 UEs that had incidents in it.")
-    ] = ()
+        list[str], Meta(description="For a cell: up to 32 UEs that had incidents in it.")
+    ] = []
 
 
-class Incident(Struct, frozen=True, kw_only=True):
+class Incident(Struct, frozen=True, kw_only=True, gc=False):
     """The opening or the closing of a degradation."""
 
     id: Annotated[str, Meta(description="The same in both events, and in any repeat of them.")]

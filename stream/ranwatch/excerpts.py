@@ -47,5 +47,5 @@ def read(incident: Incident) -> Traces | None:
             kpi.name: Trace(column, kpi.expected, *ends)
             for kpi, column, ends in zip(incident.kpis, values, ranges, strict=True)
         },
-        ues=excerpt.ues,
+        ues=tuple(excerpt.ues),
     )

@@ -24,7 +24,7 @@ def test_with_no_terminal_it_prints_plain_lines_a_fault_and_a_summary(tmp_path):
 def test_a_capture_is_played_to_its_end_in_the_live_view(scored):
     arguments = ("demo", scored.capture, "--model", demo_bundle(), "--speed", 8, "--frames")
     output = ranwatch(*arguments, env=os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}).stdout
-    assert "KPIs to blame" in output
+    assert "probable cause" in output
     assert totals(output) == (f"{len(scored.results):,}",) * 2
 
 

@@ -51,7 +51,7 @@ def excerpt(ues=(), kpis=1, points=20):
     during = seconds > 0
     rows = np.column_stack([seconds, 2 * during, 5 + 40 * during, *[21 - 26 * during] * kpis])
     ranges = np.array([[15, 25]] * kpis, "<f4")
-    return Excerpt(rows.astype("<f4").tobytes(), ranges.tobytes(), tuple(ues))
+    return Excerpt(rows.astype("<f4").tobytes(), ranges.tobytes(), list(ues))
 
 
 def summary(second=0, cell="c1", sinr=20.0, **fields):

@@ -4,8 +4,12 @@ import json
 from dataclasses import dataclass, field
 from urllib.parse import quote_plus
 
-from grafana.alerts import GRAFANA
+from msgspec.structs import replace
+
 from grafana.queries import gained, scoped
+from grafana.site import DEFAULT
+from ranwatch.events import Blame, Incident
+from ranwatch.metrics.incidents import families
 
 HOUR = 3600
 ODD = 'a "b" & c'
@@ -39,15 +43,15 @@ def cell(name, stops=None, limit=60, returns=10**9, away=(0, 0), instance="w"):
     }
 
 
-def alert(name, summary, severity, description=None, **labels):
+def alert(name, summary, severity, more=None, **labels):
     board = "ranwatch-network" if name == "FeedSilent" else "ranwatch-pipeline"
     if "cell" in labels:
         board = f"ranwatch-cell?var-cell={quote_plus(labels['cell'])}"
     notes = {
         "summary": summary,
-        "dashboard": f"{GRAFANA}/d/{board}",
+        "dashboard": f"{DEFAULT.grafana_url}/d/{board}",
         "runbook": f"docs/runbook.md#ranwatch{name.lower()}",
-    } | ({} if description is None else {"description": description})
+    } | (more or {})
     return name, {"exp_labels": labels | {"severity": severity}, "exp_annotations": notes}
 
 
@@ -95,14 +99,49 @@ class Case:
         }
 
 
-def incident(name, severity, kpis=""):
-    return alert("CellIncident", f"Cell {name} has an incident.", severity, kpis, cell=name)
+def exported(event, start, stop, instance="w", closed=HOUR):
+    """The gauges that a worker shows of an incident between two times."""
+    gauges = {}
+    for family in families({event.cell: (event, 0)}):
+        for name, labels, value, *_ in family.samples:
+            key = series(name.removeprefix("ranwatch_"), instance=instance, **labels)
+            gauges[key] = during(start, stop, value)
+            if name.endswith("timestamp_seconds"):
+                gauges[key] = lambda t: min(t, closed) if start <= t < stop else None
+    return gauges
 
 
-def silent(name, duration):
-    return alert(
-        "CellSilent", f"Cell {name} has sent nothing for {duration}.", "critical", cell=name
-    )
+def in_turn(*parts):
+    """Joins gauges that are exported at different times."""
+
+    def joined(key):
+        values = [part[key] for part in parts if key in part]
+        return lambda t: next((value(t) for value in values if value(t) is not None), None)
+
+    return {key: joined(key) for part in parts for key in part}
+
+
+def told(event):
+    if event is None:
+        return dict.fromkeys(("cause", "severity", "ues"), "") | {"incident": INCIDENT_PAGE}
+    link = INCIDENT_PAGE + event.id
+    return {
+        "cause": event.cause,
+        "severity": event.severity,
+        "ues": str(event.ues),
+        "incident": link,
+    }
+
+
+def incident(name, severity, event=None, kpis=""):
+    summary = f"Cell {name} has an incident. {event.summary if event else ''}"
+    return alert("CellIncident", summary, severity, told(event) | {"description": kpis}, cell=name)
+
+
+def silent(name, duration, event=None):
+    notes = told(event) | {"description": event.summary if event else ""}
+    summary = f"Cell {name} has sent nothing for {duration}."
+    return alert("CellSilent", summary, "critical", notes, cell=name)
 
 
 def feed_silent(duration):
@@ -113,12 +152,42 @@ def refused(cause):
     return alert("DeadLetters", f"Messages were refused: {cause}.", "warning", cause=cause)
 
 
+INCIDENT_PAGE = "http://127.0.0.1:8480/incidents/"
+JAMMED = Incident(
+    id="00ab03cdffffffff",
+    event="open",
+    ts=0,
+    since=0,
+    cell=ODD,
+    ue=None,
+    severity="major",
+    score=1.5,
+    ues=3,
+    kpis=[Blame("sinr", 3.1, 18.4)],
+    model="m",
+    cause="interference",
+    summary='Probable interference: "a" 1 is -3.1 (expected 18.4), and b is 9% of c (expected 0%).',
+)
+WORSE = replace(
+    JAMMED,
+    severity="critical",
+    ues=1200,
+    cause="no_traffic",
+    summary="The cell carries far less than usual: volume is 1.2e+06 (expected 1.27e+11).",
+)
+OUTAGE = replace(
+    WORSE,
+    id="1000000000000000",
+    cell="dead",
+    cause="outage",
+    summary="Probable outage: the cell has stopped reporting, and it had 3 UEs.",
+)
 LONG_AGO = {series("process_start_time_seconds"): lambda _: -HOUR}
 DELETED = alert("InputDeleted", "Kafka deleted input before it was read.", "critical")
 
 CASES = [
     Case(
-        "a cell's incident pages with its KPIs and severity, and a UE's or a candidate's does not",
+        "a cell's incident pages once however it changes, and a UE's or a candidate's does not",
         {
             series("open_cell_incidents", cell=ODD, severity="major"): during(50, 170),
             series("open_cell_incidents", cell=ODD, severity="critical"): during(170, 290),
@@ -129,13 +198,36 @@ CASES = [
             series("blamed_kpi_expected", cell=ODD, kpi="sinr"): during(50, 500, 18.4),
             series("open_incidents", cell="c2", scope="ue"): lambda _: 1,
             series("open_cell_incidents", "candidate", cell="c3", severity="major"): lambda _: 1,
-        },
+        }
+        | in_turn(exported(JAMMED, 50, 170), exported(WORSE, 170, 890, closed=290)),
         {
             0: [],
-            1: [incident(ODD, "major", "sinr 3.1, expected 18.4. ")],
-            3: [incident(ODD, "critical", "sinr 3.1, expected 18.4. ")],
-            6: [],
+            1: [incident(ODD, "major", JAMMED, "sinr 3.1, expected 18.4. ")],
+            3: [incident(ODD, "major", WORSE, "sinr 3.1, expected 18.4. ")],
+            7: [],
         },
+    ),
+    Case(
+        "an incident goes on paging as one, while its cell moves to another worker",
+        {
+            series("open_cell_incidents", cell=ODD, severity="major"): during(50, 250),
+            series("open_cell_incidents", instance="v", cell=ODD, severity="critical"): during(
+                330, HOUR
+            ),
+        }
+        | exported(JAMMED, 50, 650, closed=50)
+        | exported(WORSE, 330, HOUR, "v"),
+        {5: [incident(ODD, "major", JAMMED)], 7: [incident(ODD, "major", WORSE)]},
+    ),
+    Case(
+        "a cell in maintenance does not page, and an accepted incident stops at once",
+        {
+            series("cell_incident_timestamp_seconds", cell="worked on"): during(50, 650, 50),
+            series("in_maintenance", cell="worked on"): during(0, 55, 0, 1),
+            series("open_cell_incidents", cell="c", severity="minor"): during(50, 110),
+            series("open_incidents", cell="c", scope="cell"): during(50, 110, 1, 0),
+        },
+        {1: [incident("c", "minor")], 2: []},
     ),
     Case(
         "an incident between two scrapes pages, even in a cell that was never scraped before",
@@ -148,8 +240,10 @@ CASES = [
     ),
     Case(
         "a dead cell pages once, through a restart of its worker, until it returns",
-        cell("dead", 60, returns=600, away=(310, 370)) | cell("alive", away=(310, 370)),
-        {2: [], 5: [silent("dead", "4m 0s")], 7: [silent("dead", "6m 0s")], 13: []},
+        cell("dead", 60, returns=600, away=(310, 370))
+        | cell("alive", away=(310, 370))
+        | exported(OUTAGE, 120, 1200, closed=600),
+        {2: [], 5: [silent("dead", "4m 0s", OUTAGE)], 7: [silent("dead", "6m 0s", OUTAGE)], 13: []},
     ),
     Case(
         "an hourly cell pages after three periods",

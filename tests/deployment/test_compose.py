@@ -21,6 +21,7 @@ from tests.deployment.dashboards import BOARDS, answer, empty_panels, queries
 from tests.deployment.stack import Stack, compose_config
 from tests.servers.process import ROOT, eventually
 
+ONLY_WITH_INCIDENTS = {"cell: KPIs to blame", "cell: Probable causes", "network: Probable causes"}
 ODD_CELL = "north \"1\" & 'b' \\ (a|b).* #é"
 
 
@@ -79,6 +80,10 @@ def test_the_default_stack_fills_every_panel_and_pages_for_a_fault(tmp_path, web
         assert alert["labels"]["severity"] in ("major", "critical")
         notes = alert["annotations"]
         assert re.search(r"(sinr|rsrq|rssi) -?[\d.]+, expected -?[\d.]+", notes["description"])
+        assert (notes["cause"], notes["severity"]) == ("interference", "critical")
+        assert int(notes["ues"]) > 1
+        assert re.search(r"Probable interference: \w+ is -?[\d.]+ \(expected", notes["summary"])
+        assert re.fullmatch(r"http://127.0.0.1:8480/incidents/[0-9a-f]{16}", notes["incident"])
         assert parse_qs(urlsplit(notes["dashboard"]).query) == {"var-cell": [ODD_CELL]}
 
         assert_every_panel_has_data(prometheus, ODD_CELL)
@@ -99,7 +104,7 @@ def test_a_capture_of_cells_with_no_ues_is_trained_on_and_reaches_the_dashboards
     with Stack(tmp_path, CAPTURE=relative, RANWATCH_WORST_UES="5") as stack:
         stack.prepare()
         prometheus = up(stack)
-        assert_every_panel_has_data(prometheus, "c1/B13", but={"cell: KPIs to blame"})
+        assert_every_panel_has_data(prometheus, "c1/B13", but=ONLY_WITH_INCIDENTS)
         assert len(prometheus.query("ranwatch_records_total")) == 39
         assert prometheus.total("ranwatch_dead_letters_total") == 0
 

@@ -1,12 +1,14 @@
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 from grafana import alerts, generate
+from grafana.site import Site
 from tests.deployment.alert_cases import CASES
 from tests.deployment.dashboards import BOARDS, queries
 from tests.deployment.stack import compose_config
@@ -41,6 +43,33 @@ def test_the_rules_fire_as_they_should_at_each_interval(tmp_path, seconds):
     }
     (tmp_path / "tests.yml").write_text(yaml.safe_dump(tests))
     assert_promtool_passes("test", "rules", tmp_path / "tests.yml")
+
+
+def test_the_job_and_the_links_are_settings(tmp_path):
+    settings = {
+        "job": "ran-b",
+        "console-url": "https://noc.example/console/",
+        "grafana-url": "http://127.0.0.1:8480",  # the console's default must not be replaced twice
+        "runbook-url": "https://wiki.example/runbook",
+    }
+    flags = [f"--{name}={value}" for name, value in settings.items()]
+    command = [sys.executable, "-m", "grafana.generate", f"--out={tmp_path}", *flags]
+    subprocess.run(command, cwd=ROOT, check=True)
+    file = tmp_path / "prometheus" / "alerts.yml"
+    assert_promtool_passes("check", "rules", file)
+    rules = yaml.safe_load(file.read_text())["groups"][0]["rules"]
+    notes = rules[0]["annotations"]
+    assert notes["incident"].startswith("https://noc.example/console/incidents/{{")
+    assert notes["dashboard"].startswith("http://127.0.0.1:8480/d/ranwatch-cell")
+    assert notes["runbook"] == "https://wiki.example/runbook#ranwatchcellincident"
+    boards = [path.read_text() for path in tmp_path.glob("dashboards/*")]
+    assert len(boards) == 3 and all('"https://noc.example/console/"' in it for it in boards)
+    assert set(re.findall(r'job=\\"(.*?)\\"', json.dumps(rules) + "".join(boards))) == {"ran-b"}
+
+
+def test_a_setting_that_would_break_out_of_a_query_is_refused():
+    with pytest.raises(ValueError, match="--job"):
+        Site(job='a"} or up{b="')
 
 
 def test_every_alert_has_a_test_in_which_it_fires_and_a_runbook_entry():

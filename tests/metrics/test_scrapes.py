@@ -1,5 +1,6 @@
 """What real workers tell Prometheus."""
 
+import re
 import subprocess
 from collections import Counter
 from dataclasses import replace
@@ -11,9 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
+from grafana.queries import latest_incident, scoped
 from ranwatch.metrics.exposition import CellTable, labelled
+from ranwatch.metrics.incidents import parts
 from ranwatch.simulator import KPIS
-from tests.servers.process import eventually
+from tests.servers.process import ROOT, eventually
 from tests.servers.prometheus import Prometheus, get, promtool
 from tests.worker.rig import Rig, flags, ranwatch, traffic
 
@@ -27,6 +30,16 @@ def rig(kafka, tmp_path):
         yield rig
 
 
+def alerts_of(prometheus, count):
+    """The annotations of the incidents' alerts by cell, once there are so many."""
+    found = {
+        alert["labels"]["cell"]: alert["annotations"]
+        for alert in prometheus.api("alerts")["alerts"]
+        if alert["labels"]["alertname"] == "RanwatchCellIncident"
+    }
+    return found if len(found) >= count else None
+
+
 def test_counters_sum_over_workers_and_gauges_go_with_their_partitions(rig, tmp_path):
     seconds = list(traffic(8, cells=8))
     first = rig.worker(session_seconds=30)
@@ -38,7 +51,8 @@ def test_counters_sum_over_workers_and_gauges_go_with_their_partitions(rig, tmp_
     rig.send(seconds[5:])
     rig.drained()
     results, events = list(rig.scored()[0]), rig.read("incidents")
-    with Prometheus.scraping(tmp_path / "prometheus", first.address, second.address) as prometheus:
+    addresses, rules = (first.address, second.address), ROOT / "grafana/prometheus/alerts.yml"
+    with Prometheus.scraping(tmp_path / "prometheus", *addresses, rules=[rules]) as prometheus:
 
         def by_cell(expression):
             return +Counter({labels["cell"]: n for labels, n in prometheus.query(expression)})
@@ -57,11 +71,30 @@ def test_counters_sum_over_workers_and_gauges_go_with_their_partitions(rig, tmp_
         of_cells = [event for event in events if event["id"] in unclosed and event["ue"] is None]
         assert counted('open_cell_incidents{severity="critical"}', of_cells)
         assert counted("open_incidents", [event for event in events if event["id"] in unclosed])
+        # The rules and the dashboards put each incident's id and summary together again.
+        shown = {it["cell"]: it for it, _ in prometheus.query(scoped(latest_incident()[1]))}
+        alerts = eventually(lambda: alerts_of(prometheus, len(of_cells)))
+        assert of_cells
+        for event in of_cells:
+            notes, row = alerts[event["cell"]], shown[event["cell"]]
+            assert notes["incident"] == f"http://127.0.0.1:8480/incidents/{event['id']}"
+            assert notes["summary"] == f"Cell {event['cell']} has an incident. {row['summary']}"
+            assert notes["cause"] == row["cause"] == "interference"
+            assert re.fullmatch(r"Probable interference: .*\(expected -?[\d.]+\)\.", row["summary"])
+            assert event["id"] not in get(f"http://{first.address}/metrics")
         for gauge in ("active_ues", "last_seen_timestamp_seconds"):
             assert list(by_cell(f"count by (cell) (ranwatch_{gauge})").values()) == [1] * 8
         assert prometheus.total("count(ranwatch_lag_messages == 0)") == 4
     labels = {value for s in first.samples("records_total") for value in s.labels.values()}
     assert len(labels) == 8 and not first.samples("ue_score")
+
+
+@given(st.lists(st.floats(-1e30, 1e30), min_size=4, max_size=4))
+def test_a_summarys_figures_stay_out_of_labels_and_it_can_be_put_together_again(figures):
+    summary = "Cause unknown: a 1 was {:g} (expected {:g}) and b is {:g}% (expected {:g}%)."
+    texts, values = zip(*parts(summary.format(*figures)), strict=True)
+    assert texts == tuple(summary.split("{:g}"))
+    assert summary.format(*values[:4]) == summary.format(*figures)
 
 
 def test_names_are_pinned_and_pass_promtool_and_a_cells_name_stays_text(rig):

@@ -206,7 +206,7 @@ def test_an_outage_is_drawn_until_its_cell_returns_or_the_capture_ends(tmp_path,
         heard.append(records[np.flatnonzero(~silent)])
     assert [event.kpis[0].name for event in report(tmp_path, heard)] == ["reports"]
     page = seen(tmp_path)
-    assert "outage: the cell sent no reports" in page["text"]
+    assert "Probable outage: the cell has stopped reporting" in page["text"]
     assert ending in page["text"]
     assert f"{min(returns, 110) - 35} s" in page["text"]
     assert page["curves"] == [1000, 1000]

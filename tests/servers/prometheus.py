@@ -38,10 +38,12 @@ class Prometheus(Configured):
     own_flags = ("--storage.tsdb.path=data",)
 
     @classmethod
-    def scraping(cls, folder, *targets):
+    def scraping(cls, folder, *targets, rules=()):
         """One that scrapes each HOST:PORT every second, as the job `ranwatch`."""
         job = {"job_name": "ranwatch", "static_configs": [{"targets": targets}]}
-        return cls(folder, {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]})
+        every = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+        files = list(map(str, rules))
+        return cls(folder, {"global": every, "scrape_configs": [job], "rule_files": files})
 
     def command(self):
         return [program("prometheus", install="apt-get install prometheus"), *self.flags]

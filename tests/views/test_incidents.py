@@ -26,6 +26,16 @@ def test_a_line_says_where_since_when_how_many_and_which_kpi():
     assert line(CELL) == "00:00:01 incident open (critical) cell c1, 3 UEs: sinr 3.1, expected 18.4"
 
 
+def test_lines_and_tables_give_the_cause_with_its_figures():
+    summary = "Probable interference: sinr is 3.1 (expected 18.4)."
+    opened = replace(CELL, cause="interference", summary=summary)
+    closed = replace(opened, event="close", reason="recovered")
+    assert line(opened).endswith(f"3 UEs: {summary}")
+    assert line(closed).endswith(f"recovered after 0:00:01. {summary}")
+    Console(file=(screen := io.StringIO()), width=200).print(table([closed], [], "%H"))
+    assert summary in screen.getvalue()
+
+
 def test_an_outage_says_that_the_cell_stopped_reporting():
     outage = replace(CELL, kpis=[Blame("reports", None, 3)])
     assert line(outage).endswith("cell c1, 3 UEs: outage: the cell stopped reporting")

@@ -1,8 +1,11 @@
 """Holds a topic's messages against those of an undisturbed run."""
 
+from base64 import b64decode
 from math import isclose
 from operator import itemgetter
 from typing import NamedTuple
+
+import numpy as np
 
 result_key = itemgetter("cell", "ue", "ts")
 event_key = itemgetter("id", "event")
@@ -23,6 +26,10 @@ def alike(one, other):
     if isinstance(one, float) and isinstance(other, float):
         return isclose(one, other, rel_tol=1e-4, abs_tol=1e-4)
     if isinstance(one, dict) and isinstance(other, dict):
+        if "points" in one and "points" in other:  # an excerpt, whose energy is rounded to 0.1
+            points = [np.frombuffer(b64decode(it["points"]), "<f4") for it in (one, other)]
+            if len(points[0]) == len(points[1]) and np.allclose(*points, 1e-4, 0.11, True):
+                other = other | {"points": one["points"]}
         return one.keys() == other.keys() and all(alike(one[k], other[k]) for k in one)
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(alike, one, other))

@@ -1,3 +1,4 @@
+import heapq
 import logging
 import os
 import sys
@@ -10,6 +11,7 @@ from typer import Option
 
 from ranwatch.cli.options import Captures, Group, LearnedBaselines, Model
 from ranwatch.errors import RanwatchError
+from ranwatch.events import Incident
 from ranwatch.settings import (
     CaptureSettings,
     CellTimeout,
@@ -19,6 +21,7 @@ from ranwatch.settings import (
 )
 
 log = logging.getLogger(__name__)
+_LISTED = 5  # incidents of cells, in the log
 
 
 def score(
@@ -45,6 +48,7 @@ def score(
     from ranwatch.codecs.results import encoder, results, summaries
     from ranwatch.engine.pipeline import Engine, News
     from ranwatch.progress import progress_bar
+    from ranwatch.views.incidents import line
 
     check_outputs([path for path in (out, incidents, cells, report) if path], captures)
     bundle = load_bundle(model)
@@ -56,6 +60,8 @@ def score(
     capture = open_capture(captures, columns, manifest=bundle.manifest)
     scored = anomalies = events = 0
     refusals: Counter[tuple[str, str]] = Counter()
+    causes: Counter[str] = Counter()
+    worst: list[Incident] = []
     with ExitStack() as files:
         advance = files.enter_context(progress_bar("Scoring", capture.records))
         result_file = files.enter_context(replacing_file(out)) if out else sys.stdout.buffer
@@ -67,6 +73,11 @@ def score(
             incident_file.write(encoder.encode_lines(news.incidents))
             if cells:
                 cell_file.write(encoder.encode_lines(summaries(news.summaries, bundle.manifest)))
+            for event in news.incidents:
+                if event.event == "close" and event.parent is None:
+                    causes[event.cause] += 1
+                    if event.ue is None:
+                        worst[:] = heapq.nlargest(_LISTED, [*worst, event], key=_seriousness)
             return sum(event.event == "open" for event in news.incidents)
 
         if report:
@@ -95,7 +106,16 @@ def score(
             report_file.write(page.html().encode())
     for (cause, detail), count in refusals.items():
         log.warning(f"{count:,} records were refused ({cause}). {detail}")
+    for event in sorted(worst, key=lambda event: event.ts):
+        log.info(line(event))
+    if causes:
+        counts = ", ".join(f"{cause} {count:,}" for cause, count in causes.most_common())
+        log.info(f"Probable causes, without the UEs inside a cell's incident: {counts}.")
     log.info(f"{scored:,} records scored: {anomalies:,} anomalous, {events:,} incidents.")
+
+
+def _seriousness(incident: Incident) -> tuple[bool, float]:
+    return incident.is_outage, incident.score
 
 
 def check_outputs(outputs: list[Path], captures: list[Path]) -> None:

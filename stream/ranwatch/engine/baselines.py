@@ -22,6 +22,7 @@ from ranwatch.engine.layouts import (
     SLOTS,
     SPANS,
     SUMMARY,
+    UES_SIGNAL,
     Memory,
 )
 
@@ -186,4 +187,4 @@ def has_had_ues(memory: Memory, place: int) -> bool:
 @compiled
 def usual_ues(memory: Memory, place: int) -> float:
     """NaN in a cell that has had no UEs."""
-    return memory.baselines[place, SUMMARY, len(memory.signals) - 2].centre ** 2
+    return memory.baselines[place, SUMMARY, UES_SIGNAL].centre ** 2

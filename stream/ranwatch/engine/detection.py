@@ -22,6 +22,8 @@ from ranwatch.records import Records
 
 _BY_CELL = ("cells", "baselines", "pending", "expectations", "sums", "cell_runs", "cell_tracks")
 _OF_FEEDBACK = ("controls", "footprints", "allowances")  # by cell too
+NOTES_BY_CELL = ("cell_notes", "cell_tallies", "cell_traces", "cell_points")
+NOTES_BY_SERIES = ("tallies", "traces", "points")
 _OUTPUT_ROWS = 256
 _OFFSET_STEP_MS = 900_000  # a zone's offset changes only on the quarter hour
 
@@ -33,6 +35,8 @@ class Detected:
     scores: np.ndarray  # (m, 3) float32: the score, the strongest evidence, and the rarity
     expected: np.ndarray  # (m, KPIs) in the user's units, if asked for
     transitions: np.ndarray  # TRANSITION, whose `row` is a position among the m
+    findings: np.ndarray  # (transitions, signals) TALLY
+    excerpts: np.ndarray  # (transitions, points, columns)
     headlines: np.ndarray  # HEADLINE
     summaries: np.ndarray  # (headlines, KPIs, 4)
 
@@ -68,6 +72,7 @@ class Detection:
             "graph_decides",
         ):
             settings[name] = getattr(scoring, name)
+        columns = layouts.MODEL_COLUMNS + kpis
         self.memory = Memory(
             settings=settings,
             signals=signals.table(manifest.signals, manifest.kpis),
@@ -91,6 +96,15 @@ class Detection:
             footprints=np.zeros((0, 3, width), layouts.FOOTPRINT),
             allowances=np.zeros((0, 3, width), layouts.ALLOWANCE),
             finished=np.zeros((4, width), layouts.FOOTPRINT),
+            tallies=np.zeros((0, width), layouts.TALLY),
+            traces=np.zeros(0, layouts.TRACE),
+            points=np.zeros((0, layouts.POINTS, columns), np.float32),
+            cell_notes=np.zeros(0, layouts.CELL_NOTE),
+            cell_tallies=np.zeros((0, layouts.FINDINGS + 1, width), layouts.TALLY),
+            cell_traces=np.zeros(0, layouts.TRACE),
+            cell_points=np.zeros((0, layouts.POINTS, columns + 2), np.float32),
+            findings=np.zeros((_OUTPUT_ROWS, width), layouts.TALLY),
+            excerpts=np.zeros((_OUTPUT_ROWS, layouts.POINTS + 1, columns + 2), np.float32),
         )
         self.feedback = Feedback(self, manifest, tracker)
 
@@ -101,14 +115,17 @@ class Detection:
         models: np.ndarray | float,
         at_least: np.ndarray | float = 0.0,
         is_faulty: np.ndarray | bool = False,
+        cluster: np.ndarray | int = -1,
+        energy: np.ndarray | float = np.nan,
     ) -> Detected:
-        """The last three are by accepted record: see `loop.ROW`."""
+        """All but the first two are by accepted record: see `loop.ROW`."""
         self.start_cells(tracked.heard)
         accepted = tracked.accepted
         rows = np.zeros(len(accepted), loop.ROW)
         rows["slot"] = slot = tracked.slot[accepted]
         rows["is_own"], rows["restarts"] = self._tracker.is_own[slot], tracked.restarts
         rows["models"], rows["at_least"], rows["is_faulty"] = models, at_least, is_faulty
+        rows["cluster"], rows["energy"] = cluster, energy
         rows["position"] = np.arange(len(accepted))
         timed = accepted
         if len(accepted) < len(records):
@@ -179,30 +196,32 @@ class Detection:
             events, ticks, finished, paused = memory.written.tolist()
             written = (
                 memory.transitions[:events],
+                memory.findings[:events],
+                memory.excerpts[:events],
                 memory.headlines[:ticks],
                 memory.summaries[:ticks],
             )
-            parts.append([array.copy() if len(array) else array for array in written])
+            parts.append([groups.copy(array) if len(array) else array for array in written])
             if finished:
                 self.feedback.keep_footprint(finished - 1)
             if paused:
                 self.feedback.follow(paused - 1)
-        transitions, *summaries = (
-            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        transitions, *rest = (
+            parts[0] if len(parts) == 1 else map(groups.join, zip(*parts, strict=True))
         )
         if len(transitions):
             transitions["row"] = rows["position"][transitions["row"]]
-        return Detected(scores, expected, transitions, *summaries)
+        return Detected(scores, expected, transitions, *rest)
 
     def _reserve(self) -> None:
         cells, series = len(self._tracker.cells.names), len(self._tracker.series.names)
         if cells > len(self._loaded):
             self._loaded = groups.grown(self._loaded, cells)
-            for name in (*_BY_CELL, *_OF_FEEDBACK):
+            for name in (*_BY_CELL, *_OF_FEEDBACK, *NOTES_BY_CELL):
                 groups.grow(getattr(self.memory, name), len(self._loaded))
         if series > len(self.memory.runs):
-            for array in (self.memory.runs, self.memory.tracks):
-                groups.grow(array, series + series // 32 + 16)
+            for name in ("runs", "tracks", *NOTES_BY_SERIES):
+                groups.grow(getattr(self.memory, name), series + series // 32 + 16)
 
     def _start_cell(self, place: int, own: StoredCell | None = None) -> None:
         """What a worker has learned outranks what the bundle holds."""
@@ -210,6 +229,8 @@ class Detection:
         own = own or self._dormant[partition].pop(name, None)
         learned = own or self.saved.get(name)
         stored.clear(self.memory, place)
+        for array in NOTES_BY_CELL:
+            getattr(self.memory, array)[place : place + 1].view(np.uint8)[:] = 0
         self.feedback.start_cell(place, learned.feedback if learned else b"")
         for source in (self._trained.get(name), learned):
             if source:

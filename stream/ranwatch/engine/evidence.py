@@ -15,12 +15,14 @@ from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import (
     CELL,
     FITTING_TAILS,
+    MODELS_SIGNAL,
     PAST,
     SECOND,
     SERVING,
     SPANS,
     SUMMARY,
     UE,
+    UES_SIGNAL,
     Memory,
 )
 from ranwatch.engine.signals import DIFFERENCE, IN_USE, MODELS, UES, measure
@@ -145,14 +147,15 @@ def _rarity(memory: Memory) -> float:
     """The readings' odds are multiplied, since a logarithm for each would be slow."""
     readings, settings = memory.readings, memory.settings[0]
     of_signals, cell_odds, past_odds = 0.0, 1.0, 1.0
-    for index in range(len(readings) - 1):  # the last signal is the models'
+    for index in range(len(readings) + MODELS_SIGNAL):
         cell_odds *= readings[index].odds[CELL]
         past_odds *= readings[index].odds[PAST]
         if max(cell_odds, past_odds) > _HIGHEST_ODDS:
             of_signals += rarity_of(cell_odds, past_odds)
             cell_odds = past_odds = 1.0
-    of_signals = (of_signals + rarity_of(cell_odds, past_odds)) / (len(readings) - 2)
-    of_models = rarity_of(readings[-1].odds[CELL], readings[-1].odds[PAST])
+    of_kpis = len(readings) + UES_SIGNAL  # the number of signals that come of KPIs
+    of_signals = (of_signals + rarity_of(cell_odds, past_odds)) / of_kpis
+    of_models = rarity_of(readings[MODELS_SIGNAL].odds[CELL], readings[MODELS_SIGNAL].odds[PAST])
     return settings.signals_weight * of_signals + settings.models_weight * of_models
 
 

@@ -1,5 +1,7 @@
 """Array operations over rows that are grouped by an integer key, in their order of arrival."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -49,3 +51,14 @@ def grow(array: np.ndarray, rows: int) -> None:
 def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`array[rows]`, quickly: numpy would copy a structured array one field at a time."""
     return array.view((np.void, array.itemsize))[rows].view(array.dtype)
+
+
+def copy(array: np.ndarray) -> np.ndarray:
+    """Quickly, as `take` is."""
+    return array.view(np.uint8).copy().view(array.dtype)
+
+
+def join(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """`np.concatenate`, quickly, as `take` is."""
+    whole = np.concatenate([array.reshape(-1).view(np.uint8) for array in arrays])
+    return whole.view(arrays[0].dtype).reshape(-1, *arrays[0].shape[1:])

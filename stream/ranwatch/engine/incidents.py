@@ -1,8 +1,8 @@
 """Makes the published events of the rule's transitions, and keeps the incidents that are open."""
 
 import hashlib
-import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,28 +10,29 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.engine import layouts
-from ranwatch.engine.detection import Detection
+from ranwatch.engine import groups, layouts
+from ranwatch.engine.details import Details
+from ranwatch.engine.detection import Detected, Detection
+from ranwatch.engine.diagnosis import Diagnoser, summary_of_blame
 from ranwatch.engine.periods import silent_after
+from ranwatch.engine.severity import long_ms, severity
 from ranwatch.engine.state import Scope, State, packed, unpacked
 from ranwatch.engine.tracker import Tracker
-from ranwatch.events import Blame, Incident, Severity
+from ranwatch.events import Blame, Cause, Excerpt, Incident
 
 REPORTS = "reports"  # what an outage blames
-_DEEP_FOR_CELL, _DEEP_FOR_UE = 2.0, 3.0  # scores
-_LONG_MS, _LONG_PERIODS = 900_000, 6  # an incident that lasts for both is one step more severe
-_SEVERITIES: tuple[Severity, ...] = ("minor", "major", "critical")
+LISTED_UES = 32  # in the excerpt of a cell's incident
 _BY_ACTION = {layouts.ACCEPTED: "accepted", layouts.MAINTENANCE: "maintenance"}
 
 Reason = Literal["recovered", "silent"]
 Event = tuple[int, Incident]  # with the partition that it came of
 Explain = Callable[[int], list[Blame]]
+_Opening = tuple[list[Blame], Cause, str, Excerpt]
 
 
 class _Transition(NamedTuple):
-    """A row of `layouts.TRANSITION`."""
+    """Some fields of `layouts.TRANSITION`."""
 
-    reason: int
     what: int
     row: int
     cell: int
@@ -41,10 +42,14 @@ class _Transition(NamedTuple):
     rewinds: int
     peak: float
     ues: int
-    signal: list[int]
-    observed: list[float]
-    expected: list[float]
-    stuck: list[int]
+
+
+class _Closing(NamedTuple):
+    incident: Incident  # as it opened
+    ts: int
+    reason: Reason
+    peak: float
+    ues: int
 
 
 class Open(Struct):
@@ -53,175 +58,271 @@ class Open(Struct):
     of_ues: list[Incident] = []
     of_cells: list[Incident] = []
     outages: list[Incident] = []
+    unrecovered: dict[str, dict[str, int]] = {}
 
 
 class Incidents:
     def __init__(self, manifest: Manifest, tracker: Tracker, detection: Detection) -> None:
-        self._manifest = manifest
+        self._model = manifest.id
         self._tracker = tracker
         self._memory = detection.memory
-        self._names = [
-            signal.name if signal.form in ("in_use", "ues") else signal.kpi or ""
-            for signal in manifest.signals
-        ]
+        self._details = Details(manifest)
+        self._diagnoser = Diagnoser(manifest, self._memory.signals)
         self._of_ues: dict[int, Incident] = {}  # by series slot
-        self._of_cells: dict[int, Incident] = {}  # by cell slot, like the next
+        self._of_cells: dict[int, Incident] = {}  # by cell slot, like the next two
         self._outages: dict[int, Incident] = {}
+        # The `since` of the last UEs that opened an incident and have not recovered. Silent ones
+        # stay, because the moment at which they leave `_of_ues` depends on the batches.
+        self._unrecovered: dict[int, dict[str, int]] = defaultdict(dict)
         timeout_ms = silent_after(self._memory.settings["timeout_ms"][0], manifest.period_ms)
         self._silence_ms = int(min(tracker.silence_ms, timeout_ms))
-        self._long_ms = max(_LONG_MS, _LONG_PERIODS * manifest.period_ms)
+        self._long_ms = long_ms(manifest.period_ms)
 
-    def update(self, transitions: np.ndarray, explain: Explain | None = None) -> list[Event]:
+    def update(self, detected: Detected, explain: Explain | None = None) -> list[Event]:
         """`explain` takes a record's position, and replaces the loop's own blame."""
+        transitions, cells = detected.transitions, self._tracker.cells.names
         if not len(transitions):
             return []
+        openings = self._openings(detected, explain)
+        events: dict[int, Incident] = {}  # by the number of the transition, like the next
+        closings: dict[int, _Closing] = {}
         columns = (transitions[name].tolist() for name in _Transition._fields)
-        events = []
-        for transition in map(_Transition, *columns):
-            if incident := self._apply(transition, explain):
-                if transition.reason:
-                    incident = replace(incident, reason=_BY_ACTION[transition.reason])
-                events.append((self._tracker.cells.names[transition.cell][0], incident))
-        return events
+        for number, it in enumerate(map(_Transition._make, zip(*columns, strict=True))):
+            match it.what:
+                case layouts.OPENED:
+                    events[number] = self._open_ue(it, next(openings))
+                case layouts.ADOPTED:
+                    self._adopt(it)
+                case layouts.CLOSED | layouts.SILENT if it.slot in self._of_ues:  # not a cell's own
+                    if it.what == layouts.CLOSED:
+                        self._unrecovered[it.cell].pop(self._of_ues[it.slot].ue or "", None)
+                    is_silent = it.what == layouts.SILENT
+                    closings[number] = self._close_ue(it.slot, it.ts, it.peak, is_silent)
+                case layouts.CELL_OPENED:
+                    events[number] = self._open_cell(it, next(openings))
+                case layouts.CELL_CLOSED | layouts.CELL_SILENT:
+                    reason: Reason = "recovered" if it.what == layouts.CELL_CLOSED else "silent"
+                    incident = self._of_cells.pop(it.cell)
+                    closings[number] = _Closing(incident, it.ts, reason, it.peak, it.ues)
+                case layouts.OUTAGE:
+                    events[number] = self._outages[it.cell] = self._outage(it)
+                case layouts.OUTAGE_ENDED:
+                    events[number] = _ended(self._outages.pop(it.cell), it.ts, "recovered")
+        if closings:
+            rows = np.array(list(closings))
+            traces = (transitions[name][rows] for name in ("point_ts", "points"))
+            found = groups.take(detected.findings, rows), detected.excerpts[rows], *traces
+            events |= zip(closings, self._closed(list(closings.values()), *found), strict=True)
+        for number in np.flatnonzero(transitions["reason"]).tolist():
+            if number in events:
+                action = _BY_ACTION[transitions["reason"][number]]
+                events[number] = replace(events[number], reason=action)
+        places = transitions["cell"].tolist()
+        return [(cells[places[number]][0], events[number]) for number in sorted(events)]
 
-    def _apply(self, it: _Transition, explain: Explain | None) -> Incident | None:
-        match it.what:
-            case layouts.OPENED:
-                self._of_ues[it.slot] = self._opened(it, explain)
-                return self._of_ues[it.slot]
-            case layouts.CELL_OPENED:
-                self._of_cells[it.cell] = self._opened(it, explain)
-                return self._of_cells[it.cell]
-            case layouts.OUTAGE:
-                self._outages[it.cell] = self._opened(it, explain)
-                return self._outages[it.cell]
-            case layouts.ADOPTED if self._of_ues[it.slot].parent is None:
-                parent = self._of_cells[it.cell].id
-                self._of_ues[it.slot] = replace(self._of_ues[it.slot], parent=parent)
-            case layouts.CLOSED | layouts.SILENT if it.slot in self._of_ues:  # not a cell's own
-                return self._close_ue(it.slot, it.ts, it.peak, it.what == layouts.SILENT)
-            case layouts.CELL_CLOSED | layouts.CELL_SILENT:
-                reason: Reason = "recovered" if it.what == layouts.CELL_CLOSED else "silent"
-                incident = _closed(self._of_cells.pop(it.cell), it.ts, reason)
-                return self._graded(incident, it.peak, it.ues, incident.ts)
-            case layouts.OUTAGE_ENDED:
-                return _closed(self._outages.pop(it.cell), it.ts, "recovered")
-        return None
+    def _openings(self, detected: Detected, explain: Explain | None) -> Iterator[_Opening]:
+        what = detected.transitions["what"]
+        rows = np.flatnonzero((what == layouts.OPENED) | (what == layouts.CELL_OPENED))
+        opened = groups.take(detected.transitions, rows)
+        kpis, ranges = self._details.blames(opened), self._details.ranges(opened)
+        if explain:
+            for number in np.flatnonzero(opened["slot"] >= 0).tolist():
+                kpis[number] = explain(opened["row"][number])
+                ranges[number] = np.full(2 * len(kpis[number]), np.nan, "<f4").tobytes()
+        after_ms = opened["point_ts"] - opened["since"][:, None]
+        is_wanted = np.arange(after_ms.shape[1]) < opened["points"][:, None]
+        points = self._details.points(kpis, detected.excerpts[rows], after_ms, is_wanted)
+        causes, summaries = self._diagnoser.diagnose(groups.take(detected.findings, rows))
+        summaries = [it or summary_of_blame(kpis[i]) for i, it in enumerate(summaries)]
+        yield from zip(kpis, causes, summaries, map(Excerpt, points, ranges), strict=True)
 
-    def _opened(self, it: _Transition, explain: Explain | None) -> Incident:
-        cell, ue, ues, parent = self._tracker.cells.names[it.cell][1], None, it.ues, None
-        if it.what == layouts.OPENED:
-            ue, ues, parent = self._tracker.series.names[it.slot][2], 1, self._of_cells.get(it.cell)
-        severity: Severity
-        if it.what == layouts.OUTAGE:
-            kpis, score, severity = [Blame(REPORTS, None, max(ues, 1))], 1.0, "critical"
-        else:
-            kpis = explain(it.row) if explain and it.slot >= 0 else self._blame(it)
-            score = round(it.peak, 3)
-            severity = self._severity(ue is None, score, ues, it.ts - it.since)
-        # An outage's id comes from its cell's last record, and so is the same in a file.
-        key = (cell, ue, it.since, *[it.ts] * (it.what == layouts.CELL_OPENED))
+    def _open_ue(self, it: _Transition, opening: _Opening) -> Incident:
+        _, cell, ue = self._tracker.series.names[it.slot]
+        parent, unrecovered = self._of_cells.get(it.cell), self._unrecovered[it.cell]
+        unrecovered[ue or ""] = it.since
+        if len(unrecovered) > LISTED_UES:
+            del unrecovered[next(iter(unrecovered))]
+        incident = self._opened(it, (cell, ue, it.since), 1, opening, parent.id if parent else None)
+        self._of_ues[it.slot] = incident
+        return incident
+
+    def _open_cell(self, it: _Transition, opening: _Opening) -> Incident:
+        ues = [ue for ue, since in self._unrecovered[it.cell].items() if since >= it.since]
+        if it.slot >= 0 and (ue := self._tracker.series.names[it.slot][2]) and ue not in ues:
+            ues.append(ue)
+        opening = (*opening[:3], replace(opening[3], ues=ues[-LISTED_UES:]))
+        key = self._tracker.cells.names[it.cell][1], None, it.since, it.ts
+        self._of_cells[it.cell] = self._opened(it, key, it.ues, opening, None)
+        return self._of_cells[it.cell]
+
+    def _outage(self, it: _Transition) -> Incident:
+        """Its id comes from its cell's last record, and so is the same in a file."""
+        cell, ues = self._tracker.cells.names[it.cell][1], max(it.ues, 1)
+        summary = "Probable outage: the cell has stopped reporting"
+        summary += f", and it had {it.ues} UE{'s' * (it.ues > 1)}." if it.ues else "."
+        opening: _Opening = [Blame(REPORTS, None, ues)], "outage", summary, Excerpt(b"", b"")
+        incident = self._opened(it, (cell, None, it.since), it.ues, opening, None)
+        return replace(incident, score=1.0, severity="critical", excerpt=None)
+
+    def _opened(
+        self,
+        it: _Transition,
+        key: tuple[str, str | None, *tuple[int, ...]],
+        ues: int,
+        opening: _Opening,
+        parent: str | None,
+    ) -> Incident:
+        kpis, cause, summary, excerpt = opening
+        score, parts = round(it.peak, 3), (*key, f"rewind {it.rewinds}") if it.rewinds else key
         return Incident(
-            id=_identify(*key, *[f"rewind {it.rewinds}"] * (it.rewinds > 0)),
+            id=hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest(),
             event="open",
             ts=max(it.ts, it.since),
             since=it.since,
-            cell=cell,
-            ue=ue,
-            severity=severity,
+            cell=key[0],
+            ue=key[1],
+            severity=severity(key[1] is None, score, ues, it.ts - it.since >= self._long_ms),
             score=score,
             ues=ues,
             kpis=kpis,
-            parent=parent.id if parent else None,
-            model=self._manifest.id,
+            parent=parent,
+            model=self._model,
+            cause=cause,
+            summary=summary,
+            excerpt=excerpt,
         )
 
-    def _close_ue(self, slot: int, ts: int, peak: float, is_silent: bool) -> Incident:
-        incident = self._of_ues.pop(slot)
-        incident = self._graded(incident, peak, 1, ts)
-        if is_silent:
-            return _closed(incident, ts + self._silence_ms, "silent")
-        return _closed(incident, ts, "recovered")
+    def _adopt(self, it: _Transition) -> None:
+        incident, parent = self._of_ues[it.slot], self._of_cells[it.cell]
+        if incident.parent is None:
+            self._of_ues[it.slot] = replace(incident, parent=parent.id)
+        excerpt = parent.excerpt
+        if excerpt and len(excerpt.ues) < LISTED_UES and incident.ue not in excerpt.ues:
+            excerpt = replace(excerpt, ues=[*excerpt.ues, incident.ue or ""])
+            self._of_cells[it.cell] = replace(parent, excerpt=excerpt)
 
-    def _graded(self, incident: Incident, peak: float, ues: int, now: int) -> Incident:
-        score, ues = max(incident.score, round(peak, 3)), max(incident.ues, ues)
-        severity = self._severity(incident.ue is None, score, ues, now - incident.since)
-        return replace(incident, score=score, ues=ues, severity=severity)
+    def _close_ue(self, slot: int, ts: int, peak: float, is_silent: bool) -> _Closing:
+        return _Closing(self._of_ues.pop(slot), ts, "silent" if is_silent else "recovered", peak, 1)
 
-    def _severity(self, of_cell: bool, score: float, ues: int, duration_ms: int) -> Severity:
-        is_long = duration_ms >= self._long_ms
-        if not of_cell:
-            return "major" if score >= _DEEP_FOR_UE or is_long else "minor"
-        step = (score >= _DEEP_FOR_CELL) + is_long + (ues != 1 or score >= _DEEP_FOR_UE)
-        return _SEVERITIES[min(step, 2)]
+    def _closed(
+        self,
+        closings: Sequence[_Closing],
+        findings: np.ndarray,
+        points: np.ndarray,
+        ts: np.ndarray,
+        counts: np.ndarray,
+    ) -> Iterator[Incident]:
+        """The arrays have a row for each: findings, points, their times, and their count."""
+        opened = [closing.incident for closing in closings]
+        since = np.array([incident.since for incident in opened])[:, None]
+        first_ts = np.array([it.ts + (it.ue is not None) for it in opened])[:, None]
+        is_wanted = (np.arange(ts.shape[1]) < counts[:, None]) & (ts >= first_ts)
+        later = self._details.points([it.kpis for it in opened], points, ts - since, is_wanted)
+        views = self._views(opened, findings)
+        for closing, view, more in zip(closings, views, later, strict=True):
+            incident, end, reason, peak, ues = closing
+            excerpt = incident.excerpt
+            excerpt = excerpt and Excerpt(excerpt.points + more, excerpt.ranges, excerpt.ues)
+            # A UE's severity counts the time for which it was heard.
+            until = end + self._silence_ms if reason == "silent" and incident.ue else end
+            until = max(until, incident.ts)  # though the clock may have been set back
+            now = until if incident.ue is None else end
+            graded = self._graded(incident, peak, ues, now, *view)
+            yield replace(graded, event="close", ts=until, reason=reason, excerpt=excerpt)
 
-    def _blame(self, it: _Transition) -> list[Blame]:
+    def _views(self, opened: Sequence[Incident], findings: np.ndarray) -> list[tuple[Cause, str]]:
+        """The cause and the summary by now. With no findings, as after an upgrade, they stay."""
+        causes, summaries = self._diagnoser.diagnose(findings)
+        has_findings = ((findings["weight"] + findings["lost"]).sum(axis=1) > 0).tolist()
         return [
-            Blame(self._names[signal], tidy(observed), tidy(expected), bool(stuck))
-            if math.isfinite(observed)
-            else Blame(self._names[signal], None, tidy(expected))
-            for signal, observed, expected, stuck in zip(
-                it.signal, it.observed, it.expected, it.stuck, strict=True
+            (cause, summary or summary_of_blame(it.kpis))
+            if is_known or not it.summary
+            else (it.cause, it.summary)
+            for it, cause, summary, is_known in zip(
+                opened, causes, summaries, has_findings, strict=True
             )
-            if signal >= 0
         ]
+
+    def _graded(
+        self, incident: Incident, peak: float, ues: int, now: int, cause: Cause, summary: str
+    ) -> Incident:
+        score, ues = max(incident.score, round(peak, 3)), max(incident.ues, ues)
+        grade = severity(incident.ue is None, score, ues, now - incident.since >= self._long_ms)
+        return replace(incident, score=score, ues=ues, severity=grade, cause=cause, summary=summary)
 
     def close_silent(self, cells: np.ndarray | None = None) -> list[Event]:
         """Closes the incidents of the UEs that have fallen silent, or of all UEs in these cells."""
         if not self._of_ues:
             return []
-        tracker, runs = self._tracker, self._memory.runs
+        tracker, memory, runs = self._tracker, self._memory, self._memory.runs
         slots = np.fromiter(self._of_ues, np.int64, len(self._of_ues))
         if cells is None:
             slots = slots[tracker.idle_ms(slots) > tracker.silence_ms]
         else:
             slots = slots[np.isin(tracker.state["cell"][slots], cells)]
+        if not len(slots):
+            return []
         runs["is_open"][slots], runs["evidence"][slots] = False, 0
-        last = zip(
-            slots.tolist(),
-            *(runs[name][slots].tolist() for name in ("last_ts", "peak")),
-            strict=True,
-        )
+        last = slots.tolist(), *(runs[name][slots].tolist() for name in ("last_ts", "peak"))
+        closings = [
+            self._close_ue(slot, ts, peak, True) for slot, ts, peak in zip(*last, strict=True)
+        ]
+        traces, findings = memory.traces[slots], groups.take(memory.tallies, slots)
+        counts = traces["count"] * traces["is_during"]
+        closed = self._closed(closings, findings, memory.points[slots], traces["ts"], counts)
         return [
-            (tracker.series.names[slot][0], self._close_ue(slot, ts, peak, is_silent=True))
-            for slot, ts, peak in last
+            (tracker.series.names[slot][0], it) for slot, it in zip(last[0], closed, strict=True)
         ]
 
     def close_outages(self, cells: np.ndarray) -> list[Incident]:
         """For cells that are given up."""
+        for place in cells.tolist():
+            self._unrecovered.pop(place, None)
         outages = filter(None, (self._outages.pop(place, None) for place in cells.tolist()))
-        return [_closed(outage, outage.ts, "silent") for outage in outages]
+        return [_ended(outage, outage.ts, "silent") for outage in outages]
 
     def open(self, partition: int | None = None) -> list[Incident]:
-        """In one partition, or in all. A cell's has the severity that it has reached by now."""
-        cells, series, state = (
-            self._tracker.cells.names,
-            self._tracker.series.names,
-            self._memory.cells,
-        )
-        of_cells = {
-            place: self._graded(incident, *state[["peak", "most_ues", "now"]][place].tolist())
-            for place, incident in self._of_cells.items()
-        }
-        return [
-            incident
-            for names, incidents in (
-                (cells, of_cells),
-                (cells, self._outages),
-                (series, self._of_ues),
-            )
-            for slot, incident in incidents.items()
-            if partition in (None, names[slot][0])
-        ]
+        """In one partition, or in all."""
+        if partition is None:
+            return [*self.of_cells().values(), *self._outages.values(), *self._of_ues.values()]
+        cells, series = self._tracker.cells.names, self._tracker.series.names
+        parts = (cells, self.of_cells()), (cells, self._outages), (series, self._of_ues)
+        return [it for names, of in parts for slot, it in of.items() if names[slot][0] == partition]
+
+    def of_cells(self) -> dict[int, Incident]:
+        """By cell slot, each with the severity and the cause that it has reached by now."""
+        if not self._of_cells:
+            return {}
+        places, opened = np.array(list(self._of_cells)), list(self._of_cells.values())
+        state = (self._memory.cells[it][places].tolist() for it in ("peak", "most_ues", "now"))
+        findings = groups.take(self._memory.cell_tallies, places)[:, layouts.FINDINGS]
+        causes, summaries = zip(*self._views(opened, findings), strict=True)
+        graded = map(self._graded, opened, *state, causes, summaries)
+        return dict(zip(self._of_cells, graded, strict=True))
+
+    def outages(self) -> list[Incident]:
+        return list(self._outages.values())
+
+    def of_ues(self) -> list[tuple[Incident, int]]:
+        """For each cell in which UEs have incidents: the one that opened last, and their number."""
+        slots = np.fromiter(self._of_ues, np.int64, len(self._of_ues))[::-1]
+        places = self._tracker.state["cell"][slots]
+        _, last, counts = np.unique(places, return_index=True, return_counts=True)
+        newest = map(self._of_ues.__getitem__, slots[last].tolist())
+        return list(zip(newest, counts.tolist(), strict=True))
 
     def forget(self, scope: Scope) -> None:
         for incidents, slots in self._within(scope):
             for slot in slots:
                 del incidents[slot]
+        for place in scope.cells.tolist():
+            self._unrecovered.pop(place, None)
 
     def save(self, scope: Scope) -> State:
-        found = ([incidents[slot] for slot in slots] for incidents, slots in self._within(scope))
-        return {"open": packed(Open(*found))}
+        of_ues, of_cells, outages = ([of[it] for it in slots] for of, slots in self._within(scope))
+        cells, known = self._tracker.cells.names, self._unrecovered
+        ues = {cells[place][1]: known[place] for place in scope.cells.tolist() if known.get(place)}
+        return {"open": packed(Open(of_ues, of_cells, outages, ues))}
 
     def load(self, scope: Scope, state: State) -> None:
         stored, partition = unpacked(state["open"], Open), scope.partition
@@ -229,6 +330,7 @@ class Incidents:
         self._of_ues |= {series[partition, it.cell, it.ue]: it for it in stored.of_ues}
         self._of_cells |= {cells[partition, it.cell]: it for it in stored.of_cells}
         self._outages |= {cells[partition, it.cell]: it for it in stored.outages}
+        self._unrecovered |= {cells[partition, it]: ues for it, ues in stored.unrecovered.items()}
 
     def _within(self, scope: Scope) -> list[tuple[dict[int, Incident], list[int]]]:
         cells, series = self._tracker.cells.names, self._tracker.series.names
@@ -242,16 +344,6 @@ class Incidents:
         ]
 
 
-def tidy(value: float) -> float:
-    """Three significant figures, or as many as tell 99.97% from 100%."""
-    short = float(f"{value:.3g}") if math.isfinite(value) else 0.0
-    return (float(f"{value:.5g}") if short in (1, 100) else short) + 0.0
-
-
-def _closed(incident: Incident, ts: int, reason: Reason) -> Incident:
-    """A clock that was set back cannot close an incident before it opened."""
-    return replace(incident, event="close", ts=max(ts, incident.ts), reason=reason)
-
-
-def _identify(*parts: object) -> str:
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
+def _ended(outage: Incident, ts: int, reason: Reason) -> Incident:
+    """A clock that was set back cannot close an outage before it opened."""
+    return replace(outage, event="close", ts=max(ts, outage.ts), reason=reason)

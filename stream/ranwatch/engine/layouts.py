@@ -15,6 +15,12 @@ SPANS = 3
 HOURS = 24
 SLOTS = 2 * HOURS  # of the profile: the hours of a working day, then those of a weekend
 BLAMED = 3
+# The last signals, counted from the end. A feed with no KPI of traffic lacks the first.
+IN_USE_SIGNAL, UES_SIGNAL, MODELS_SIGNAL = -3, -2, -1
+FINDINGS = len(GROUPS)  # a cell's tallies: one for each group, and then these, which merge them
+POINTS = 8  # in a trace
+MODEL_COLUMNS = 2  # of a point, before its KPIs: the cluster and the energy
+CLUSTERS = 32  # that are told apart in a cell's point
 NEVER = -(2**62)
 SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
 
@@ -61,6 +67,7 @@ SIGNAL = _layout(
     is_load="?",
     is_unknown="?",
     is_cause="?",  # it explains other KPIs' falls
+    is_power="?",  # it is the received power, which an incident names if it fell
     is_sporadic="?",  # a fault shows in some records only
     by_position="?",  # it depends on where a UE is
     by_load="?",  # it may be worse under a heavy load
@@ -240,6 +247,29 @@ READING = _layout(
     holds="?",  # its averages keep an incident open
 )
 
+# By signal: means over the records that showed a fault. See `tallies.py`.
+TALLY = _layout(
+    records="<f4",
+    weight="<f4",  # of those that measured the signal
+    size="<f4",  # of the change for the worse; for a load, of its fall
+    level="<f4",
+    expected="<f4",
+    lost="<f4",  # the share in which it was stuck or missing
+    usual="<f4",  # the level of a UE's load before its run
+)
+# By series or cell: the times of its points. See `traces.py`.
+TRACE = _layout(
+    ts=f"({POINTS},)<i8", step_ms="<i8", first="<i2", count="<i2", is_during="?", is_own="?"
+)
+CELL_NOTE = _layout(
+    records="(3,)<f8",  # in each group's tallies
+    affected="<i8",  # records of UEs in this interval, like the next two
+    energy="<f8",
+    clusters=f"({CLUSTERS},)<i4",
+    own_is_affected="?",
+    is_current="?",  # the tallies are not those of an earlier fault
+)
+
 OPENED, CLOSED, SILENT, ADOPTED, CELL_OPENED, CELL_CLOSED, CELL_SILENT = range(7)
 OUTAGE, OUTAGE_ENDED = range(7, 9)
 ACCEPTED, MAINTENANCE = range(1, 3)  # reasons for a close
@@ -262,6 +292,9 @@ TRANSITION = _layout(
     observed=f"({BLAMED},)<f8",
     expected=f"({BLAMED},)<f8",
     stuck=f"({BLAMED},)u1",
+    ends=f"({BLAMED},2)<f4",  # of the expected range
+    points="<i8",
+    point_ts=f"({POINTS + 1},)<i8",
 )
 HEADLINE = _layout(
     cell="<i8", ts="<i8", ms="<i8", ues="<i8", expected_ues="<f8", score="<f8", learning="?"
@@ -293,3 +326,13 @@ class Memory(NamedTuple):
     footprints: np.ndarray  # (cells, 3, F), like the next
     allowances: np.ndarray
     finished: np.ndarray  # (4, F) FOOTPRINT: one for each group, and an empty one
+    # For causes and excerpts. A cell's point has two more columns than a series'.
+    tallies: np.ndarray  # (series, F)
+    traces: np.ndarray  # (series,)
+    points: np.ndarray  # (series, POINTS, 2 + K)
+    cell_notes: np.ndarray  # (cells,)
+    cell_tallies: np.ndarray  # (cells, 4, F)
+    cell_traces: np.ndarray  # (cells,)
+    cell_points: np.ndarray  # (cells, POINTS, 4 + K)
+    findings: np.ndarray  # (transitions, F) TALLY
+    excerpts: np.ndarray  # (transitions, POINTS + 1, 4 + K)

@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.engine import baselines, controls, evidence, layouts, periods, rule, summaries, timing
+from ranwatch.engine import (
+    baselines,
+    controls,
+    evidence,
+    layouts,
+    notes,
+    periods,
+    rule,
+    summaries,
+    timing,
+)
 from ranwatch.engine.compiled import compiled, entry_point, inlined
 from ranwatch.engine.layouts import (
     ADOPTED,
@@ -42,6 +52,8 @@ ROW = np.dtype(
         ("ts", "i8"),  # for a SILENCE, how long it has lasted
         ("models", "f8"),
         ("at_least", "f4"),  # the classifier's score, or that of a graph of format 1
+        ("energy", "f4"),  # for excerpts, like the next
+        ("cluster", "i4"),
     ]
 )
 ROOM = 8  # for transitions and headlines: more than one row can write
@@ -71,6 +83,15 @@ def _run(
     footprints: np.ndarray,
     allowances: np.ndarray,
     finished: np.ndarray,
+    tallies: np.ndarray,
+    traces: np.ndarray,
+    points: np.ndarray,
+    cell_notes: np.ndarray,
+    cell_tallies: np.ndarray,
+    cell_traces: np.ndarray,
+    cell_points: np.ndarray,
+    findings: np.ndarray,
+    excerpts: np.ndarray,
     rows: np.ndarray,
     start: int,
     was_paused: bool,
@@ -88,6 +109,8 @@ def _run(
         settings, signals, pooled, cells, learned, pending, expectations, sums, cell_runs,
         cell_tracks, runs, tracks, readings, totals, transitions, headlines, summarised, written,
         cell_controls, footprints, allowances, finished,
+        tallies, traces, points, cell_notes, cell_tallies, cell_traces, cell_points, findings,
+        excerpts,
     )  # fmt: skip
     for number in range(start, len(rows)):
         is_full = written[0] + ROOM > len(transitions) or written[1] + ROOM > len(headlines)
@@ -139,6 +162,7 @@ def _restart(memory: Memory, number: int, place: int, slot: int) -> None:
     evidence.forget(memory.tracks[slot], True)
     run.last_ts = run.counted_in = run.suffered_in = run.strayed_at = run.closed = NEVER
     run.reached, run.surge = NEVER, 0
+    memory.traces[slot].count = memory.traces[slot].first = 0
 
 
 @compiled
@@ -217,6 +241,7 @@ def _judge(
     if 0 < run.reached - row.ts <= periods.resend_limit(cell):
         return  # it was sent again, and has been counted once
     if settings.mode == SERVING and not control.is_suspended:
+        notes.before_rule(memory, row, score, holds, values)
         _apply_rule(memory, number, row, score, holds, step_ms, values)
         controls.note(memory, place, group, tracks, score, 1.0)
         if score >= 1:

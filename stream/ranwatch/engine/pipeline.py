@@ -10,7 +10,9 @@ import numpy as np
 from ranwatch.bundle.contents import Bundle
 from ranwatch.engine import models
 from ranwatch.engine.detection import Detected, Detection
-from ranwatch.engine.incidents import Event, Incidents, tidy
+from ranwatch.engine.diagnosis import tidy
+from ranwatch.engine.incidents import Event, Incidents
+from ranwatch.engine.note_store import NoteStore
 from ranwatch.engine.order import Order, Ordered
 from ranwatch.engine.regimes import Regimes
 from ranwatch.engine.scaling import Scaler
@@ -93,6 +95,7 @@ class Engine:
             "regimes": self._regimes,
             "detection": self.detection,
             "feedback": self.detection.feedback,
+            "notes": NoteStore(manifest, self.detection.memory),
             "incidents": self.incidents,
         }
 
@@ -133,14 +136,15 @@ class Engine:
         outputs = self._scorer.run(tracked.windows)
         evidence = models.evidence(outputs, manifest.scoring)
         at_least = models.least_score(outputs, manifest.scoring)
-        detected = self.detection.process(records, tracked, evidence, at_least)
+        filling = tracked.windows.filled < manifest.window
+        outputs["cluster"][filling] = NO_CLUSTER
+        outputs |= {name: np.where(filling, np.nan, outputs[name]) for name in _OF_THE_WINDOW}
+        detected = self.detection.process(
+            records, tracked, evidence, at_least, False, outputs["cluster"], outputs["energy"]
+        )
         score = detected.scores[:, 0].copy()
         if not np.isfinite(score + outputs["ae_error"] + at_least).all():
             raise FloatingPointError(f"bundle {manifest.id} gave a score that is not finite")
-        filling = tracked.windows.filled < manifest.window
-        outputs["cluster"][filling] = NO_CLUSTER
-        for name in _OF_THE_WINDOW:
-            outputs[name][filling] = np.nan
         scores = Scores(
             **{name: outputs[name] for name in ("cluster", *_OF_THE_WINDOW, "ae_error")},
             score=score,
@@ -149,9 +153,7 @@ class Engine:
         explain = (
             partial(self._explain, tracked.windows) if manifest.scoring.graph_decides else None
         )
-        events = (
-            self.incidents.update(detected.transitions, explain) + self.incidents.close_silent()
-        )
+        events = self.incidents.update(detected, explain) + self.incidents.close_silent()
         return Outcome(events, self._summaries(detected), tracked, scores, detected.expected)
 
     def _summaries(self, detected: Detected) -> Summaries:
@@ -164,12 +166,12 @@ class Engine:
         values = Scaler(self.manifest.scaling).unscale(np.array(scaled))
         low, high = np.array(self.manifest.usual_range).T
         values[np.abs(values) < 1e-6 * np.maximum(high - low, np.abs(high))] = 0  # rounding
-        missing = windows.missing[row] > 0
+        values, missing = tidy(values), windows.missing[row] > 0
         return [
             Blame(
                 self.manifest.kpis[kpi],
-                None if missing[kpi] else tidy(values[0, kpi]),
-                tidy(values[1, kpi]),
+                None if missing[kpi] else float(values[0, kpi]),
+                float(values[1, kpi]),
                 bool(stuck[kpi] and not missing[kpi]),
             )
             for kpi in np.argsort(-blame, kind="stable")[:_BLAMED_KPIS]
@@ -187,7 +189,7 @@ class Engine:
         cell's next record would cause. It may be called again as the silence goes on.
         """
         detected = self.detection.fall_silent(cells, silent_ms)
-        events = self.incidents.close_silent(cells) + self.incidents.update(detected.transitions)
+        events = self.incidents.close_silent(cells) + self.incidents.update(detected)
         self.tracker.drop_series(
             cells[np.broadcast_to(silent_ms > self.tracker.silence_ms, len(cells))]
         )
@@ -195,7 +197,7 @@ class Engine:
 
     def obey(self, cells: list[int]) -> list[Event]:
         """Closes the incidents that feedback ends. `cells` is what its methods have returned."""
-        return self.incidents.update(self.detection.obey(cells).transitions) if cells else []
+        return self.incidents.update(self.detection.obey(cells)) if cells else []
 
     def drop_cells(self, names: Iterable[str] | None = None, partition: int = 0) -> News:
         """Gives up on cells, or on all, and closes their incidents. Their baselines are kept."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.engine import baselines, controls
+from ranwatch.engine import baselines, controls, notes
 from ranwatch.engine.compiled import compiled
 from ranwatch.engine.evidence import NOTABLE, rarity_of
 from ranwatch.engine.layouts import (
@@ -97,6 +97,7 @@ def write(memory: Memory, what: int, row: int, place: int, slot: int, ts: int, s
     transition.peak, transition.ues = memory.cells[place].peak, memory.cells[place].most_ues
     for rank in range(BLAMED):
         transition.signal[rank] = -1
+    notes.describe(memory, memory.written[0] - 1)
     return transition
 
 
@@ -120,7 +121,7 @@ def blame(memory: Memory, transition: Any, values: np.ndarray, ues: int) -> None
             if weight > highest or best < 0:
                 best, highest = index, weight
         if rank and highest < NOTABLE:
-            return
+            break
         best = max(best, 0)
         signal, reading = memory.signals[best], memory.readings[best]
         transition.signal[rank], transition.stuck[rank] = best, reading.is_stuck
@@ -128,6 +129,7 @@ def blame(memory: Memory, transition: Any, values: np.ndarray, ues: int) -> None
         if signal.form == IN_USE:
             transition.observed[rank] = value_of(signal, reading.level, values)
         transition.expected[rank] = value_of(signal, reading.expected, values)
+    notes.complete_blame(memory, transition, values)
 
 
 @compiled

@@ -9,6 +9,7 @@ import numpy as np
 from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import SIGNAL
 from ranwatch.kpis.signals import Form, Signal, Zero
+from ranwatch.kpis.signs import sign_of
 
 PLAIN, SHORTFALL, SHARE, SHARE_OF_BOTH, FAILED_SHARE, PER, DIFFERENCE = range(7)
 LIGHT_LOAD, IN_USE, UES, MODELS = range(7, 11)
@@ -43,6 +44,7 @@ def table(signals: Sequence[Signal], kpis: Sequence[str]) -> np.ndarray:
         row["two_sided"] = signal.worse == "either"
         row["is_load"], row["is_unknown"] = signal.kind == "load", signal.kind == "unknown"
         row["is_cause"] = signal.kind in ("coverage", "noise", "success")
+        row["is_power"] = sign_of(signal) == "power"
         row["is_sporadic"] = signal.kind == "errors" or (
             signal.kind == "success" and not signal.is_availability
         )

@@ -9,19 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.engine import baselines, controls, evidence, periods, rule
+from ranwatch.engine import baselines, controls, evidence, periods, rule, tallies, traces
 from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.expectations import MANY_UES, MATERIAL
 from ranwatch.engine.layouts import (
     CELL,
     CLOSED,
     FROZEN,
+    IN_USE_SIGNAL,
     NEVER,
     OWN,
     PAST,
     SERVING,
     SUMMARY,
     UE,
+    UES_SIGNAL,
     Memory,
 )
 from ranwatch.engine.signals import IN_USE, UES, level_of, value_of
@@ -117,6 +119,7 @@ def end_interval(memory: Memory, row: int, place: int, is_whole: bool) -> None:
     has_ues = cell.ues[0] > 0 or baselines.has_had_ues(memory, place)
     precision = math.sqrt(min(max(cell.ues[0], 1), MANY_UES) / MANY_UES)
     _total(memory, place)
+    traces.add_summary(memory, place)
     if has_ues and is_whole:
         _judge(memory, row, place, precision)
     _publish(memory, place, precision)
@@ -127,6 +130,7 @@ def end_interval(memory: Memory, row: int, place: int, is_whole: bool) -> None:
         cell.own_suffered = NEVER  # the cell's own series has stopped, and its UEs go on
     if is_whole:
         rule.close_cell_if_calm(memory, row, place, ts if has_ues else cell.now)
+    tallies.end_interval(memory, place)
     cell.ues[1], cell.suffering[1] = cell.ues[0], cell.suffering[0]
     cell.suffering_since[1] = cell.suffering_since[0]
     cell.ues[0], cell.suffering[0], cell.suffering_since[0] = 0, 0, _NOBODY
@@ -187,6 +191,8 @@ def _judge(memory: Memory, row: int, place: int, precision: float) -> None:
         cell.idle_ms = 0
         return
     if settings.mode == SERVING:
+        is_affected = score >= 1 or (holds and (run.is_open or run.evidence > 0))
+        tallies.add_summary(memory, place, precision, is_affected)
         what = rule.advance(run, score, holds, cell.interval, length, length, True)
         if what == CLOSED:
             evidence.forget(tracks, False)
@@ -207,7 +213,7 @@ def _check_idle_time(memory: Memory, place: int, leading: int) -> int:
 
     In a small cell they are often all idle for a moment. Returns the leading signal.
     """
-    cell, index = memory.cells[place], len(memory.signals) - 3
+    cell, index = memory.cells[place], len(memory.signals) + IN_USE_SIGNAL
     if memory.signals[index].form != IN_USE:
         return leading
     if controls.is_allowed(memory, place, SUMMARY, index):
@@ -236,7 +242,7 @@ def _publish(memory: Memory, place: int, precision: float) -> None:
     headline, summary = memory.headlines[number], memory.summaries[number]
     headline.cell, headline.ts, headline.ms = place, cell.interval, baselines.interval_ms(cell)
     headline.ues = cell.ues[0]
-    of_ues = memory.expectations[place, SUMMARY, len(memory.signals) - 2]
+    of_ues = memory.expectations[place, SUMMARY, UES_SIGNAL]
     headline.expected_ues = of_ues.level**2 if of_ues.is_known else math.nan
     headline.score = max(cell.summary_score / cell.line, cell.own_score if cell.has_own else 0.0)
     for index in range(len(memory.totals)):

@@ -27,7 +27,7 @@ class CellGauges(NamedTuple):
     active_ues: int
     in_maintenance: bool
     incidents: tuple[int, ...]  # that are open, by scope
-    severity: str | None  # of the cell's own incident
+    incident: Incident | None  # the cell's own, or its outage, as it is by now
     worst: Sequence[tuple[str, float]]  # UEs and their latest scores
     blamed: Incident | None
     kpis: np.ndarray | None  # a row of `KpiMeter.rows`; None once the cell has been dropped
@@ -56,18 +56,20 @@ class CellMeter:
             self._latest[tracked.slot[tracked.accepted]] = scores.score
 
     def add_incidents(self, events: list[Incident]) -> None:
+        until = time.monotonic() + _BLAME_SECONDS
         for event in events:
             shown = self._blamed.get(event.cell)
             if shown is None or event.ue is None or shown[0].ue is not None or shown[0].reason:
-                self._blamed[event.cell] = (event, time.monotonic() + _BLAME_SECONDS)
+                self._blamed[event.cell] = (event, until)
             if event.reason in ("accepted", "maintenance"):  # its alert need not linger
                 self._totals.forget_cell_incident(event.cell)
-            elif scope(event) == "cell":
-                self._totals.note_cell_incident(event.cell, event.severity)
-            if event.event == "open":
-                row = np.zeros((1, WIDTH))
-                row[0, COLUMNS["incidents"].start + SCOPES.index(scope(event))] = 1
-                self._totals.add_cells([event.cell], row)
+            elif event.ue is None:
+                self._totals.note_cell_incident(event)
+        if opened := Counter((it.cell, scope(it)) for it in events if it.event == "open"):
+            rows = np.zeros((len(opened), WIDTH))
+            columns = [COLUMNS["incidents"].start + SCOPES.index(it) for _, it in opened]
+            rows[np.arange(len(opened)), columns] = list(opened.values())
+            self._totals.add_cells([name for name, _ in opened], rows)
 
     def settle(self, engine: Engine) -> None:
         """Adds the counts to the totals."""
@@ -106,15 +108,18 @@ class CellMeter:
         numbers = list(zip(*(column.tolist() for column in columns), strict=True))
         kpis = self._kpis.rows(engine)
         worst = self._worst(engine, active, cell)
-        incidents = engine.incidents.open()
-        opened = Counter((incident.cell, scope(incident)) for incident in incidents)
+        of_ues = engine.incidents.of_ues()
+        own = [*engine.incidents.outages(), *engine.incidents.of_cells().values()]
+        opened = Counter((incident.cell, scope(incident)) for incident in own)
+        for incident, count in of_ues:
+            opened[incident.cell, "ue"] += count
         by_scope = {name: tuple(opened[name, it] for it in SCOPES) for name, _ in opened}
-        severity = {it.cell: it.severity for it in incidents if scope(it) == "cell"}
+        of_cell = {incident.cell: incident for incident in own}
         now = time.monotonic()
         self._blamed = {name: shown for name, shown in self._blamed.items() if shown[1] > now}
         blamed = {name: shown[0] for name, shown in self._blamed.items()}
         # An open incident comes before a closed one, and a cell's before a UE's.
-        blamed |= {i.cell: i for i in sorted(incidents, key=lambda i: (i.ue is None, i.ts))}
+        blamed |= {incident.cell: incident for incident, _ in of_ues} | of_cell
         usual_period = engine.manifest.period_ms / 1000
         timeout = float(engine.detection.memory.settings["timeout_ms"][0]) / 1000
         usual_limit = float(silent_after(timeout, usual_period))
@@ -129,7 +134,7 @@ class CellMeter:
                 seen,
                 *of_cell,
                 by_scope.get(name, none),
-                severity.get(name),
+                of_cell.get(name),
                 worst.get(key, ()),
                 blamed.get(name),
                 row,

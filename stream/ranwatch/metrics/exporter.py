@@ -1,5 +1,6 @@
 """Every metric's name, type and help. Counters sum over workers; gauges go with their partition."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.metrics import exposition
+from ranwatch.metrics import exposition, incidents
 from ranwatch.metrics.cells import CellGauges, CellMeter
 from ranwatch.metrics.exposition import CellTable, labelled
 from ranwatch.metrics.kpis import DRIFT_SECONDS, OF_CELL, OF_KPI
@@ -228,19 +229,20 @@ class Metrics(Collector):
 
     def _incident_gauges(self) -> Iterator[Metric]:
         """Those that only some cells have."""
-        cells = self.cells.items()
+        cells, recent = self.cells.items(), self.totals.recent_cell_incidents()
+        unclosed = {name: cell.incident for name, cell in cells if cell.incident}
+        yield from incidents.families(recent | {n: (it, time.time()) for n, it in unclosed.items()})
         yield _gauge(
             "open_cell_incidents",
             "1 while the cell has an incident of this severity. Outages are not counted.",
             ["cell", "severity"],
-            [((name, cell.severity), 1) for name, cell in cells if cell.severity],
+            [((name, it.severity), 1) for name, it in unclosed.items() if not it.is_outage],
         )
-        recent = self.totals.recent_cell_incidents().items()
         yield _gauge(
             "cell_incident_timestamp_seconds",
             f"When the cell's incident last opened or closed, for {RECENT_SECONDS // 60} minutes.",
             ["cell", "severity"],
-            [((name, severity), at) for name, (severity, at) in recent],
+            [((name, it.severity), at) for name, (it, at) in recent.items() if not it.is_outage],
         )
         yield _gauge(
             "ue_score",

@@ -8,6 +8,7 @@ import numpy as np
 from ranwatch import limits
 from ranwatch.engine import groups
 from ranwatch.engine.slots import Slots
+from ranwatch.events import Incident
 
 # Upper bounds of the histograms' buckets, by field of `Scores`.
 BUCKETS = {
@@ -44,8 +45,8 @@ class Totals:
         self._rows = np.zeros((0, WIDTH))
         self._added = np.zeros(0)  # when each row was last added to
         self._filled: np.ndarray | int = 0  # values, by KPI
-        # By cell: the severity and the epoch seconds of its incident's last event, oldest first.
-        self._recent: dict[str, tuple[str, float]] = {}
+        # By cell: the last event of its incident or outage, and its epoch seconds; oldest first.
+        self._recent: dict[str, tuple[Incident, float]] = {}
 
     def add_cells(self, names: list[str], rows: np.ndarray) -> None:
         """A name may repeat: a cell that is in two partitions is counted as one."""
@@ -67,10 +68,10 @@ class Totals:
     def add_filled(self, filled: np.ndarray) -> None:
         self._filled = self._filled + filled
 
-    def note_cell_incident(self, cell: str, severity: str) -> None:
+    def note_cell_incident(self, event: Incident) -> None:
         with self._lock:
-            self._recent.pop(cell, None)
-            self._recent[cell] = severity, time.time()
+            self._recent.pop(event.cell, None)
+            self._recent[event.cell] = event, time.time()
             if len(self._recent) > limits.CELLS:
                 del self._recent[next(iter(self._recent))]
 
@@ -85,7 +86,7 @@ class Totals:
     def filled(self, kpis: int) -> list[float]:
         return (np.zeros(kpis) + self._filled).tolist()
 
-    def recent_cell_incidents(self) -> dict[str, tuple[str, float]]:
+    def recent_cell_incidents(self) -> dict[str, tuple[Incident, float]]:
         with self._lock:
             oldest = time.time() - RECENT_SECONDS
             return {cell: last for cell, last in self._recent.items() if last[1] > oldest}

@@ -6,6 +6,7 @@ import numpy as np
 
 from ranwatch.engine.pipeline import Engine, Outcome
 from ranwatch.events import Incident
+from ranwatch.guidance import GUIDANCE
 from ranwatch.records import Records
 from ranwatch.report.cases import Case, Cases
 from ranwatch.report.charts import charts
@@ -55,6 +56,7 @@ class Report:
             .get_template("report.html")
             .render(
                 title=self._title,
+                guidance=GUIDANCE,
                 manifest=self._manifest,
                 span=self._span,
                 cells=len(self._cells),

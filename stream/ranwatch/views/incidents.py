@@ -31,7 +31,7 @@ def table(
     # A UE can have several incidents within one of its cell's.
     members = Counter(parent for parent, _ in {(it.parent, it.ue) for it in everything if it.ue})
     fixed = ("state", "severity", "cell", "who", "since (UTC)")
-    columns = [Column(name, overflow="fold") for name in (*fixed, "KPIs to blame")]
+    columns = [Column(name, overflow="fold") for name in (*fixed, "probable cause")]
     columns += [Column("id", no_wrap=True)] * with_ids
     result = Table(*columns, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for incident in shown:
@@ -44,7 +44,7 @@ def table(
         )
         result.add_row(
             *(Text(printable(cell)) for cell in cells),
-            Text("\n".join(map(printable, _blamed(incident)))),
+            Text(printable(_why(incident))),
             *[Text(printable(incident.id[:8]))] * with_ids,
             style=_STYLES[incident.severity] if incident.event == "open" else "dim",
         )
@@ -53,15 +53,20 @@ def table(
 
 def line(incident: Incident) -> str:
     where = f"cell {incident.cell}, {_who(incident, 0)}"
-    what = "; ".join(_blamed(incident)) if incident.event == "open" else _state(incident)
+    what = _why(incident)
+    if incident.event == "close":
+        what = f"{_state(incident)}. {what}"
     when = _time(incident.ts, "%H:%M:%S")
     return printable(f"{when} incident {incident.event} ({incident.severity}) {where}: {what}")
 
 
-def _blamed(incident: Incident) -> list[str]:
+def _why(incident: Incident) -> str:
+    """A summary begins with the cause. An event of an earlier version has none."""
+    if incident.summary:
+        return incident.summary
     if incident.is_outage:
-        return ["outage: the cell stopped reporting"]
-    return list(map(str, incident.kpis))
+        return "outage: the cell stopped reporting"
+    return "; ".join(map(str, incident.kpis))
 
 
 def _state(incident: Incident) -> str:
