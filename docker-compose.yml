@@ -153,7 +153,7 @@ services:
   bridge:
     <<: *ranwatch
     profiles: [live]
-    command: [bridge, "${GNB:-udp://0.0.0.0:55555}", --broker, "kafka:19092"]
+    command: [bridge, "${GNB:-udp://0.0.0.0:55555}", --broker, "kafka:19092", --frames]
     environment:
       RANWATCH_SITE:
     extra_hosts: ["host.docker.internal:host-gateway"]

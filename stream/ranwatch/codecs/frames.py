@@ -7,9 +7,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, repeat
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -64,7 +64,8 @@ class _Malformed(Exception):
     """Its arguments are the cause and the detail."""
 
 
-class _Header(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)  # hashed by identity, which is quick
+class _Header:
     """What the frames of one table share."""
 
     keys: tuple[str, ...]  # the columns of the KPIs
@@ -131,8 +132,11 @@ class FrameParser:
 
 def _positions(payloads: Sequence[Any]) -> list[int]:
     with suppress(TypeError):  # a tombstone, or a message that is already parsed
-        if max(payloads, default=b"") < b"\x80":  # so a batch of text costs no Python loop
+        # A batch of one kind needs no look at each message.
+        if (highest := max(payloads, default=b"")) < b"\x80":
             return []
+        if highest < b"\x90" and min(payloads) >= b"\x80":
+            return list(range(len(payloads)))
     return [position for position, payload in enumerate(payloads) if is_frame(payload)]
 
 
@@ -201,8 +205,10 @@ def _columns(header: _Header, frames: Sequence[_Frame], counts: list[int]) -> di
     if not finite.all():
         values[~finite] = np.nan
     columns = MatrixColumns(list(header.keys), values)
-    ids = list if _FrameWithOtherIds in map(type, frames) else CheckedIds
+    ids: type[list] = list if _FrameWithOtherIds in map(type, frames) else CheckedIds
     columns["ts"] = np.array([frame.ts for frame in frames]).repeat(counts)
-    columns["cell"] = ids(chain.from_iterable(map(repeat, [it.cell for it in frames], counts)))
-    columns["ue"] = ids(chain.from_iterable([frame.ues for frame in frames]))
+    columns["cell"], columns["ue"] = cells, ues = ids(), ids()
+    for frame in frames:
+        cells += [frame.cell] * len(frame.ues)
+        ues += frame.ues
     return columns
