@@ -127,12 +127,12 @@ class CellMeter:
         for key, seen in sorted(last_seen.items(), key=lambda item: item[1]):
             slot, name = tracker.cells.by_name.get(key), key[1]
             row: np.ndarray | None = None
-            of_cell = wall - seen, usual_limit, usual_period, 0, False
+            timing = wall - seen, usual_limit, usual_period, 0, False
             if slot is not None:
-                of_cell, row = numbers[slot], kpis[slot]
+                timing, row = numbers[slot], kpis[slot]
             gauges[name] = CellGauges(
                 seen,
-                *of_cell,
+                *timing,
                 by_scope.get(name, none),
                 of_cell.get(name),
                 worst.get(key, ()),
