@@ -14,6 +14,7 @@ from ranwatch.engine.footprints import Footprint
 from ranwatch.engine.layouts import CELL, OWN, PAST, SUMMARY, UE, Memory
 
 _MARGIN = 1.15  # another day may go this much farther than the accepted one
+_MOST_GROWTH = 2.0
 _OF_AVERAGES = np.array([1, 0.5, 0.35])  # the tails of the three spans, against one record's
 
 
@@ -106,6 +107,11 @@ class CellBaselines:
 
     def _widen(self, baseline: np.void, mark: np.void, signal: np.void, group: int) -> None:
         """The new level may vary more than the old one did."""
+        if signal["root"] == 4 and mark["expected"] > 0 and not signal["is_load"]:
+            # A delay's rare bursts grow with it, and a short incident has shown none of them.
+            growth = np.clip(1 + mark["recent"][CELL] / mark["expected"], 1, _MOST_GROWTH)
+            for field in ("tail", "anchor_tail"):
+                baseline[field] *= growth
         for comparison in (CELL, PAST):
             source = comparison if mark["count"][comparison] or signal["by_position"] else CELL
             shift = abs(mark["recent"][source])
