@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ranwatch import actions
+from ranwatch import Detector, actions, api
 from ranwatch.bundle.contents import Bundle
+from ranwatch.codecs.results import encode_records
 from ranwatch.engine.pipeline import Engine
 from tests.engine.building import T0, cut, learning_engine, level_engine, records, streams
 from tests.engine.networks import DAY, HOUR, MONDAY, SECOND, fitted, hourly, of_ues
@@ -157,6 +158,55 @@ def test_an_accept_outlives_a_fresh_start(by_hour, is_daily, with_baselines):
     assert noc.step_of(noc.until(24 * 9)) == [24 * 8 + 14]
     noc.give(actions.undo(action))
     assert len(noc.until()) == 1
+
+
+@pytest.mark.parametrize("hour", [3, 30], ids=["not yet accepted", "accepted"])
+def test_feedback_moves_to_a_model_with_other_signals(by_hour, hour):
+    signals = by_hour.manifest.signals
+    other = [replace(it, root=2) if it.name == "users" else it for it in signals]
+    noc = Operator(by_hour, backups(5, depth=12))
+    (page,) = noc.until(3)
+    if hour > 3:
+        noc.accept(page)
+    noc.until(hour)
+    snapshot = noc.engine.snapshot()
+    noc.engine = Engine(
+        Bundle(replace(by_hour.manifest, signals=other), by_hour.scorer, by_hour.baselines)
+    )
+    noc.engine.restore(snapshot)
+    noc.accept(page)
+    assert noc.until() == [] and noc.engine.incidents.open() == []
+
+
+def test_two_accepts_of_one_incident_move_its_level_once(by_hour):
+    feed = hourly(6, first_day=14, seed=1)
+    feed.kpis["sinr"][30:] -= 10
+    feed.kpis["sinr"][50:53] -= 10
+    noc = Operator(by_hour, feed)
+    (page,) = noc.until(36)
+    first, second = actions.accept(page), actions.accept(page)
+    noc.give(first), noc.give(second)
+    assert noc.step_of(noc.until(70)) == [50]
+    noc.give(actions.undo(first))
+    assert noc.until(100) == []
+    noc.give(actions.undo(second))
+    assert len(noc.until()) == 1
+
+
+def test_the_python_detector_obeys_actions_and_saves_them(by_second, tmp_path, monkeypatch):
+    feed = of_ues(120, first_second=1500, seed=1)
+    lose_power(feed, slice(20, None), 25)
+    messages = encode_records(feed.records(), list(feed.kpis))
+    detector, [work] = Detector(by_second), actions.maintenance("c", HOUR)
+    opened = detector.feed(messages[:320]).incidents
+    assert {it.id for it in detector.apply(work)} == {it.id for it in opened} != set()
+    detector.save(tmp_path / "state")
+    detector = Detector.restore(tmp_path / "state", by_second)
+    assert detector.feed(messages[320:480]).incidents == []
+    monkeypatch.setattr(api, "now_ms", lambda: work.span[1])
+    (page,) = [it for it in detector.feed(messages[480:640]).incidents if it.ue is None]
+    assert {it.reason for it in detector.apply([actions.accept(page)])} == {"accepted"}
+    assert detector.feed(messages[640:]).incidents == []
 
 
 def lose_power(feed, steps, db):

@@ -13,6 +13,7 @@ from ranwatch.errors import RanwatchError
 from ranwatch.kafka.action_log import read_actions, write_actions
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from tests.servers.process import eventually
+from tests.worker.comparison import differences, result_key
 from tests.worker.rig import flags, hurried, is_outage
 
 
@@ -41,6 +42,12 @@ def story(rig):
     return [event["reason"] or event["event"] for event in of_cell(rig)]
 
 
+def assert_repeated_alike(rig, feed):
+    scores = rig.read("scores")
+    found = differences(scores, scores, result_key)
+    assert (found.expected, found.wrong) == (sum(map(len, feed)), []) and found.repeated
+
+
 def test_an_accept_holds_through_a_kill_and_a_fresh_start_until_it_is_undone(rig):
     feed = list(seconds(24))
     rig.send(feed[:5])
@@ -61,8 +68,7 @@ def test_an_accept_holds_through_a_kill_and_a_fresh_start_until_it_is_undone(rig
     worker.process.kill()
     worker = rig.worker()
     rig.drained()
-    scores = rig.read("scores")
-    assert len(scores) > len({json.dumps(it) for it in scores}) == sum(map(len, feed[:10]))
+    assert_repeated_alike(rig, feed[:10])
     worker.stop()
 
     rig.delete_records(rig.kafka.checkpoints_topic)
@@ -75,6 +81,20 @@ def test_an_accept_holds_through_a_kill_and_a_fresh_start_until_it_is_undone(rig
     rig.send(feed[18:])
     eventually(lambda: story(rig) == ["open", "accepted", "open"])
     assert "undone 20" in command(rig, "actions")
+
+
+def test_an_accept_that_is_given_after_a_crash_waits_until_the_output_has_been_repeated(rig):
+    feed = list(seconds(9))
+    worker = rig.worker(commit_seconds=3600).ready()
+    rig.send(feed[:5])
+    eventually(lambda: len(rig.read("scores")) == sum(map(len, feed[:5])) and of_cell(rig), 90)
+    worker.process.kill()
+    command(rig, "accept", of_cell(rig)[0]["id"])
+    rig.send(feed[5:])
+    rig.worker()
+    rig.drained()
+    assert_repeated_alike(rig, feed)
+    assert (story(rig), rig.unclosed()) == (["open", "accepted"], set())
 
 
 def test_maintenance_covers_the_backlog_that_was_sent_in_it_and_no_more(rig):

@@ -216,8 +216,8 @@ def test_a_right_that_is_lacking_stops_the_worker_and_is_named(rig, strict, lack
 def test_a_worker_with_the_first_releases_rights_goes_on_and_says_so_once(rig, strict, topics):
     names = rig.kafka.cells_topic, rig.kafka.baselines_topic, rig.kafka.control_topic
     extra = {"visible": "DESCRIBE", "readable": "READ"}.get(topics)
-    allow(rig, FIRST_RIGHTS + [(topic, extra) for topic in ("cells", "baselines") if extra])
-    allow(rig, [("control", "DESCRIBE")] * bool(extra))
+    rights = [("cells", extra), ("baselines", extra), ("control", "DESCRIBE")]
+    allow(rig, FIRST_RIGHTS + rights * bool(extra))
     if topics == "missing":
         for deletion in rig.admin.delete_topics(list(names)).values():
             deletion.result()
