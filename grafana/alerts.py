@@ -83,6 +83,12 @@ def _rule(
     }
 
 
+def _of_retrain(name: str, query: str, lasting: str, summary: str) -> dict[str, Any]:
+    """`ranwatch retrain` is a job of its own, or the rules for workers would apply to it."""
+    rule = _rule(name, "warning", query, lasting, summary, "ranwatch-pipeline")
+    return rule | {"expr": rule["expr"].replace('job="ranwatch"', 'job="ranwatch-retrain"')}
+
+
 RULES = [
     _rule(
         "CellIncident",
@@ -129,7 +135,7 @@ RULES = [
     _rule(
         "WorkerNotReady",
         "critical",
-        "ranwatch_ready == 0 or ranwatch_healthy == 0",
+        "ranwatch_ready == 0 unless ranwatch_waiting_for_model or ranwatch_healthy == 0",
         "2m",
         "Worker {{ $labels.instance }} is running but not working.",
         "ranwatch-pipeline",
@@ -191,5 +197,25 @@ RULES = [
         "1m",
         "Worker {{ $labels.instance }} refuses the new bundle, and runs the old one.",
         "ranwatch-pipeline",
+    ),
+    _rule(
+        "NoModel",
+        "warning",
+        "max(ranwatch_waiting_for_model) == 1",
+        "15m",
+        "A worker has no model yet, so it watches nothing.",
+        "ranwatch-pipeline",
+    ),
+    _of_retrain(
+        "RetrainRejected",
+        "max by (reason) (ranwatch_retrain_rejected) == 1",
+        "0s",
+        "The last candidate was worse than the live model, which stays: {{ $labels.reason }}.",
+    ),
+    _of_retrain(
+        "RetrainFailing",
+        "min(up) == 0 or max(ranwatch_retrain_failed) == 1 or min(ranwatch_retrain_connected) == 0",
+        "15m",
+        "ranwatch retrain is down, cannot read the feed, or failed in its last training.",
     ),
 ]

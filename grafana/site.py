@@ -33,8 +33,9 @@ class Site:
         return re.sub("|".join(map(re.escape, new)), lambda old: new[old[0]], json_text)
 
     def _in_json(self) -> list[str]:
+        jobs = rf"job=\"{self.job}\"", rf"job=\"{self.job}-retrain\""
         urls = self.console_url, self.grafana_url
-        return [rf"job=\"{self.job}\"", *(url.rstrip("/") for url in urls), self.runbook_url]
+        return [*jobs, *(url.rstrip("/") for url in urls), self.runbook_url]
 
 
 DEFAULT = Site()

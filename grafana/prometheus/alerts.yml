@@ -88,7 +88,8 @@ groups:
       dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
       runbook: docs/runbook.md#ranwatchworkerdown
   - alert: RanwatchWorkerNotReady
-    expr: ranwatch_ready{job="ranwatch"} == 0 or ranwatch_healthy{job="ranwatch"} == 0
+    expr: ranwatch_ready{job="ranwatch"} == 0 unless ranwatch_waiting_for_model{job="ranwatch"} or ranwatch_healthy{job="ranwatch"}
+      == 0
     for: 2m
     labels:
       severity: critical
@@ -174,3 +175,31 @@ groups:
       summary: Worker {{ $labels.instance }} refuses the new bundle, and runs the old one.
       dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
       runbook: docs/runbook.md#ranwatchmodelrefused
+  - alert: RanwatchNoModel
+    expr: max(ranwatch_waiting_for_model{job="ranwatch"}) == 1
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A worker has no model yet, so it watches nothing.
+      dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
+      runbook: docs/runbook.md#ranwatchnomodel
+  - alert: RanwatchRetrainRejected
+    expr: max by (reason) (ranwatch_retrain_rejected{job="ranwatch-retrain"}) == 1
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: 'The last candidate was worse than the live model, which stays: {{ $labels.reason }}.'
+      dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
+      runbook: docs/runbook.md#ranwatchretrainrejected
+  - alert: RanwatchRetrainFailing
+    expr: min(up{job="ranwatch-retrain"}) == 0 or max(ranwatch_retrain_failed{job="ranwatch-retrain"})
+      == 1 or min(ranwatch_retrain_connected{job="ranwatch-retrain"}) == 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: ranwatch retrain is down, cannot read the feed, or failed in its last training.
+      dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
+      runbook: docs/runbook.md#ranwatchretrainfailing

@@ -12,6 +12,8 @@ from ranwatch.events import Blame, Incident
 from ranwatch.metrics.incidents import families
 
 HOUR = 3600
+RETRAIN = "ranwatch-retrain"
+RETRAIN_FAILING = "ranwatch retrain is down, cannot read the feed, or failed in its last training."
 ODD = 'a "b" & c'
 
 
@@ -400,5 +402,41 @@ CASES = [
                 )
             ],
         },
+    ),
+    Case(
+        "a worker that waits for its first model warns late, and pages nobody",
+        {series("waiting_for_model"): during(0, 1200), series("ready"): during(0, 1200, 0, 1)},
+        {
+            5: [],
+            16: [alert("NoModel", "A worker has no model yet, so it watches nothing.", "warning")],
+            22: [],
+        },
+    ),
+    Case(
+        "a rejected candidate warns with its reason, until one is accepted",
+        {
+            series("retrain_rejected", RETRAIN, reason="fewer_faults"): during(60, 300, 1, 0),
+            series("retrain_rejected", RETRAIN, reason="more_false_pages"): lambda _: 0,
+        },
+        {
+            0: [],
+            2: [
+                alert(
+                    "RetrainRejected",
+                    "The last candidate was worse than the live model, which stays: fewer_faults.",
+                    "warning",
+                    reason="fewer_faults",
+                )
+            ],
+            6: [],
+        },
+    ),
+    *(
+        Case(
+            f"retrain warns, and no worker's alert fires, when its {name} is {bad}",
+            {series(name, RETRAIN, "r"): during(0, 1200, bad, 1 - bad)},
+            {10: [], 16: [alert("RetrainFailing", RETRAIN_FAILING, "warning")], 21: []},
+        )
+        for name, bad in (("up", 0), ("retrain_failed", 1), ("retrain_connected", 0))
     ),
 ]

@@ -64,7 +64,10 @@ def test_the_job_and_the_links_are_settings(tmp_path):
     assert notes["runbook"] == "https://wiki.example/runbook#ranwatchcellincident"
     boards = [path.read_text() for path in tmp_path.glob("dashboards/*")]
     assert len(boards) == 3 and all('"https://noc.example/console/"' in it for it in boards)
-    assert set(re.findall(r'job=\\"(.*?)\\"', json.dumps(rules) + "".join(boards))) == {"ran-b"}
+    assert set(re.findall(r'job=\\"(.*?)\\"', json.dumps(rules) + "".join(boards))) == {
+        "ran-b",
+        "ran-b-retrain",
+    }
 
 
 def test_a_setting_that_would_break_out_of_a_query_is_refused():
@@ -82,8 +85,9 @@ def test_every_alert_has_a_test_in_which_it_fires_and_a_runbook_entry():
 def test_no_query_or_rule_reads_a_candidate_worker():
     texts = [query for name in BOARDS for _, query, _ in queries(name)]
     for text in [*texts, *(rule["expr"] for rule in alerts.RULES)]:
-        selectors = re.findall(r"\b(?:ranwatch_\w+|process_\w+|up)\b(.{0,15})", text)
-        assert set(selectors) == {'{job="ranwatch"'}, text
+        selectors = re.findall(r'\b(?:ranwatch_\w+|process_\w+|up)\b(\{job="[^"]*")?', text)
+        job = "ranwatch-retrain" if "ranwatch_retrain_" in text else "ranwatch"
+        assert set(selectors) == {f'{{job="{job}"'}, text
 
 
 @pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)

@@ -149,7 +149,7 @@ class _Bins:
                 statistics.append(_smoothed(statistics[0]))
             for statistic in statistics:
                 usual = np.full(len(rows), np.nanmedian(statistic))
-                for same in np.unique(hour[count > 0]) if has_days else ():
+                for same in np.unique(hour[~np.isnan(statistic)]) if has_days else ():
                     usual[hour == same] = np.nanmedian(statistic[hour == same])
                 deviations = np.abs(statistic - usual) if signal["two_sided"] else statistic - usual
                 yield deviations, floor, signal["is_sporadic"]
