@@ -75,18 +75,16 @@ class CaptureBuilder:
             yield
             _check_skipped(source)
         except (CaptureError, OSError) as error:
-            raise CaptureError(
-                f"{source.name}: {getattr(error, 'strerror', '') or error}"
-            ) from None
+            why = getattr(error, "strerror", None) or error
+            raise CaptureError(f"{source.name}: {why}") from None
 
     def choose(self, sample: Sample, native: bool = False) -> Layout:
         layout = long_tables.recognised(self._layout(tuple(sample), native), sample)
         layout = layout if self.settings.cell else with_full_cell(layout)
         if layout.other_ue and not native and set(map(str, sample[layout.ue[0]])) <= {"0", ""}:
             left_out = {it: why for it, why in layout.left_out.items() if it not in layout.other_ue}
-            layout = replace(
-                layout, ue=layout.other_ue, left_out=left_out | {layout.ue[0]: "no id"}
-            )
+            left_out[layout.ue[0]] = "no id"
+            layout = replace(layout, ue=layout.other_ue, left_out=left_out)
         widest = self.source.layout
         if (len(layout.kpis), len(layout.time)) > (len(widest.kpis), len(widest.time)):
             self.source.layout = layout
@@ -112,7 +110,7 @@ class CaptureBuilder:
     def _clock_for(self, table: FieldTable) -> FileClock | PeriodClock | None:
         if table.layout.time:
             clock = FileClock(table, self.source, self.settings, self.usual_clock)
-            # A bundle's --period stood in for lost times, but this file may have its own.
+            # The bundle's capture needed --period, but this file may have usable times.
             if not self.period_ms or table.layout.long or clock.tells_rows_apart(table):
                 return clock
         self.by_period = bool(self.period_ms)
@@ -129,7 +127,7 @@ class CaptureBuilder:
         clock = self._clock.clock if self._clock else self.usual_clock
         must_fit = model_kpis and not (table.layout.long or self.settings.allow_misfit)
         part = conversion.converted(table, clock, self._units, model_kpis if must_fit else [])
-        if not clock:  # a row of units or a note has no time to give it away
+        if not clock:  # with no time column, a row of units or a note is known by having no numbers
             for row in np.flatnonzero(~np.isfinite(part.records.values).any(axis=1)).tolist():
                 if part.records.cell[row] == DEFAULT_CELL and not part.records.ue[row]:
                     part.errors[row] = RowError(table.place[row], "", "no values")

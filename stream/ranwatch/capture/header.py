@@ -53,7 +53,7 @@ def _is_annotation(row: list[str]) -> bool:
 
 
 def _figures(rows: list[list[str]]) -> list[int]:
-    """How many of each row's fields are figures. Once the data has plainly begun, all count."""
+    """How many of each row's fields are figures. After several rows of data, all fields count."""
     counts: list[int] = []
     run = 0
     for row in rows:

@@ -79,10 +79,8 @@ class Capture:
             for at in range(0, len(rows), size):
                 keys = self._store.keys.mapped().take(rows[at : at + size])
                 cell, ue = self._cells[keys["series"]].tolist(), self._ues[keys["series"]].tolist()
-                values, heartbeat = (
-                    self._store.values(keys, self._columns),
-                    keys["heartbeat"].copy(),
-                )
+                values = self._store.values(keys, self._columns)
+                heartbeat = keys["heartbeat"].copy()
                 labels = keys["label"].astype(float) if self.label_column else None
                 yield Records(keys["ts"] + self.shift_ms, cell, ue, values, heartbeat, labels)
 

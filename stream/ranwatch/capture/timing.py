@@ -26,7 +26,7 @@ class FileClock:
     def __init__(
         self, table: FieldTable, source: CaptureFile, settings: CaptureSettings, usual: Clock
     ):
-        """`usual` is that of the bundle or the earlier files. It is told what is learned here."""
+        """`usual` is the clock of the bundle or the earlier files, and is updated here."""
         self.clock = Clock(None, None, settings.date_order, usual.zone)
         self._source, self._usual, self._column = source, usual, table.layout.time[0]
         self._time_of_day = False
@@ -39,9 +39,8 @@ class FileClock:
             source.format = "srsRAN 4G CSV"
 
         fields = clock.joined([table.columns[name] for name in table.layout.time])
-        if 2 * np.isfinite(first := numbers(fields[:500], table.decimal, None)[0]).sum() >= len(
-            first
-        ):
+        first, _ = numbers(fields[:500], table.decimal, None)
+        if 2 * np.isfinite(first).sum() >= len(first):
             counts, stated = numbers(fields[:_SAMPLE_ROWS], table.decimal, None)
             counts = np.where(np.isfinite(counts), counts.clip(-1e30, 1e30), np.nan)
             self._learn_unit(table, counts, settings.time_unit or units.spelling(stated or ""))
@@ -56,15 +55,16 @@ class FileClock:
             if all(len(it) in (8, 10, 12, 14) and dates.parse(it, None) for it in digits):
                 unit = self._usual.other_unit = clock.DIGITS
             elif clock.epoch_ms(middle) > 0:
-                self.clock.unit, self.clock.earliest_ms = None, 1e10
+                self.clock.earliest_ms = 1e10
                 return
             else:
                 unit = "ms" if table.native else self._srsran_unit or self._usual.other_unit
                 unit = unit or self._guess_unit(table, counts, middle)
         self._source.local_times = unit not in times.MS_PER
-        self.clock.unit, self.clock.other_unit = (
-            (None, unit) if self._source.local_times else (unit, None)
-        )
+        if self._source.local_times:
+            self.clock.other_unit = unit
+        else:
+            self.clock.unit = unit
         is_date = middle * times.MS_PER.get(unit, np.inf) >= times.EARLIEST_EPOCH_MS
         self.clock.earliest_ms = 1e10 if is_date else -times.EARLIEST_EPOCH_MS
 
@@ -142,7 +142,7 @@ def _series(table: FieldTable) -> list[str | None]:
 
 
 class PeriodClock:
-    """Times each series' rows one period apart. A series starts where the row before it stands."""
+    """Puts a series' rows one period apart. A new series starts at the previous row's time."""
 
     clock = None
 

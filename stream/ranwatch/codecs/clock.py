@@ -15,7 +15,7 @@ from ranwatch.codecs import dates, names, units, values
 from ranwatch.codecs.columns import factorised, floats
 from ranwatch.codecs.times import MS_PER
 
-# Two more ways to write a date as a number, which stand in place of a unit.
+# Two more ways to write a date as a number, which are used in place of a unit.
 DIGITS, SPREADSHEET_DAYS = "digits", "days"  # 202603011200, and 46082.5
 _SIZES, _SCALES = np.array([1e11, 1e14, 1e17]), np.array([1e3, 1, 1e-3, 1e-6])  # s, ms, us, ns
 
@@ -81,7 +81,7 @@ def usual_clock(columns: Columns) -> Clock:
 
 
 def iso_date(text: str) -> datetime | None:
-    """The usual spelling, which is much quicker to read than the rest."""
+    """The usual format, which is much quicker to read than the rest."""
     try:
         return datetime.fromisoformat(text) if text[13:14] == ":" else None
     except ValueError:

@@ -1,4 +1,4 @@
-"""One date or time of day in text, in the spellings that loggers and vendors use."""
+"""One date or time of day in text, in the formats that loggers and vendors use."""
 
 import re
 from datetime import datetime, timedelta, timezone, tzinfo
@@ -19,12 +19,12 @@ _DAYS = [
     rf"(?P<day>\d\d?)[- /]?{_MONTH}[- /]?{_YEAR}",
     rf"{_MONTH} +(?P<day>\d\d?),? {_YEAR}",
 ]
-_SPELLINGS = [
+_FORMATS = [
     *(rf"(?:[a-z]{{3,9}},? )??{day}(?:[ T_:,@-]*{_CLOCK})?" for day in _DAYS),  # after any weekday
     rf"[a-z]{{3}} {_MONTH} +(?P<day>\d\d?) {_CLOCK} {_YEAR}",
     rf"(?=\d\d?:\d\d(?![.\d])){_CLOCK}",
 ]
-_PATTERNS = [re.compile(spelling, re.IGNORECASE) for spelling in _SPELLINGS]
+_PATTERNS = [re.compile(pattern, re.IGNORECASE) for pattern in _FORMATS]
 # Hours ahead of UTC. CST, IST, BST and others stand for several zones, so they are not here.
 _HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _HOURS |= {"MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}

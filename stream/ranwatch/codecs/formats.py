@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from ranwatch.codecs import srsran, telegraf, ves
 
-NATIVE = "native JSON"
 SUPPORTED = (
     "ranwatch reads CSV, Excel workbooks, Parquet, InfluxDB's annotated CSV and line protocol, "
     "and JSON: native, flat, srsRAN, Telegraf, O-RAN SC and VES perf3gpp."
 )
 _DEEPEST = 4
 _OTLP = {"resourceMetrics", "resource_metrics", "resourceLogs", "resourceSpans"}
+_TYPICAL_KEYS = {"fields", "metrics", "ue_list", "cells", "ueMeasReport"}
+_TYPICAL_KEYS |= _OTLP | srsran.OTHER_LAYERS | ves.KEYS
 # By the first bytes of a message or a file.
 _UNSUPPORTED = {
     rb"\0\0..[^\0]": "Avro or Protobuf framed for a schema registry",
@@ -23,6 +25,14 @@ _UNSUPPORTED = {
 }
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    name: str
+    rows: Callable[[Row], list[Row]]
+    # Given the columns of rows with the same keys. None means that they are not reports.
+    corrected: Callable[[Row], Row | None] = lambda columns: columns
 
 
 class MessageError(Exception):
@@ -39,29 +49,24 @@ def unsupported(start: bytes) -> str | None:
     return next(map(not_read, found), None)
 
 
-def rows_of(message: Row) -> tuple[str, list[Row]]:
-    """The name of its format, and its rows. A message about something else has none."""
-    name, read = _format_of(message)
-    try:
-        return name, read(message)
-    except (TypeError, LookupError, AttributeError, ValueError, OverflowError):
-        raise MessageError("bad_shape", f"it does not have the structure of {name}") from None
-
-
-def _format_of(message: Row) -> tuple[str, Callable[[Row], list[Row]]]:
+def format_of(message: Row) -> Format:
     if "kpis" in message or (len(message) <= 3 and message.keys() <= {"ts", "cell", "ue"}):
-        return NATIVE, _native
+        return NATIVE
+    if _TYPICAL_KEYS.isdisjoint(message):
+        return FLAT
     if ("fields" in message and "name" in message) or isinstance(message.get("metrics"), list):
-        return "Telegraf JSON", telegraf.from_json
-    if srsran.is_metrics(message):
-        return "srsRAN JSON", srsran.rows
+        return TELEGRAF
+    if "ue_list" in message:
+        return OLDER_SRSRAN
+    if isinstance(message.get("cells"), list):
+        return NEWER_SRSRAN
+    if srsran.is_another_layer(message):
+        return ANOTHER_LAYER
     if "ueMeasReport" in message:
-        return "O-RAN SC ueMeasReport", _measurement_report
-    if ves.is_event(message):
-        return "VES perf3gpp", ves.rows
-    if not message.keys().isdisjoint(_OTLP):
+        return ORAN_SC
+    if not _OTLP.isdisjoint(message):
         raise MessageError("bad_shape", not_read("OpenTelemetry (OTLP)"))
-    return "flat JSON", lambda it: [_flattened(it)]
+    return VES if ves.is_event(message) else FLAT
 
 
 def _native(message: Row) -> list[Row]:
@@ -97,3 +102,14 @@ def _measurement_report(message: Row) -> list[Row]:
                 row[f"{key}_nb{index}"] = value
         rows.append(row)
     return rows
+
+
+NATIVE = Format("native JSON", _native)
+FLAT = Format("flat JSON", lambda message: [_flattened(message)])
+TELEGRAF = Format("Telegraf JSON", telegraf.from_json, telegraf.corrected)
+LINE_PROTOCOL = Format("Influx line protocol", telegraf.from_json, telegraf.corrected)
+OLDER_SRSRAN = Format("srsRAN JSON", srsran.until_25_04, srsran.corrected_until_25_04)
+NEWER_SRSRAN = Format("srsRAN JSON", srsran.from_25_10, srsran.corrected_from_25_10)
+ANOTHER_LAYER = Format("srsRAN JSON", lambda message: [])
+ORAN_SC = Format("O-RAN SC ueMeasReport", _measurement_report)
+VES = Format("VES perf3gpp", ves.rows)

@@ -29,7 +29,7 @@ class Layout:
     left_out: dict[str, str]  # column → why
     label: str | None = None
     one_ue: bool = False  # the rows are those of one UE, which no column names
-    short_cell: list[str] = field(default_factory=list)  # stands for `cell` if its ids prove unique
+    short_cell: list[str] = field(default_factory=list)  # replaces `cell` if its ids are unique
     other_ue: list[str] = field(default_factory=list)  # for `ue`, in a row that has none there
     long: list[str] = field(default_factory=list)  # a long table's name, value and any unit
 

@@ -4,7 +4,6 @@ import re
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -13,7 +12,7 @@ import numpy as np
 from ranwatch import limits
 from ranwatch.codecs import formats, telegraf, typed
 from ranwatch.codecs.conversion import FieldTable, RowError
-from ranwatch.codecs.formats import MessageError, Row
+from ranwatch.codecs.formats import Format, MessageError, Row
 from ranwatch.codecs.layout import Layout
 from ranwatch.codecs.splitter import Splitter
 from ranwatch.errors import CaptureError
@@ -45,15 +44,17 @@ class MessageParser:
             self._native = native if 16 * len(left) <= len(payloads) else None
         tables: list[FieldTable] = []
         errors: list[RowError] = []
-        ignored: list[int] = []
-        found += _by_shape(payloads, left, errors, ignored) if left else ()
-        for name, columns, message, order in found:
+        found += _by_shape(payloads, left, errors) if left else ()
+        for kind, columns, message, order in found:
             try:
-                layout = self._choose(columns, is_native := name == formats.NATIVE)
-                tables.append(FieldTable(name, layout, columns, message, order, is_native))
+                layout = self._choose(columns, is_native := kind is formats.NATIVE)
+                tables.append(FieldTable(kind.name, layout, columns, message, order, is_native))
             except CaptureError as error:
                 errors += [RowError(position, "bad_shape", str(error)) for position in message]
-        return tables, errors, ignored
+        if not left:
+            return tables, errors, []
+        used = {error.place for error in errors}.union(*(it.place.tolist() for it in tables))
+        return tables, errors, [position for position in left if position not in used]
 
 
 def key_limit_passed(keys: Sequence[str]) -> str | None:
@@ -63,33 +64,31 @@ def key_limit_passed(keys: Sequence[str]) -> str | None:
 
 
 def _by_shape(
-    payloads: Sequence[Any], positions: Sequence[int], errors: list[RowError], ignored: list[int]
+    payloads: Sequence[Any], positions: Sequence[int], errors: list[RowError]
 ) -> Iterator[tuple]:
-    """Groups the messages' rows by their format and keys. Adds to `errors` and `ignored`."""
+    """Groups the messages' rows by their format and keys. Adds to `errors`."""
     shapes: dict[tuple, list[tuple]] = defaultdict(list)
     for position in positions:
-        most, earlier_errors, order = len(shapes) + _MOST_SHAPES, len(errors), 0
+        most, order = len(shapes) + _MOST_SHAPES, 0
         try:
             for part in _parts(payloads[position]):
                 try:
-                    name, rows = _rows(part, payloads[position])
+                    kind, rows = _rows(part, payloads[position])
                 except MessageError as error:  # the other parts are still read
                     errors.append(RowError(position, *error.args))
                     continue
                 for row in rows:
                     if len(shapes) > most:
                         raise MessageError("too_large", "its rows have too many sets of keys")
-                    shapes[name, *row].append((position, order := order + 1, *row.values()))
+                    shapes[kind, *row].append((position, order := order + 1, *row.values()))
         except MessageError as error:
             errors.append(RowError(position, *error.args))
-        if not order and len(errors) == earlier_errors:
-            ignored.append(position)
-    for (name, *keys), shaped in shapes.items():
+    for (kind, *keys), shaped in shapes.items():
         message, orders, *fields = zip(*shaped, strict=True)
         if detail := key_limit_passed(keys):
             errors += [RowError(position, "too_large", detail) for position in message]
-        else:
-            yield name, dict(zip(keys, fields, strict=True)), np.array(message), np.array(orders)
+        elif (columns := kind.corrected(dict(zip(keys, fields, strict=True)))) is not None:
+            yield kind, columns, np.array(message), np.array(orders)
 
 
 def _parts(payload: Any) -> list[Any]:
@@ -100,10 +99,12 @@ def _parts(payload: Any) -> list[Any]:
         return [payload]
     if len(payload) > limits.MESSAGE_BYTES:
         raise MessageError("too_large", f"the limit is {limits.MESSAGE_BYTES:,} bytes")
-    if not payload[:1].isalpha():
-        with suppress(ValueError, RecursionError):  # it may have a bare NaN, or several objects
+    try:
+        if not payload[:1].isalpha():
             found = _DECODER.decode(payload)
             return found if type(found) is list else [found]
+    except (ValueError, RecursionError):
+        pass  # it may have a bare NaN, or several objects
     try:
         text = payload.removeprefix(BOM_UTF8).decode().strip()
     except UnicodeDecodeError as error:
@@ -114,13 +115,18 @@ def _parts(payload: Any) -> list[Any]:
     return [line for line in map(str.strip, text.split("\n")) if line and line[0] != "#"] or [""]
 
 
-def _rows(part: Any, payload: Any) -> tuple[str, list[Row]]:
+def _rows(part: Any, payload: Any) -> tuple[Format, list[Row]]:
     if type(part) is dict:
-        return formats.rows_of(part)
+        kind = formats.format_of(part)
+        try:
+            return kind, kind.rows(part)
+        except (TypeError, LookupError, AttributeError, ValueError, OverflowError):
+            detail = f"it does not have the structure of {kind.name}"
+            raise MessageError("bad_shape", detail) from None
     if type(part) is not str:
         raise MessageError("bad_shape", "not a JSON object")
     try:
-        return "Influx line protocol", telegraf.from_line(part)
+        return formats.LINE_PROTOCOL, [telegraf.from_line(part)]
     except ValueError:
         if _SURROGATE.search(part):
             raise MessageError("bad_encoding", "it holds half of a surrogate pair") from None

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from ranwatch import limits
 from ranwatch.codecs import names, srsran
 
 Row = dict[str, Any]
@@ -27,6 +26,9 @@ _BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
 # The gNB's other measurements that name a UE or a cell, and Telegraf's own.
 _IGNORED = re.compile(r"event_list|(internal|rlc|ofh|du|cu|ru|pdcp|mac)([_-].*)?")
 _HEX = re.compile("[0-9a-fA-F]{1,4}")
+# A row's first key is the measurement's name after this mark, so that each is a table of its own.
+# Its tags come next, up to "timestamp".
+_MEASUREMENT = "\0"
 
 
 def is_line_protocol(text: str) -> bool:
@@ -34,7 +36,7 @@ def is_line_protocol(text: str) -> bool:
     return any(map(_LINE.fullmatch, lines[:2]))
 
 
-def from_line(line: str) -> list[Row]:
+def from_line(line: str) -> Row:
     """Raises ValueError unless it is `name,tag=value field=value timestamp`."""
     if found := _PLAIN_LINE.fullmatch(line):  # with no escapes or strings, which is much quicker
         with suppress(ValueError):
@@ -42,44 +44,23 @@ def from_line(line: str) -> list[Row]:
             pairs = found[3].replace("=", '":').replace("i,", ",").replace(",", ',"')
             tags = dict(tag.split("=") for tag in found[2].split(",")[1:])
             fields = _JSON.decode('{"' + pairs.removesuffix("i") + "}")
-            return _rows(found[1], tags, fields, int(found[4]))
+            return _row(found[1], tags, fields, int(found[4]))
     if not (found := _LINE.fullmatch(line)):
         raise ValueError
     tags = {_plain(key): _plain(value) for key, value in _PAIRS.findall(found[2])}
     fields = {_plain(key): _value(value) for key, value in _PAIRS.findall(found[3])}
-    return _rows(found[1], tags, fields, found[4] and int(found[4]))
+    return _row(found[1], tags, fields, found[4] and int(found[4]))
 
 
 def from_json(message: Row) -> list[Row]:
     metrics = [message] if "fields" in message else message["metrics"]
-    rows = []
-    for it in metrics:
-        rows += _rows(it["name"], it.get("tags") or {}, it["fields"], it.get("timestamp"))
-    return rows
+    return [
+        _row(it["name"], it.get("tags") or {}, it["fields"], it.get("timestamp")) for it in metrics
+    ]
 
 
-def _rows(name: str, tags: Row, fields: Row, ts: Any) -> list[Row]:
-    """One, or none for a measurement that is not about a UE or a cell."""
-    row = {_tag_key(key[: limits.ID_LENGTH + 1]): tag for key, tag in tags.items()}
-    row = {**row, "timestamp": ts, **fields}
-    about_ran = name == "ue" or any(_is_id(key[: limits.ID_LENGTH]) for key in row)
-    if not about_ran or _IGNORED.fullmatch(name):
-        return []
-    if name == "ue_info" and "rnti" in row:  # srsRAN's own receiver writes it in hexadecimal
-        if _HEX.fullmatch(str(row["rnti"])):
-            row["rnti"] = int(str(row["rnti"]), 16)
-        return [srsran.corrected_until_25_04(row)]
-    return [srsran.corrected_from_25_10(row) if name == "ue" and "pci" in row else row]
-
-
-def _tag_key(key: str) -> str:
-    """A name that cannot be taken for a KPI's."""
-    return key if names.never_a_kpi(key) else f"tag_{key}"
-
-
-@lru_cache(maxsize=4096)
-def _is_id(key: str) -> bool:
-    return bool(names.best([key], [*names.UE, *names.CELL[:3]]))
+def _row(name: str, tags: Row, fields: Row, ts: Any) -> Row:
+    return {_MEASUREMENT + name: None, **tags, "timestamp": ts, **fields}
 
 
 def _plain(text: str) -> str:
@@ -92,3 +73,30 @@ def _value(text: str) -> Any:
     if text[-1] == '"':
         return _plain(text[1:-1])
     return _BOOLEANS[text.lower()] if text.lower() in _BOOLEANS else float(text)
+
+
+def corrected(sent: Row) -> Row | None:
+    """None for a measurement that is not about a UE or a cell."""
+    name, renamed = _renamed(tuple(sent))
+    columns = {new: sent[old] for old, new in renamed.items()}
+    if name == "ue_info" and "rnti" in columns:  # srsRAN's own receiver writes it in hexadecimal
+        columns["rnti"] = [
+            int(str(it), 16) if _HEX.fullmatch(str(it)) else it for it in columns["rnti"]
+        ]
+        return srsran.corrected_until_25_04(columns)
+    if name == "ue" and "pci" in columns:
+        return srsran.corrected_from_25_10(columns)
+    return columns or None
+
+
+@lru_cache(maxsize=256)
+def _renamed(keys: tuple[str, ...]) -> tuple[str, dict[str, str]]:
+    """The measurement's name, and each column's. Tags get names that cannot be taken for KPIs."""
+    name, keys = keys[0].removeprefix(_MEASUREMENT), keys[1:]
+    about_ran = name == "ue" or names.best(keys, [*names.UE, *names.CELL[:3]])
+    if _IGNORED.fullmatch(name) or not about_ran:
+        return name, {}
+    tags = keys[: keys.index("timestamp")]
+    return name, {
+        it: f"tag_{it}" if it in tags and not names.never_a_kpi(it) else it for it in keys
+    }

@@ -73,9 +73,9 @@ class NativeParser:
         columns = MatrixColumns(self._keys, values)
         times = struct.Struct(f"{len(found)}d").pack(*[record.ts for record in found])
         columns["ts"] = np.frombuffer(times)
-        ids = list if self._numbered else CheckedIds
-        columns["cell"] = ids([record.cell for record in found])
-        columns["ue"] = ids([record.ue for record in found])
+        for key, ids in (("cell", [it.cell for it in found]), ("ue", [it.ue for it in found])):
+            texts = [str(it) if type(it) is int else it for it in ids] if self._numbered else ids
+            columns[key] = CheckedIds(texts)
         for field, key in self._others.items():
             columns[key] = [getattr(record, field) for record in found]
         return columns, message, order, left

@@ -1,4 +1,4 @@
-"""One field as a number, an id or a label, in the spellings that people and programs use."""
+"""One field as a number, an id or a label, in the forms that people and programs use."""
 
 import math
 import re
@@ -22,7 +22,7 @@ _NUMBER = re.compile(
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+") for mark in ".,"}
 _WHOLE = re.compile(r"([1-9]\d{0,2}(?:[,\s]\d{3})+|-?\d+)(?:[.,]0+)?")
 _NORMAL = {"normal", "benign", "no", "n", "ok", "good", "none", "clean", "off", "healthy"}
-_ANDROID_UNAVAILABLE = 2**31 - 1  # what drive-test apps log for a value that the modem withheld
+_ANDROID_UNAVAILABLE = 2**31 - 1  # what drive-test apps log for a value that the modem did not give
 _NO_SIGNAL = -200  # the same in G-NetTrack
 _RADIO = {"rsrp", "rsrq", "rssi", "rscp", "sinr", "snr", "rssnr", "lterssi"}
 

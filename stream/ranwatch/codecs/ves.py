@@ -6,6 +6,8 @@ from ranwatch.codecs.names import DECLARED
 
 Row = dict[str, Any]
 
+KEYS = {"event", "eventList", "commonEventHeader"}
+
 
 def is_event(message: Row) -> bool:
     event = message.get("event", message)
