@@ -50,12 +50,12 @@ _QUICK = ("--low-latency",)
 LONGEST_SETTLING = TRIAL_SECONDS + 1  # until then ranwatch uses small fetches
 _RUN = (*RANWATCH, "run", "--metrics-port", "0")
 _OURS = Contender("ranwatch", "ranwatch", _RUN, settle_seconds=LONGEST_SETTLING)
-# --batch counts messages. 800 frames are about as many as ranwatch scores at once.
+# --batch counts messages: those of one partition, except in the hand-written Bytewax.
 CONTENDERS = {
     contender.name: contender
     for contender in (
         *_both(_OURS),
-        *_both(Contender("bytewax", "Bytewax", _peer("bytewax_flow", *_STATE)), "--batch", "800"),
+        *_both(Contender("bytewax", "Bytewax", _peer("bytewax_flow", *_STATE)), "--batch", "256"),
         *_both(
             Contender(
                 "bytewax-by-hand",
@@ -76,7 +76,7 @@ CONTENDERS = {
                 _peer("quix_app", "--by-hand", *_STATE),
                 _QUICK,
             ),
-            *("--batch", "800"),
+            *("--batch", "256"),
         ),
         *_both(Contender("faust", "Plain Faust, with no recovery", _peer("faust_app", *_STATE))),
         *_both(
