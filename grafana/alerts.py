@@ -28,7 +28,10 @@ _STILL_PAGED = (
     "last_over_time(ranwatch_open_cell_incidents[2m]) unless on (cell) ranwatch_open_incidents)"
 )
 # When the first cell of a dead feed passes its limit of 3 periods, the others have missed 2.
-_ALL_ARE_LATE = f"min({silence_in_limits()}) > 0.6"
+# A cell that may be silent, as in maintenance, has no limit and says nothing of the feed.
+_ALL_ARE_LATE = (
+    f"min({silence_in_limits()} unless on (cell) ranwatch_silence_limit_seconds == Inf) > 0.6"
+)
 _INPUT_DELETED = 'ranwatch_fresh_starts_total{cause="input_deleted"}'
 _THROUGH_RESTARTS = {"keep_firing_for": "2m"}  # a cell's gauges are missing while it changes owner
 
@@ -177,7 +180,7 @@ RULES = [
         "Drift",
         "warning",
         # One cell may well be unlike those of training: its baselines allow for that.
-        "avg by (kpi) (ranwatch_drift_ratio) > 0.2",
+        "avg by (kpi) (ranwatch_drift_ratio unless on (cell) ranwatch_in_maintenance == 1) > 0.2",
         "15m",
         "{{ $value | humanizePercentage }} of {{ $labels.kpi }} is outside its training range.",
         "ranwatch-pipeline",

@@ -38,8 +38,8 @@ groups:
   - alert: RanwatchCellSilent
     expr: min by (cell) (ranwatch_silent_seconds{job="ranwatch"}) and on (cell) ranwatch_open_incidents{job="ranwatch",
       scope="outage"} > 0 and on (cell) min by (cell) (ranwatch_silent_seconds{job="ranwatch"} / ranwatch_silence_limit_seconds{job="ranwatch"})
-      > 1 unless on () min(min by (cell) (ranwatch_silent_seconds{job="ranwatch"} / ranwatch_silence_limit_seconds{job="ranwatch"}))
-      > 0.6
+      > 1 unless on () min(min by (cell) (ranwatch_silent_seconds{job="ranwatch"} / ranwatch_silence_limit_seconds{job="ranwatch"})
+      unless on (cell) ranwatch_silence_limit_seconds{job="ranwatch"} == Inf) > 0.6
     for: 1m
     labels:
       severity: critical
@@ -67,8 +67,9 @@ groups:
     keep_firing_for: 2m
   - alert: RanwatchFeedSilent
     expr: min(ranwatch_silent_seconds{job="ranwatch"}) and min(min by (cell) (ranwatch_silent_seconds{job="ranwatch"}
-      / ranwatch_silence_limit_seconds{job="ranwatch"})) > 0.6 and max(min by (cell) (ranwatch_silent_seconds{job="ranwatch"}
-      / ranwatch_silence_limit_seconds{job="ranwatch"})) > 1
+      / ranwatch_silence_limit_seconds{job="ranwatch"}) unless on (cell) ranwatch_silence_limit_seconds{job="ranwatch"}
+      == Inf) > 0.6 and max(min by (cell) (ranwatch_silent_seconds{job="ranwatch"} / ranwatch_silence_limit_seconds{job="ranwatch"}))
+      > 1
     for: 1m
     labels:
       severity: critical
@@ -149,7 +150,8 @@ groups:
       dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
       runbook: docs/runbook.md#ranwatchdeadletters
   - alert: RanwatchDrift
-    expr: avg by (kpi) (ranwatch_drift_ratio{job="ranwatch"}) > 0.2
+    expr: avg by (kpi) (ranwatch_drift_ratio{job="ranwatch"} unless on (cell) ranwatch_in_maintenance{job="ranwatch"}
+      == 1) > 0.2
     for: 15m
     labels:
       severity: warning

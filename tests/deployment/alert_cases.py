@@ -263,6 +263,11 @@ CASES = [
         {2: [], 5: [feed_silent("3m 58s")]},
     ),
     Case(
+        "a cell that is silent in maintenance raises nothing, and hides no dead feed",
+        cell("worked on", 0, float("inf")) | cell("a", 360) | cell("b", 362),
+        {5: [], 10: [feed_silent("3m 58s")]},
+    ),
+    Case(
         "so it is with hourly cells that report at different minutes",
         cell("a", 0, 3 * HOUR) | cell("b", 3540, 3 * HOUR),
         {179: [], 183: [feed_silent("2h 4m 0s")], 245: [feed_silent("3h 6m 0s")]},
