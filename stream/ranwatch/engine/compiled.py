@@ -11,7 +11,8 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.compiler import Compiler
-from numba.core.types import unliteral
+from numba.core.types import NamedTuple, unliteral
+from numba.extending import models, register_model
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,6 +42,24 @@ class _ForLinking(Compiler):
         result = super().compile_extra(function)
         context.insert_user_function(library, result.fndesc, [library])
         return result._replace(entry_point=library)
+
+
+class _InOnePiece(models.TupleModel):
+    """Passes a tuple as one argument. `Memory` would be 200, which are slow to compile."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_argument = as_argument
+
+
+@register_model(NamedTuple)  # type: ignore[untyped-decorator]
+def _tuple_model(manager: Any, kind: Any) -> Any:
+    is_ours = kind.instance_class.__module__.startswith("ranwatch.")
+    return (_InOnePiece if is_ours else models.TupleModel)(manager, kind)
 
 
 def compiled(function: Function, forceinline: bool = False) -> Function:
