@@ -56,7 +56,7 @@ class _InOnePiece(models.TupleModel):
     from_argument = as_argument
 
 
-@register_model(NamedTuple)  # type: ignore[untyped-decorator]
+@register_model(NamedTuple)
 def _tuple_model(manager: Any, kind: Any) -> Any:
     is_ours = kind.instance_class.__module__.startswith("ranwatch.")
     return (_InOnePiece if is_ours else models.TupleModel)(manager, kind)
