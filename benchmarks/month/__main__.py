@@ -32,13 +32,8 @@ from tests.worker.rig import Rig, WorkerProcess, flags
 
 STEP_HOURS = 8
 _ACTION_SECONDS = 2  # for the worker to read an action, before hours of input follow it
-KILL_DAYS = (
-    3,
-    7,
-    11,
-    14.7,
-    16,
-)  # one is while the upgrade's incident is open; then memory is watched
+# By day and hour. One is while the upgrade's incident is open. After the last, memory is watched.
+KILLS = (3, 0), (6, 16), (11, 8), (14, 16), (16, 0)
 SHOWN_DAYS = 5, 10, 17, 20, 23, 26, 28, 30
 # A worker saves its baselines each 10 minutes of the wall clock, which is less than a period here.
 WORKER = [
@@ -84,7 +79,7 @@ class Run:
             rig.sender.send(rig.kafka.topic, records.cell, encode_records(records, KPIS))
             self.sent += len(records)
         rig.sender.flush()
-        if any(day - STEP_HOURS / 24 < kill <= day for kill in KILL_DAYS):
+        if any(now == month.at(*kill) for kill in KILLS):
             self.worker.process.kill()  # with this step's input unread, or half done
             self.worker = self.new_worker()
         self.wait(has_enough=now >= month.at(0, 16))

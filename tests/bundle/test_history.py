@@ -1,13 +1,17 @@
+import gc
 import shutil
 import time
+import weakref
 
 import pytest
 from msgspec.structs import replace
 
 from ranwatch.bundle.history import MOST_KEPT, History
-from ranwatch.bundle.store import MANIFEST, demo_bundle, read_files, sealed
+from ranwatch.bundle.store import MANIFEST, demo_bundle, load_bundle, read_files, sealed
 from ranwatch.cli import build
+from ranwatch.engine.pipeline import Engine
 from ranwatch.errors import BundleError
+from ranwatch.simulator import Simulation, SimulationSettings
 
 
 def install(history, number):
@@ -85,3 +89,16 @@ def test_the_history_cannot_be_inside_the_folder_that_is_replaced(tmp_path):
     model = shutil.copytree(demo_bundle(), tmp_path / "model")
     with pytest.raises(BundleError, match="outside it"):
         History(model, model / "old")
+
+
+def test_the_engine_of_a_replaced_bundle_is_freed_without_a_garbage_collection():
+    engine = Engine(load_bundle(demo_bundle()))
+    for records in Simulation(SimulationSettings(seconds=1, cells=1)).batches():
+        engine.receive(records)
+    parts = [weakref.ref(part) for part in (engine, engine.tracker, engine.detection)]
+    gc.disable()
+    try:
+        del engine
+        assert [part() for part in parts] == [None] * 3
+    finally:
+        gc.enable()

@@ -15,7 +15,9 @@ from ranwatch.engine.pipeline import Engine
 from ranwatch.errors import RanwatchError
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.simulator.writing import write_capture
+from ranwatch.tools.retrain import gate
 from ranwatch.worker.baselines import encode
+from tests.tools.retrain.feeds import Sampler
 from tests.worker.rig import flags
 
 
@@ -153,3 +155,25 @@ def test_score_and_compare_start_from_what_a_worker_has_learned(rig, capsys):
     other = shutil.copytree(rig.model, rig.folder / "other")
     said = run(capsys, "compare", capture, "--model", rig.model, "--model", other, *place)
     assert "false pages 1 1" in said
+
+
+def test_the_gate_sees_bad_baselines_in_a_bundle_although_the_workers_have_their_own():
+    live, sampler = load_bundle(demo_bundle()), Sampler()
+    sampler.sample.use_kpis(KPIS)
+    engine = Engine(live)
+    for records in simulation(seconds=30, cells=4, ues=2, faults=False).batches():
+        sampler.take(records)
+        engine.process(records)
+    cells = engine.tracker.cells_in(0)
+    engine.detection.learn_all(cells)
+    baselines = engine.detection.memory.baselines
+    baselines["established"] = True
+    learned = engine.detection.learned(cells)
+    live = replace(live, baselines=structs.replace(live.baselines, cells=learned))
+    baselines["tail"] = baselines["anchor_tail"] = 1e6
+    wide = structs.replace(live.baselines, cells=engine.detection.learned(cells))
+    arguments = sampler.dataset(), Conditions(learned=learned)
+    assert gate.compare(live, live, *arguments).objections == {}
+    verdict = gate.compare(live, replace(live, baselines=wide), *arguments)
+    assert len(set(verdict.figures["faults_found"])) == 1
+    assert "own baselines" in verdict.objections["fewer_faults"]

@@ -1,5 +1,6 @@
 """The detection stage: owns the baselines and each series' past, and runs the loop over them."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -106,7 +107,8 @@ class Detection:
             findings=np.zeros((_OUTPUT_ROWS, width), layouts.TALLY),
             excerpts=np.zeros((_OUTPUT_ROWS, layouts.POINTS + 1, columns + 2), np.float32),
         )
-        self.feedback = Feedback(self, manifest, tracker)
+        # With a cycle, each replaced engine would stay until a rare full garbage collection.
+        self.feedback = Feedback(weakref.proxy(self), manifest, tracker)
 
     def process(
         self,

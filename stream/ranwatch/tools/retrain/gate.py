@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.history import History
 from ranwatch.comparison.trial import FEWEST_FAULTS, Conditions, against_planted
-from ranwatch.comparison.verdict import objections
+from ranwatch.comparison.verdict import objections, objections_to_baselines
 from ranwatch.errors import TrainingError
 from ranwatch.tools.retrain.dataset import Dataset
 
@@ -37,9 +38,18 @@ def compare(live: Bundle, candidate: Bundle, held_out: Dataset, conditions: Cond
         "On %s held-out records, from %s baselines, live model %s against candidate %s: %s.",
         *(f"{held_out.records:,}", "the workers'" if conditions.learned else "their own"),
         *(live.manifest.id, candidate.manifest.id),
-        "; ".join(f"{name.replace('_', ' ')} {a:,} and {b:,}" for name, (a, b) in figures.items()),
+        "; ".join(
+            f"{name.replace('_', ' ').replace(' ue ', ' UE ')} {a:,} and {b:,}"
+            for name, (a, b) in figures.items()
+        ),
     )
-    return Verdict(objections(old, new), figures)
+    found = objections(old, new)
+    if conditions.learned and not found:
+        own = replace(conditions, learned={})
+        found = objections_to_baselines(
+            *against_planted([live, candidate], held_out.batches, held_out.period_ms, own)
+        )
+    return Verdict(found, figures)
 
 
 def decide(

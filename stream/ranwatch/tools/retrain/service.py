@@ -1,6 +1,7 @@
 """The life of `ranwatch retrain`: read the feed, and train when that is due."""
 
 import fcntl
+import gc
 import logging
 import math
 import os
@@ -160,6 +161,7 @@ class Retraining(ExitStack):
             )
             self._note("failed", gate.Verdict({}, {}))
         self._planned_at_seen = sample.header.seen
+        gc.collect()  # training leaves cycles, and the next full collection may be weeks away
 
     def _plan(self) -> Plan:
         data = self._feed.dataset()
