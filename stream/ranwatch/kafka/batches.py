@@ -55,6 +55,7 @@ class Batches:
 
 def passes(messages: list[Message]) -> list[list[Message]]:
     """A batch in equal parts, each of a good size to decode and score at once."""
-    parts = sum(map(len, messages)) // _PASS_BYTES + 1
+    step = len(messages) // 64 + 1  # a sample tells the size well enough
+    parts = step * sum(map(len, messages[::step])) // _PASS_BYTES + 1
     size = len(messages) // parts + 1
     return [messages[start : start + size] for start in range(0, len(messages), size)]
