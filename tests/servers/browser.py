@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 from websockets.sync.client import connect
@@ -37,7 +38,10 @@ class Browser(Server):
     def __enter__(self):
         self.start()
         address = self.log.read_text().rpartition(self.ready_line)[2].split()[0]
-        self._socket = connect(address, max_size=None, proxy=None, ping_interval=None)
+        self._stack = ExitStack()
+        self._stack.callback(self.stop)
+        options = {"max_size": None, "proxy": None, "ping_interval": None}
+        self._socket = self._stack.enter_context(connect(address, **options))
         self._numbers, self._session, self.events = itertools.count(), {}, []
         tab = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", **tab, flatten=True)
@@ -48,8 +52,7 @@ class Browser(Server):
         return self
 
     def __exit__(self, *_):
-        self._socket.close()
-        self.stop()
+        self._stack.close()
 
     def call(self, method, **params):
         number = next(self._numbers)

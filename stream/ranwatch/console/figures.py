@@ -1,4 +1,4 @@
-"""Chooses what the charts show. `report.drawing` draws them."""
+"""Chooses what the charts show. `web.drawing` draws them."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
