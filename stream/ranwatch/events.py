@@ -48,7 +48,7 @@ class Blame(Struct, frozen=True, gc=False):
     stuck: Annotated[bool, Meta(description="It has stopped moving, whatever its value.")] = False
 
     def __str__(self) -> str:
-        if self.stuck:
+        if self.stuck and self.observed is not None:
             return f"{self.name} stuck at {self.observed:g}"
         observed = "missing" if self.observed is None else f"{self.observed:g}"
         return f"{self.name} {observed}, expected {self.expected:g}"

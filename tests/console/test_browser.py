@@ -49,7 +49,7 @@ def test_one_page_lives_through_restarts_of_the_console_and_of_the_worker(rig, b
     site, worker = rig.enter_context(process).client, rig.worker().ready()
     browser.open(site.address)
     browser.run("window.isSamePage = true")
-    browser.shows("No cell summary has arrived yet")
+    browser.shows("No worker has reported yet")
     rig.send(seconds[:5])
     browser.shows("2 cell incidents")
     [first, _] = site.incidents(of="cells")
@@ -111,7 +111,7 @@ def test_a_link_opened_early_fills_in_and_the_buttons_work_by_keyboard(rig, site
 def test_an_update_moves_neither_the_focus_nor_the_view(rig, site, browser):
     publish(rig, *(summary(cell=f"c{n}") for n in range(90)), incident("z", cell="c70"))
     browser.resize(390, 700)
-    browser.open(site.address)
+    browser.open(f"{site.address}/?all=1")
     browser.shows("1 of 90 cells")
     browser.run("document.querySelector('a[href=\"/cells/c60\"]').focus()")
     place = "[document.activeElement.pathname, document.activeElement.getBoundingClientRect().top]"

@@ -9,7 +9,7 @@ import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest import mock
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 from typer.main import get_command
@@ -17,6 +17,7 @@ from typer.main import get_command
 from ranwatch.cli import build
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.simulator.writing import write_capture
+from tests.console.building import Client
 from tests.deployment.dashboards import BOARDS, answer, empty_panels, queries
 from tests.deployment.stack import Stack, compose_config
 from tests.servers.process import ROOT, eventually
@@ -85,6 +86,10 @@ def test_the_default_stack_fills_every_panel_and_pages_for_a_fault(tmp_path, web
         assert re.search(r"Probable interference: \w+ is -?[\d.]+ \(expected", notes["summary"])
         assert re.fullmatch(r"http://127.0.0.1:8480/incidents/[0-9a-f]{16}", notes["incident"])
         assert parse_qs(urlsplit(notes["dashboard"]).query) == {"var-cell": [ODD_CELL]}
+
+        console = Client(f"http://127.0.0.1:{stack.ports[8480]}")
+        console.shows(f"/cells/{quote(ODD_CELL, safe='')}", f"in {ODD_CELL}")
+        assert console.request("/", Host="console:8480").status == 403
 
         assert_every_panel_has_data(prometheus, ODD_CELL)
         [variable, kpis] = [query for _, query, how in queries("cell") if how == "values"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranwatch import excerpts
+from ranwatch import excerpts, limits
 from ranwatch.console.history import History
 from ranwatch.events import Incident
 from ranwatch.kpis.signals import UES
@@ -116,7 +116,7 @@ def of_cell(history: History, end: int) -> CellFigures | None:
 def of_incident(incident: Incident, history: History | None, end: int) -> IncidentFigures | None:
     """`history` is its cell's, and `end` is the time that the incident has lasted until."""
     traces = excerpts.read(incident)
-    if traces and not len(traces.ts):
+    if traces and not (len(traces.ts) and (abs(traces.ts.astype(float)) < limits.LATEST_TS).all()):
         traces = None
     series = _kpi_curves(incident, history, traces, end)
     times = [curves.ts for curves in series.values()] + ([traces.ts] if traces else [])
@@ -150,10 +150,8 @@ def _kpi_curves(
     if incident.is_outage:
         return {"Reports in each period": _reports(incident, history, end)} if history else {}
     series = {}
-    for name, trace in traces.kpis.items() if traces else ():
-        assert traces
-        values = _only_observed(trace.values, trace.expected, trace.low, trace.high)
-        series[name] = Curves(traces.ts, values)
+    if traces:
+        series = {name: Curves(traces.ts, _only_observed(*it)) for name, it in traces.kpis.items()}
     if history and len(history.ts) > 1:
         history = history._replace(
             ts=history.ts + history.step_ms.min() // 2

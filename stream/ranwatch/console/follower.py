@@ -148,6 +148,9 @@ class Follower:
     def _ranges(self, asker: Consumer) -> dict[Place, range]:
         """The offsets that each partition has."""
         known = asker.list_topics(timeout=_PATIENCE_SECONDS).topics
+        for topic in self._topics.values():
+            if topic in known and (error := known[topic].error):
+                raise Unreachable(f"Cannot read topic {topic}: {error.str()}.")
         places = [
             (kind, partition)
             for kind, topic in self._topics.items()

@@ -20,7 +20,7 @@ from ranwatch.events import Cause, Incident, Severity
 from ranwatch.settings import KafkaSettings
 
 _SEVERITIES, _STATES = get_args(Severity), get_args(states.State)
-_MOST_OPEN, _MOST_CELLS, _MOST_RELATED, _MOST_UES, _MOST_ACTIONS, _PAGE = 10, 96, 5, 200, 200, 50
+_MOST_OPEN, _MOST_CELLS, _MOST_RELATED, _MOST_UES, _MOST_ACTIONS, _PAGE = 10, 48, 5, 200, 200, 50
 _MINUTE, _HOUR, _DAY = 60_000, 3_600_000, 86_400_000
 _SPANS = {
     "10min": 10 * _MINUTE,
@@ -53,6 +53,7 @@ class View:
         self.queries = queries
         self.status = status
         self.given = given
+        self.control_topic = kafka.control_topic
         self.now = actions.now_ms()
         self.cells = queries.cells()
         self.notice = states.notice(status, self.cells.values(), kafka, self.now)

@@ -28,6 +28,7 @@ def _short(value: float, spread: float) -> str:
 
 _templates = templates("ranwatch.console")
 _templates.auto_reload = False
+_templates.trim_blocks = False  # a line break between two sentences is their space
 _templates.filters |= {
     "cell_path": lambda name: path("cells", name),
     "incident_path": lambda id: path("incidents", id),

@@ -53,8 +53,9 @@ def notice(status: Status, cells: Iterable[Cell], kafka: KafkaSettings, now: int
     newest = max(cells, key=lambda cell: cell.published, default=None)
     if newest is None:
         return Notice(
-            "No worker is reporting",
-            "No cell summary has arrived yet. Check that a worker runs and receives records.",
+            "No worker has reported yet",
+            "If this lasts, check that a worker runs and receives records.",
+            is_fault=False,
         )
     if is_silent(newest, now):
         return Notice(

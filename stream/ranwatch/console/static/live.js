@@ -50,21 +50,34 @@ function update(old, fresh) {
   updateChildren(old, fresh);
 }
 
+// Scrolls by as much as most of what is in view has moved. One row may have gone elsewhere.
+function keepingView(change) {
+  const top = (node) => node.getBoundingClientRect().top;
+  const marks = [...document.querySelectorAll("main :is(li, figure, h2, p, summary)")]
+    .map((node) => [node, top(node)])
+    .filter(([, before]) => scrollY > 0 && before > 0 && before < innerHeight);
+  change();
+  const moves = marks.filter(([node]) => node.isConnected).map(([node, before]) => top(node) - before);
+  const move = moves.sort((a, b) => a - b)[moves.length >> 1];
+  if (move) scrollBy(0, move);
+}
+
 async function refresh() {
   // A browser refuses to fetch an address that has a password in it.
   const address = location.origin + location.pathname + location.search;
   const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!page.querySelector("main[data-live]")) throw new Error(`status ${response.status}`);
-  for (const part of page.querySelectorAll("[data-live]")) {
-    update(document.getElementById(part.id), part);
-  }
+  const parts = page.querySelectorAll("[data-live]");
+  keepingView(() => parts.forEach((part) => update(document.getElementById(part.id), part)));
   document.title = page.title;
 }
 
 function showLost(isLost) {
-  document.getElementById("lost").hidden = !isLost;
-  document.body.classList.toggle("lost", isLost);
+  keepingView(() => {
+    document.getElementById("lost").hidden = !isLost;
+    document.body.classList.toggle("lost", isLost);
+  });
   if (isLost) document.title = "(!) No connection · ranwatch";
 }
 
