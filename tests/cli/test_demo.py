@@ -55,7 +55,7 @@ def test_in_a_terminal_the_console_stays_after_a_capture_until_ctrl_c(scored):
         subprocess.Popen(
             [*command, "--console-port", "0"], stdin=terminal, stdout=terminal
         ) as demo,
-        open(ours, errors="replace") as screen,
+        os.fdopen(ours, errors="replace") as screen,
     ):
         os.close(terminal)
         try:
