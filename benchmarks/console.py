@@ -129,7 +129,7 @@ def measure(rig, process, options):
         eventually(lambda: 'class="live"' in process.client.request("/actions").html, 600)
 
     wait_until_live()
-    print(f"Reading the incidents at the start: {used(process.process)[0]:.1f} CPU-seconds")
+    print(f"Reading the incidents, and catching up: {used(process.process)[0]:.1f} CPU-seconds")
     time.sleep(3)
     before = used(process.process)
     time.sleep(options.seconds)

@@ -140,6 +140,7 @@ def test_every_page_fits_a_phone_keeps_names_as_text_and_loads_only_its_own(rig,
     site.shows("/", "Live")
     site.post(kind="acknowledge", incident="a1", note=HOSTILE)
     browser.resize(320, 700)
+    browser.open("about:blank")  # the last test's page goes on asking for its own console
     browser.events.clear()
     cell = "/cells/" + HOSTILE.replace("/", "%2F")
     for path in ("/", "/incidents/a1", "/incidents/u", cell, "/incidents", "/actions", f"{cell}x"):

@@ -158,7 +158,7 @@ def test_each_button_reaches_kafka_once_and_can_be_undone(site):
     assert "Acknowledged <i>Ann</i>" in site.request("/incidents/now").text
     site.post(kind="accept", incident="now", scope="level")
     site.post(kind="maintenance", cell="bad", duration="2h")
-    assert "In maintenance Cell bad" in site.request("/cells/bad").text
+    assert "It opens no incidents until" in site.request("/cells/bad").text
     acknowledged, accepted, planned = given()
     assert (acknowledged.incident, accepted.scope, planned.duration_ms) == (
         "now",
@@ -168,7 +168,7 @@ def test_each_button_reaches_kafka_once_and_can_be_undone(site):
     for action in given():
         site.post(kind="undo", action=action.id)
     assert actions.in_force(given()) == []
-    assert "Degraded Cell bad" in site.request("/cells/bad").text
+    assert "It has an open incident" in site.request("/cells/bad").text
     assert site.request("/actions").text.count("Undone") == 3
 
 
