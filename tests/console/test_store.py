@@ -83,6 +83,15 @@ def test_an_incident_keeps_its_cells_full_history_through_a_restart_and_a_rebuil
         assert queries.kept_history("a1").kpis["sinr"][:, 0].tolist() == list(range(-20, 31))
 
 
+def test_a_long_incident_keeps_a_bounded_history_with_its_worst_moment(path):
+    with opened(path) as (ingest, queries):
+        ingest.add("incidents", entries([incident(event="close", seconds=200)]))
+        ingest.add("cells", entries(summary(s, sinr=20 - 9 * (s == 77)) for s in range(-60, 260)))
+        kept = queries.kept_history("a1")
+        assert len(kept.ts) == 120 and kept.kpis["sinr"][:, 0].min() == 11
+        assert kept.step_ms.sum() == 301_000
+
+
 def test_a_wrong_timestamp_costs_one_point_and_a_new_model_may_have_other_kpis(path):
     cqi = {"cqi": KpiSummary(9, None, None, None), "sinr": KpiSummary(None, 1e300, None, None)}
     sent = [*map(summary, range(5)), summary(600 * 10**6 + 2), summary(5, kpis=cqi)]

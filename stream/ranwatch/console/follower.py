@@ -68,7 +68,11 @@ class Follower:
             "fetch.wait.max.ms": 200,
             "fetch.min.bytes": 2**16,
             "fetch.queue.backoff.ms": 10,
+            # These bound the memory that a backlog takes. The last two count compressed bytes.
+            "queued.min.messages": 2 * _BATCH,
             "queued.max.messages.kbytes": 16_384,
+            "max.partition.fetch.bytes": 2**18,
+            "fetch.max.bytes": 2**20,
         }
         self._topics: dict[Kind, str] = {
             "incidents": kafka.incidents_topic,

@@ -119,13 +119,14 @@ def read(
 
 def packed(history: History, kpis: Iterable[str], most: int) -> bytes:
     """At most `most` points of these KPIs: of each run of points, the one with the top score."""
-    runs = np.array_split(np.arange(len(history.ts)), min(most, len(history.ts)))
-    kept = [run[history.score[run].argmax()] for run in runs]
-    steps = [history.step_ms[run].sum() for run in runs]
+    runs = np.arange(len(history.ts)) * most // max(len(history.ts), most)
+    starts = np.flatnonzero(np.diff(runs, prepend=-1))
+    kept = np.lexsort((-history.score, runs))[starts]
+    steps = np.add.reduceat(history.step_ms, starts)
     return msgspec.msgpack.encode(
         (
             history.ts[kept].astype("<i8").tobytes(),
-            np.array(steps, "<f4").tobytes(),
+            steps.astype("<f4").tobytes(),
             history.score[kept].astype("<f4").tobytes(),
             {k: history.kpis[k][kept].astype("<f4").tobytes() for k in kpis if k in history.kpis},
         )

@@ -67,7 +67,8 @@ class View:
 
     @cached_property
     def states(self) -> dict[str, states.CellState]:
-        return states.cell_states(self.cells, self.open, self.given, self.now, not self.notice)
+        given = self.in_force.values()
+        return states.cell_states(self.cells, self.open, given, self.now, not self.notice)
 
     @property
     def latest_ts(self) -> int | None:

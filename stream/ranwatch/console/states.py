@@ -69,7 +69,7 @@ def notice(status: Status, cells: Iterable[Cell], kafka: KafkaSettings, now: int
 def cell_states(
     cells: Mapping[str, Cell],
     still_open: Iterable[Open],
-    given: Iterable[Action],
+    in_force: Iterable[Action],
     now: int,
     is_current: bool,
 ) -> dict[str, CellState]:
@@ -82,7 +82,7 @@ def cell_states(
         elif incident.cell not in own or incident.is_outage:
             own[incident.cell] = incident
     planned = defaultdict(list)
-    for action in actions.in_force(given, now):
+    for action in in_force:
         if action.kind == "maintenance":
             planned[action.cell].append(action)
 
