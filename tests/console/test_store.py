@@ -200,7 +200,7 @@ def freeze():
 def test_a_store_of_format_1_is_read_and_written(tmp_path):
     with opened(Path(shutil.copy(FROZEN, tmp_path))) as (ingest, queries):
         assert ingest.positions("cells")[0].offset == 39
-        assert queries.incident("a1").excerpt.ues == ("u1",)
+        assert queries.incident("a1").excerpt.ues == ["u1"]
         assert queries.kept_history("a1").kpis["sinr"][:2].tolist() == [
             [-5, 20, 15, 25],
             [-4, 20, 15, 25],
