@@ -76,17 +76,17 @@ def test_an_incident_shows_its_cause_kpis_ues_regimes_and_related_incidents(site
     for words in (
         "Recovered after 10 s Interference in c1 sinr fell to -4.",
         "Check the noise for each PRB",
-        "Before 20 During -4 After 22 Expected 15 to 25",
+        "Before 20 During, worst -4 After 22 Expected 15 to 25",
         "imsi-1 Recovered after 10 s imsi-2",
         f"Regime 2 {MANIFEST.regimes[2].description} 0% before, 100% during",
-        "Before 5 During 45",
+        "Before 5 During, worst 45",
         "at the same time Critical Transport problem in fine",
         "Earlier incidents of this cell Minor Congestion in c1",
         "in other cells See all Critical Interference in fine",
     ):
         assert words in page.text
     assert "first-ue" in ids(site.request("/incidents/now"))
-    assert "Before 21 During -5" in site.request("/incidents/ue").text  # the UE's own values
+    assert "Before 21 During, worst -5" in site.request("/incidents/ue").text  # the UE's own values
 
 
 def test_every_link_leads_to_a_page(site):

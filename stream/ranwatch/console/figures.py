@@ -1,6 +1,5 @@
 """Chooses what the charts show. `web.drawing` draws them."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +7,13 @@ import numpy as np
 from ranwatch import excerpts, limits
 from ranwatch.console.history import History
 from ranwatch.events import Incident
-from ranwatch.kpis.signals import UES
+from ranwatch.kpis.signals import UES, WITH_TRAFFIC
 from ranwatch.web import drawing
 from ranwatch.web.drawing import EXPECTED, HIGH, LOW, OBSERVED
 
 _REACH = 2.0  # so that ordinary noise does not fill a chart's height
 _MOST_CELL_CHARTS = 40
-_LABELS = {UES: "Active UEs"}
+_LABELS = {UES: "Active UEs", WITH_TRAFFIC: "Share of UEs with traffic"}
 
 
 class Axis(NamedTuple):
@@ -74,6 +73,11 @@ def _median(values: np.ndarray) -> float | None:
     return float(np.median(known)) if len(known) else None
 
 
+def _extreme(values: np.ndarray, is_low: bool) -> float | None:
+    known = values[np.isfinite(values)]
+    return float(known.min() if is_low else known.max()) if len(known) else None
+
+
 def _only_observed(values: np.ndarray, *rest: float) -> np.ndarray:
     """(points, 4), with `rest` as the expected value and its range at every point."""
     others = np.full((len(values), 3), rest or np.nan)
@@ -86,13 +90,13 @@ def _curves(history: History, values: np.ndarray) -> Curves:
 
 
 def _figure(
-    name: str, curves: Curves, axis: Axis, parts: Mapping[str, np.ndarray], usual: np.ndarray
+    name: str, curves: Curves, axis: Axis, readings: dict[str, float | None], usual: slice
 ) -> Figure:
-    """`parts` and `usual` pick the points of each reading, and of what is expected."""
+    """`usual` picks the points that say what is expected."""
     return Figure(
         _LABELS.get(name, name),
         drawing.chart(axis.x(curves.ts), curves.values, curves.pauses, _REACH),
-        {label: _median(curves.values[picked, OBSERVED]) for label, picked in parts.items()},
+        readings,
         *(_median(curves.values[usual, column]) for column in (EXPECTED, LOW, HIGH)),
     )
 
@@ -105,9 +109,11 @@ def of_cell(history: History, end: int) -> CellFigures | None:
     measured = {name: it for name, it in series.items() if np.isfinite(it[:, OBSERVED]).any()}
     if not history.kpis[UES][:, OBSERVED].any():  # a feed of whole cells
         del measured[UES]
-    last = np.array([-1])
+    last = slice(-1, None)
     figures = [
-        _figure(name, _curves(history, values), axis, {"Latest": last}, last)
+        _figure(
+            name, _curves(history, values), axis, {"Latest": _median(values[last, OBSERVED])}, last
+        )
         for name, values in list(measured.items())[:_MOST_CELL_CHARTS]
     ]
     return CellFigures(axis, figures, len(measured) - len(figures))
@@ -124,9 +130,16 @@ def of_incident(incident: Incident, history: History | None, end: int) -> Incide
         return None
     axis = Axis(int(min(ts[0] for ts in times)), int(max(ts[-1] for ts in times)))
 
+    have_fallen = {it.name for it in incident.kpis if (it.observed or 0) < it.expected}
+
     def figure(name: str, curves: Curves) -> Figure:
-        parts = _phases(incident, curves.ts)
-        return _figure(name, curves, axis, parts, np.arange(len(curves.ts)))
+        before, during, after = (
+            curves.values[picked, OBSERVED] for picked in _phases(incident, curves.ts).values()
+        )
+        # An incident ends with some calm time, which would hide a short fault from a median.
+        worst = _extreme(during, is_low=name in have_fallen)
+        readings = {"Before": _median(before), "During, worst": worst, "After": _median(after)}
+        return _figure(name, curves, axis, readings, slice(None))
 
     kpis = [figure(*item) for item in series.items()]
     energy, regimes = None, []
@@ -148,7 +161,7 @@ def _kpi_curves(
 ) -> dict[str, Curves]:
     """A cell's summaries go on during and after its incident. An excerpt is only as of an event."""
     if incident.is_outage:
-        return {"Reports in each period": _reports(incident, history, end)} if history else {}
+        return {"reports": _reports(incident, history, end)} if history else {}
     series = {}
     if traces:
         series = {name: Curves(traces.ts, _only_observed(*it)) for name, it in traces.kpis.items()}
