@@ -4,7 +4,7 @@ CAPTURES ?= $(patsubst %/tractor,%,$(firstword $(wildcard captures/tractor ../sh
 JOBS ?= 3
 BIN := .venv/bin
 
-.PHONY: help install demo test lint kafka bench chaos month reproduce demo-bundle generate constraints
+.PHONY: help install demo test lint kafka bench bench-console chaos month reproduce demo-bundle generate constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -28,6 +28,9 @@ kafka: ## Run Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven
 
 bench: .venv/.all .venv-bench/.peers ## Measure the worker beside its peers
 	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+bench-console: .venv/.all ## Measure the console at 1,000 cells and 100,000 incidents
+	$(BIN)/python -m benchmarks.console $(ARGS)
 
 chaos: .venv/.all ## Break workers, a broker and a cluster of three, and compare the output
 	$(BIN)/python -m tests.chaos $(ARGS)

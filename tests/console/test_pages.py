@@ -79,7 +79,7 @@ def test_an_incident_shows_its_cause_kpis_ues_regimes_and_related_incidents(site
         "Before 20 During, worst -4 After 22 Expected 15 to 25",
         "imsi-1 Recovered after 10 s imsi-2",
         f"Regime 2 {MANIFEST.regimes[2].description} 0% before, 100% during",
-        "Before 5 During, worst 45",
+        "Before 5 During, worst 45 At the end 45",
         "at the same time Critical Transport problem in fine",
         "Earlier incidents of this cell Minor Congestion in c1",
         "in other cells See all Critical Interference in fine",
@@ -87,6 +87,11 @@ def test_an_incident_shows_its_cause_kpis_ues_regimes_and_related_incidents(site
         assert words in page.text
     assert "first-ue" in ids(site.request("/incidents/now"))
     assert "Before 21 During, worst -5" in site.request("/incidents/ue").text  # the UE's own values
+
+
+def test_an_outage_is_drawn_as_reports_that_stop(site):
+    assert "Outage in dark" in (text := site.request("/incidents/o1").text)
+    assert "During, worst 0 Expected 5" in text and "Check the site's power" in text
 
 
 def test_every_link_leads_to_a_page(site):

@@ -58,6 +58,7 @@ class Lane(NamedTuple):
 class IncidentFigures(NamedTuple):
     axis: Axis
     kpis: list[Figure]
+    excerpt_axis: Axis  # of the next two, which end with the latest event
     energy: Figure | None
     regimes: list[Lane]
 
@@ -125,29 +126,33 @@ def of_incident(incident: Incident, history: History | None, end: int) -> Incide
     if traces and not (len(traces.ts) and (abs(traces.ts.astype(float)) < limits.LATEST_TS).all()):
         traces = None
     series = _kpi_curves(incident, history, traces, end)
-    times = [curves.ts for curves in series.values()] + ([traces.ts] if traces else [])
-    if not times:
+    if not series:
         return None
+    times = [curves.ts for curves in series.values()]
     axis = Axis(int(min(ts[0] for ts in times)), int(max(ts[-1] for ts in times)))
-
-    have_fallen = {it.name for it in incident.kpis if (it.observed or 0) < it.expected}
-
-    def figure(name: str, curves: Curves) -> Figure:
-        before, during, after = (
-            curves.values[picked, OBSERVED] for picked in _phases(incident, curves.ts).values()
+    kpis = [_phased(incident, name, curves, axis) for name, curves in series.items()]
+    if not traces:
+        return IncidentFigures(axis, kpis, axis, None, [])
+    short = Axis(int(traces.ts[0]), int(traces.ts[-1]))
+    energy = None
+    if np.isfinite(traces.energy).any():
+        energy = _phased(
+            incident, "Energy", Curves(traces.ts, _only_observed(traces.energy)), short
         )
-        # An incident ends with some calm time, which would hide a short fault from a median.
-        worst = _extreme(during, is_low=name in have_fallen)
-        readings = {"Before": _median(before), "During, worst": worst, "After": _median(after)}
-        return _figure(name, curves, axis, readings, slice(None))
+    return IncidentFigures(axis, kpis, short, energy, _lanes(incident, traces, short))
 
-    kpis = [figure(*item) for item in series.items()]
-    energy, regimes = None, []
-    if traces:
-        regimes = _lanes(incident, traces, axis)
-        if np.isfinite(traces.energy).any():
-            energy = figure("Energy", Curves(traces.ts, _only_observed(traces.energy)))
-    return IncidentFigures(axis, kpis, energy, regimes)
+
+def _phased(incident: Incident, name: str, curves: Curves, axis: Axis) -> Figure:
+    observed = curves.values[:, OBSERVED]
+    before, during, after = (observed[it] for it in _phases(incident, curves.ts).values())
+    has_fallen = any(it.name == name and (it.observed or 0) < it.expected for it in incident.kpis)
+    # An incident ends with some calm time, which would hide a short fault from a median.
+    readings = {"Before": _median(before), "During, worst": _extreme(during, has_fallen)}
+    if len(after):
+        readings["After"] = _median(after)
+    elif incident.event == "close":
+        readings["At the end"] = _median(observed[-1:])
+    return _figure(name, curves, axis, readings, slice(None))
 
 
 def _phases(incident: Incident, ts: np.ndarray) -> dict[str, np.ndarray]:
