@@ -10,6 +10,7 @@ from ranwatch.engine import (
     controls,
     evidence,
     layouts,
+    measurements,
     notes,
     periods,
     rule,
@@ -225,7 +226,7 @@ def _judge(
     surge = group == UE and run.surge > 0
     leading, holds, rarity = evidence.weigh(memory, place, group, tracks, surge, 1.0)
     scores[1], scores[2] = memory.readings[leading].evidence, rarity
-    leading = evidence.check_measurements(memory, place, group, tracks, values, leading)
+    leading = measurements.check(memory, place, group, tracks, values, leading)
     strongest = memory.readings[leading].evidence
     rarity += settings.usual_rarity * cell.summary_score**2
     score = evidence.combine(strongest, rarity, settings.usual_rarity)
