@@ -91,7 +91,7 @@ def ids(fields: Sequence[Any], exact: bool, decimal: str) -> tuple[list, dict[st
     If `exact`, text stays as it was sent.
     """
     if isinstance(fields, CheckedIds):
-        return fields[:], {}
+        return fields, {}
     distinct, codes = factorised(fields)
     texts, unusable = [], {}
     for field in distinct:

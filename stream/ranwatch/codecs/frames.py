@@ -6,7 +6,6 @@ Frames become tables like those of native JSON, so names, times and ids follow t
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -87,14 +86,18 @@ class FrameParser:
     def __init__(self, choose: Callable[[Mapping[str, Any], bool], Layout]) -> None:
         self._choose = choose
         self._others = MessageParser(choose)
+        self._expects_frames = False
 
     def parse(
         self, payloads: Sequence[Any]
     ) -> tuple[list[FieldTable], list[RowError], Sequence[int]]:
         """As `MessageParser.parse`."""
-        positions = _positions(payloads)
-        if not positions:
-            return self._others.parse(payloads)
+        if not self._expects_frames:  # a frame is never valid text, so text needs no search
+            found = self._others.parse(payloads)
+            if not found[1] or not any(is_frame(payloads[it.place]) for it in found[1]):
+                return found
+        positions = [position for position, payload in enumerate(payloads) if is_frame(payload)]
+        self._expects_frames = bool(positions)
         tables, faults = self._tables(payloads, positions)
         if len(positions) == len(payloads):
             return tables, faults, ()
@@ -128,16 +131,6 @@ class FrameParser:
                 order = np.arange(len(message))
                 tables.append(FieldTable("frames", layout, columns, message, order, True))
         return tables, faults
-
-
-def _positions(payloads: Sequence[Any]) -> list[int]:
-    with suppress(TypeError):  # a tombstone, or a message that is already parsed
-        # A batch of one kind needs no look at each message.
-        if (highest := max(payloads, default=b"")) < b"\x80":
-            return []
-        if highest < b"\x90" and min(payloads) >= b"\x80":
-            return list(range(len(payloads)))
-    return [position for position, payload in enumerate(payloads) if is_frame(payload)]
 
 
 def _read(payload: bytes) -> tuple[_Header, _Frame]:

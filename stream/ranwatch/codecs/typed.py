@@ -53,7 +53,7 @@ class NativeParser:
 
     def parse(self, payloads: Sequence[Any]) -> tuple[dict, np.ndarray, np.ndarray, list[int]]:
         """The columns, each row's message and order, and the messages that it could not parse."""
-        if max(map(len, filter(None, payloads)), default=0) > limits.MESSAGE_BYTES:
+        if sum(map(len, filter(None, payloads))) > limits.MESSAGE_BYTES:
             payloads = [it if len(it or b"") <= limits.MESSAGE_BYTES else None for it in payloads]
         found: list[Any] = []
         left: list[int] = []
@@ -73,9 +73,12 @@ class NativeParser:
         columns = MatrixColumns(self._keys, values)
         times = struct.Struct(f"{len(found)}d").pack(*[record.ts for record in found])
         columns["ts"] = np.frombuffer(times)
-        for key, ids in (("cell", [it.cell for it in found]), ("ue", [it.ue for it in found])):
-            texts = [str(it) if type(it) is int else it for it in ids] if self._numbered else ids
-            columns[key] = CheckedIds(texts)
+        cells, ues = [record.cell for record in found], [record.ue for record in found]
+        if self._numbered:
+            cells, ues = (
+                [str(it) if type(it) is int else it for it in ids] for ids in (cells, ues)
+            )
+        columns["cell"], columns["ue"] = CheckedIds(cells), CheckedIds(ues)
         for field, key in self._others.items():
             columns[key] = [getattr(record, field) for record in found]
         return columns, message, order, left
