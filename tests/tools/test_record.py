@@ -5,13 +5,14 @@ import uuid
 from threading import Event
 
 import pytest
-from confluent_kafka import Message
+from confluent_kafka import Message, Producer
 
 from ranwatch.bundle.manifest import Columns
 from ranwatch.capture import open_capture
 from ranwatch.errors import BrokerError, CaptureError, Unreachable
 from ranwatch.kafka import batches as fetch_batches
 from ranwatch.kafka import fetch_size, input_reader
+from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.sender import Sender
 from ranwatch.kafka.topics import ensure_topics
 from ranwatch.settings import KafkaSettings
@@ -108,6 +109,19 @@ def test_large_fetches_come_only_after_a_trial_and_lose_nothing(topic, monkeypat
     monkeypatch.setattr(fetch_size, "TRIAL_SECONDS", 1e-9)
     found += [message for batch in batches for message in batch]
     assert [it.value() for it in found] == texts and configs[-1]["fetch.max.bytes"] > 4096
+
+
+def test_a_batch_that_is_too_large_to_decompress_is_skipped_and_the_rest_is_read(topic, caplog):
+    config = {"compression.type": "zstd", "partitioner": "murmur2", "linger.ms": 60_000}
+    room = {"message.max.bytes": 10**9, "batch.size": 10**9}
+    producer = Producer(client_config(topic) | config | room)
+    send(topic, "before")
+    for _ in range(3):
+        producer.produce(topic.topic, b" " * 40 * 2**20, "c")
+    producer.flush()
+    send(topic, "after")
+    found = [it.value() for batch in stretch(topic, None, None, Event()) for it in batch]
+    assert found == [b"before", b"after"] and "cannot be decompressed" in caplog.text
 
 
 def test_last_leaves_out_what_was_sent_before(topic, tmp_path):
