@@ -1,6 +1,6 @@
 """Writes the fixtures that stand for what users have stored: `python -m tests.freeze`.
 
-Run it once, before a format is released. Never run it again for that format.
+It writes those that are missing. Never delete or change one that has been released.
 """
 
 import shutil
@@ -21,11 +21,13 @@ from ranwatch.tools.retrain import sample_file
 from ranwatch.tools.retrain.exclusions import mark
 from ranwatch.worker import baselines, checkpoints
 from ranwatch.worker.partition import Partition
+from ranwatch.worker.routing.envelopes import Forwarded
+from ranwatch.worker.routing.inbox import Inbox
 from tests.tools.retrain.feeds import HOUR, START, Sampler, steady
 
 TESTS = Path(__file__).parent
 BUNDLE = TESTS / "bundle" / "format-2"
-CHECKPOINT = TESTS / "worker" / "checkpoint-2.bin"
+CHECKPOINTS = [TESTS / "worker" / f"checkpoint-{version}.bin" for version in (2, 3)]
 SAMPLE = TESTS / "tools" / "retrain" / "sample-1.npz"
 BASELINE = TESTS / "worker" / "baseline-1.bin"
 DETECTOR = TESTS / "detector-1.bin"
@@ -56,24 +58,41 @@ def freeze_sample():
     sample_file.write(SAMPLE, saved, *sampler.sample.arrays())
 
 
-def main():
-    shutil.rmtree(BUNDLE, ignore_errors=True)
+def freeze_bundle():
     shutil.copytree(demo_bundle(), BUNDLE)
 
-    engine = Engine(load_bundle(BUNDLE))
-    engine.process(ramp(0, 400))
-    partition = Partition(0, 400, {"c": b"c"}, {"c": 1.8e9})
-    checkpoint = partition.checkpoint(engine, 1, "frozen", {"c": 7.0})
-    CHECKPOINT.write_bytes(b"".join(checkpoints.encode(checkpoint)))
 
+def freeze_checkpoint():
+    """With open incidents, a record that waits to be sorted, maintenance and forwarded input."""
+    engine = Engine(load_bundle(BUNDLE))
+    engine.receive(ramp(0, 400))
+    engine.receive(replace(ramp(0, 8), cell=["late"] * 8)[np.array([2, 0, 4])])
+    (notice,) = maintenance(["worked on"], HOUR, start=START_TS)
+    engine.obey(engine.detection.feedback.apply(notice, 0, 0, np.zeros(2)))
+    inbox = Inbox(9, 2, held=[Forwarded(1, 5, START_TS, None, b"{}", {"1": "gnb/1"})])
+    partition = Partition(0, 400, last_seen={"c": 1.8e9}, inbox=inbox)
+    checkpoint = partition.checkpoint(engine, 2, "frozen", {"c": 7.0})
+    CHECKPOINTS[-1].write_bytes(b"".join(checkpoints.encode(checkpoint)))
+
+
+def freeze_baseline():
     engine = Engine(load_bundle(BUNDLE))
     for records in Simulation(SimulationSettings(seconds=40, cells=1, faults=False)).batches():
         engine.process(records)
     [cell] = engine.detection.learned(engine.tracker.cells_in(0)).values()
     BASELINE.write_bytes(baselines.encode(cell))
 
-    freeze_detector()
-    freeze_sample()
+
+def main():
+    for path, freeze in [
+        (BUNDLE, freeze_bundle),
+        (CHECKPOINTS[-1], freeze_checkpoint),
+        (BASELINE, freeze_baseline),
+        (DETECTOR, freeze_detector),
+        (SAMPLE, freeze_sample),
+    ]:
+        if not path.exists():
+            freeze()
 
 
 if __name__ == "__main__":

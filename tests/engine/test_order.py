@@ -116,8 +116,8 @@ def test_a_record_whose_other_part_never_comes_is_scored_at_the_next_report():
 
 
 def test_a_cell_that_always_lacks_a_kpi_waits_only_at_its_start():
-    live = Live().feed(first_parts(range(0, 5_040, 20)))
-    assert live.times == list(range(0, 5_040, 20))
+    live = Live().feed(first_parts(range(0, 2_540, 20)))
+    assert live.times == list(range(0, 2_540, 20))
 
 
 def test_a_repeat_is_refused_and_makes_nothing_wait():

@@ -10,7 +10,7 @@ from ranwatch.engine.pipeline import Engine
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.worker import baselines, checkpoints
 from ranwatch.worker.partition import Partition
-from tests.freeze import BASELINE, BUNDLE, CHECKPOINT, ramp
+from tests.freeze import BASELINE, BUNDLE, CHECKPOINTS, ramp
 
 
 def healthy(seconds):
@@ -25,9 +25,10 @@ def test_a_bundle_of_format_2_tells_a_fault_from_health():
 
 
 @pytest.mark.parametrize("folder", [BUNDLE, demo_bundle()], ids=["frozen", "demo"])
-def test_a_checkpoint_of_format_2_resumes_its_windows_and_incidents(folder):
+@pytest.mark.parametrize("path", CHECKPOINTS, ids=lambda path: path.stem)
+def test_a_checkpoint_resumes_its_windows_and_incidents(folder, path):
     engine, undisturbed = (Engine(load_bundle(folder)) for _ in range(2))
-    checkpoint = checkpoints.decode(CHECKPOINT.read_bytes())
+    checkpoint = checkpoints.decode(path.read_bytes())
     Partition(0, 400).restore(engine, checkpoint)
     assert checkpoint.silent_seconds == {"c": 7}
     opened = {incident.id: incident.ue for incident in engine.incidents.open()}
@@ -37,6 +38,15 @@ def test_a_checkpoint_of_format_2_resumes_its_windows_and_incidents(folder):
     assert np.allclose(resumed.scores.energy, expected.scores.energy, rtol=1e-4)
     assert not resumed.incidents and resumed.scores.score.min() >= 1
     assert {event.id for event in engine.drop_cells().incidents} == opened.keys()
+
+
+def test_a_checkpoint_of_format_3_keeps_what_was_waiting():
+    engine, partition = Engine(load_bundle(BUNDLE)), Partition(0, 400)
+    partition.restore(engine, checkpoints.decode(CHECKPOINTS[1].read_bytes()))
+    assert engine.release().records.ts.tolist() == ramp(4, 5).ts.tolist()
+    assert [(it.offset, it.cells) for it in partition.inbox.held] == [(5, {"1": "gnb/1"})]
+    in_maintenance = replace(ramp(0, 400), cell=["worked on"] * 400)
+    assert not engine.receive(in_maintenance).outcome.incidents
 
 
 def test_a_saved_baseline_tells_a_new_cell_what_to_expect():

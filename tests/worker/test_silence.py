@@ -78,7 +78,8 @@ def test_an_outage_that_was_committed_and_never_sent_is_sent_by_the_next_worker(
 def watched():
     """One partition's scoring, with no Kafka."""
     engine = Engine(load_bundle(demo_bundle()))
-    scoring = Scoring(engine, None, Metrics("group", 0), False, {})
+    routing = SimpleNamespace(is_elsewhere=lambda cell, partition: False)
+    scoring = Scoring(engine, None, Metrics("group", 0), False, {}, routing)
     partition = scoring.partitions[0] = Partition(0, 0)
 
     def wait(seconds):

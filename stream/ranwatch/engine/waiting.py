@@ -6,7 +6,7 @@ from math import isfinite
 from msgspec import Struct, field
 
 _MARGIN = 2  # times the lateness that has been seen
-_TRIAL_MS = 5_000  # for which a new cell's first records wait for the rest of their KPIs
+_TRIAL_MS = 2_500  # for which a new cell's first records wait for the rest of their KPIs
 _MOST_HELD = 100_000  # records
 
 
