@@ -281,6 +281,6 @@ class Rig(ExitStack):
     def assert_undisturbed(self, **settings):
         self.drained()
         for found in self.compare(**settings):
-            assert found.expected and (found.lost, found.wrong) == ([], [])
+            assert found.expected and not found.lost + found.wrong, found.lost[:2] + found.wrong[:2]
         assert not any("Fresh start" in worker.said for worker in self.workers)
         assert not self.read("dead-letter")
