@@ -13,13 +13,13 @@ jobs:
     runs-on: ubuntu-24.04
     container:
       image: python:3.11-bookworm # .ci/run is written for Debian, as root
-      options: --privileged # a test makes a network namespace, and traces a process in it
+      options: --privileged # tests make network and mount namespaces, and trace a process
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install micromamba, with which .ci/run gets docker-compose, actionlint and a newer Python
+      - name: Install micromamba, with which .ci/run gets the tools that Debian lacks
         uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba

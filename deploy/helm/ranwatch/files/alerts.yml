@@ -1,0 +1,1 @@
+../../../../grafana/prometheus/alerts.yml
