@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.models.autoencoder import Autoencoder
-from ranwatch_training.models.dagmm import Decoder, error_features
+from ranwatch_training.models.dagmm import WindowDecoder, error_features
 from ranwatch_training.models.encoders import EchoState
 from ranwatch_training.models.mixture import Mixture
 
@@ -72,7 +72,7 @@ def test_the_error_features_are_mse_relative_distance_and_cosine():
 @pytest.mark.parametrize("shape", [(28, 13), (2, 1)])
 @pytest.mark.parametrize("noise", [10, 0.01])
 def test_a_folded_decoder_gives_the_same_errors_however_well_it_rebuilds(shape, noise):
-    decoder, code = Decoder(10, *shape), 5 * torch.randn(20, 10)
+    decoder, code = WindowDecoder(10, *shape), 5 * torch.randn(20, 10)
     rebuilt = decoder(code)
     window = rebuilt + noise * torch.randn_like(rebuilt)
     decoder.fold()
