@@ -17,6 +17,7 @@ from tests.console.building import (
     summary,
 )
 from tests.servers.browser import Browser
+from tests.servers.process import eventually
 from tests.worker.rig import traffic
 
 HOSTILE = "<img src=x onerror=alert(1)>/" + "W" * 120
@@ -52,7 +53,7 @@ def test_one_page_lives_through_restarts_of_the_console_and_of_the_worker(rig, b
     browser.shows("No worker has reported yet")
     rig.send(seconds[:5])
     browser.shows("2 cell incidents")
-    [first, _] = site.incidents(of="cells")
+    [first, second] = site.incidents(of="cells")
     site.post(kind="acknowledge", incident=first["id"])
 
     process.kill()
@@ -65,12 +66,15 @@ def test_one_page_lives_through_restarts_of_the_console_and_of_the_worker(rig, b
     assert "lost its connection" not in browser.text and "Acknowledged" in browser.text
 
     rig.worker().ready()
+    site.post(kind="maintenance", cell=second["cell"], duration="1h")
     rig.send(seconds[7:])
+    browser.shows("Closed for maintenance")
     browser.shows("Data up to 2026-01-01 00:00:19")
     browser.shows("Recovered after")
     assert browser.run("window.isSamePage")
+    rig.drained()
     latest = {event["id"]: event for event in sorted(rig.read("incidents"), key=is_close)}
-    assert {event["id"]: event for event in site.incidents()} == latest
+    eventually(lambda: {event["id"]: event for event in site.incidents()} == latest)
 
     browser.open(f"{site.address}/incidents/{first['id']}")
     widths = "[...document.querySelectorAll('path.observed')].map((it) => it.getBBox().width)"

@@ -89,6 +89,8 @@ def test_the_default_stack_fills_every_panel_and_pages_for_a_fault(tmp_path, web
 
         console = Client(f"http://127.0.0.1:{stack.ports[8480]}")
         console.shows(f"/cells/{quote(ODD_CELL, safe='')}", f"in {ODD_CELL}")
+        linked = console.shows(urlsplit(notes["incident"]).path, f"Interference in {ODD_CELL}")
+        assert "Regime" in linked.text
         assert console.request("/", Host="console:8480").status == 403
 
         assert_every_panel_has_data(prometheus, ODD_CELL)

@@ -20,6 +20,7 @@ from ranwatch.kafka import creation
 from ranwatch.kafka.connection import PASSWORD_VARIABLE, admin_config, client_config, list_topics
 from ranwatch.kafka.topics import ensure_topics
 from ranwatch.settings import KafkaSettings
+from tests.console.building import console, incident, publish, summary
 from tests.project.test_install import install
 from tests.servers.kafka import Kafka
 from tests.servers.process import ROOT, eventually, free_port, program
@@ -253,6 +254,18 @@ def test_a_worker_that_may_not_forward_refuses_what_would_scatter_a_cell(rig, st
     rig.drained()
     assert sorted(it["cause"] for it in rig.read("dead-letter")) == ["no_key", "varying_key"]
     assert len(rig.read("scores")) == worker.total("topic_unusable", topic=rig.kafka.routes_topic)
+
+
+def test_the_console_needs_no_group_and_says_when_it_may_not_give_an_action(rig, strict):
+    allow(rig, [("incidents", "READ"), ("cells", "READ"), ("control", "READ")])
+    publish(rig, incident(), summary(interval_ms=3_600_000))
+    with console(KafkaSettings(**rig.place | strict.sasl), rig.folder) as site:
+        site.shows("/", "1 of 1 cell needs attention")
+        refused = site.post(kind="acknowledge", incident="a1")
+        assert refused.status == 503 and rig.kafka.control_topic in refused.text
+        assert "Acknowledged" not in site.request("/incidents/a1").text
+        allow(rig, [("control", "WRITE")])
+        eventually(lambda: site.post(kind="acknowledge", incident="a1").status == 303)
 
 
 def test_a_session_that_the_broker_does_not_allow_is_named(rig):
