@@ -262,7 +262,7 @@ def test_the_console_needs_no_group_and_says_when_it_may_not_give_an_action(rig,
     with console(KafkaSettings(**rig.place | strict.sasl), rig.folder) as site:
         site.shows("/", "1 of 1 cell needs attention")
         refused = site.post(kind="acknowledge", incident="a1")
-        assert refused.status == 503 and rig.kafka.control_topic in refused.text
+        assert refused.status == 503 and "Check that its user has a Write ACL" in refused.text
         assert "Acknowledged" not in site.request("/incidents/a1").text
         allow(rig, [("control", "WRITE")])
         eventually(lambda: site.post(kind="acknowledge", incident="a1").status == 303)

@@ -1,7 +1,7 @@
 """A producer that knows whether the broker has confirmed all that it was given."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import repeat
 from operator import length_hint
@@ -68,14 +68,15 @@ class Sender:
 
     def poll(self, seconds: float = 0) -> None:
         """Takes in the broker's answers so far."""
-        self.producer.poll(seconds)
+        self._serve(self.producer.poll, seconds)
         if self._failure:
             raise BrokerError(self._failure)
 
     def hurry(self) -> None:
         """Sends what is queued now, where the client would linger for more."""
         if len(self.producer):
-            self.producer.flush(0.001)  # with no wait, it is over before the client's thread wakes
+            # With no wait, it is over before the client's thread wakes.
+            self._serve(self.producer.flush, 0.001)
 
     def flush(self) -> None:
         """Returns once the broker has confirmed everything."""
@@ -84,11 +85,21 @@ class Sender:
 
     def _wait(self, seconds: float) -> int:
         """Returns how many messages are still unconfirmed."""
-        left = self.producer.flush(seconds)
+        left = self._serve(self.producer.flush, seconds)
         Sender.confirmations += left != self._left
         self._left = left
         self.poll()
         return left
+
+    def _serve(self, call: Callable[[float], int], seconds: float) -> int:
+        try:
+            return call(seconds)
+        except KafkaException as error:  # a fatal one, as for a user who may write to no topic
+            self._failure = self._failure or (
+                f"Kafka takes no messages from this client: {error.args[0].str()}. "
+                "Check that its user has a Write ACL for the topic."
+            )
+            raise BrokerError(self._failure) from error
 
     def note_delivery(self, error: KafkaError | None, message: Message) -> None:
         if error:
