@@ -18,6 +18,7 @@ from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.cli import COMMANDS
 from ranwatch.engine.pipeline import Engine
 from ranwatch.events import Blame, CellSummary, DeadLetter, Excerpt, Incident, KpiSummary, Result
+from ranwatch.guidance import GUIDANCE
 from ranwatch.kafka.properties import ALLOWED, is_secret
 from ranwatch.kafka.topics import topic_configs
 from ranwatch.metrics.exporter import Metrics
@@ -42,6 +43,7 @@ HOUR_MS = 3_600_000
 def generated() -> dict[Path, str]:
     pages = {"settings": settings_page(), "topics": topics_page(), "metrics": metrics_page()}
     pages["kafka-properties"] = properties_page()
+    pages["causes"] = causes_page()
     files = {DOCS / "reference" / f"{name}.md": page for name, page in pages.items()}
     for topic, message in TOPICS.items():
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -134,6 +136,14 @@ def topics_page() -> str:
 def _retention(config: dict[str, int | str]) -> str:
     ms = config.get("retention.ms")
     return f"{int(ms) // HOUR_MS} hours" if ms else "no limit"
+
+
+def causes_page() -> str:
+    parts = ["# Causes and next steps", "[Causes](../causes.md) says how one is chosen."]
+    for cause, it in GUIDANCE.items():
+        checks = "\n".join(f"{number}. {check}" for number, check in enumerate(it.checks, 1))
+        parts += [f"## {it.title}", f"`{cause}`: {it.signs}", checks]
+    return _page(parts)
 
 
 def _rest(config: dict[str, int | str]) -> str:

@@ -75,8 +75,8 @@ def in_weeks(seeds: Sequence[int]) -> Iterator[Judged]:
 
 def tables(seed: int = FIRST_SEED) -> dict[str, Table]:
     return {
-        "at_20_ms": table(at_20_ms(range(seed, seed + 3))),
-        "in_weeks": table(in_weeks(range(seed, seed + 2))),
+        "at_20_ms": table(at_20_ms(range(seed, seed + 2))),
+        "in_weeks": table(in_weeks([seed])),
     }
 
 

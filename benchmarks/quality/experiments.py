@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import incidents, week
-from benchmarks.quality import forests, measures, tasks
+from benchmarks.quality import causes, forests, measures, tasks
 from ranwatch.engine.scaling import Scaling
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.evaluation import classification, clustering, plots
@@ -103,6 +103,7 @@ PARTS = {
     "tasks": public_tasks,
     "simulator": quick_simulator,
     "week": simulated_week,
+    "causes": lambda _: causes.tables(),
     "esn-dagmm": esn_dagmm_paper,
     "autoencoder": autoencoder_paper,
 }

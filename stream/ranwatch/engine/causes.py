@@ -36,7 +36,13 @@ def _service_is_worse(s: Symptoms) -> np.ndarray:
 
 
 def _lost_its_traffic(s: Symptoms) -> np.ndarray:
-    return s.halved("demand") & (s.size("demand") >= 1)
+    return s.gone("in_use") | (s.halved("demand") & (s.size("demand") >= 1))
+
+
+def _is_starved(s: Symptoms, factor: float) -> np.ndarray:
+    """The queues hold this many times as much data for each resource that they get."""
+    is_short = (s.ratio("resources") < 0.85) & (s.size("loss") <= s.size("delay"))
+    return is_short & (s.ratio("queue") >= np.fmax(factor * s.ratio("resources"), 0.9))
 
 
 def _carries_nothing(s: Symptoms) -> np.ndarray:
@@ -47,7 +53,8 @@ def _rules_out_congestion(s: Symptoms) -> np.ndarray:
     """Less traffic is no sign of congestion beside packet loss, which makes senders slow down."""
     is_steady = s.normal("resources") | (~s.has("resources") & s.normal("traffic"))
     loss_leads = s.size("loss") > 2 * s.size("delay")
-    return ~s.rising("queue", "resources", "users") & (s.has("queue") | is_steady | loss_leads)
+    may_be_full = s.rising("queue", "resources", "users") | _is_starved(s, 1.3)
+    return ~may_be_full & (s.has("queue") | is_steady | loss_leads)
 
 
 RULES = (
@@ -138,6 +145,12 @@ RULES = (
             & ~s.has("queue")
             & ~s.worse("loss")
         ),
+        "Probable congestion",
+        ("delay", "resources"),
+    ),
+    Rule(
+        "congestion",
+        lambda s: _radio_is_normal(s) & s.worse("delay") & _is_starved(s, 1.6),
         "Probable congestion",
         ("delay", "resources"),
     ),

@@ -3,11 +3,12 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from itertools import repeat
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine import groups, layouts
@@ -30,7 +31,7 @@ Explain = Callable[[int], list[Blame]]
 _Opening = tuple[list[Blame], Cause, str, Excerpt]
 
 
-class _Transition(NamedTuple):
+class _Transition(Struct, gc=False):
     """Some fields of `layouts.TRANSITION`."""
 
     what: int
@@ -44,7 +45,7 @@ class _Transition(NamedTuple):
     ues: int
 
 
-class _Closing(NamedTuple):
+class _Closing(Struct, gc=False):
     incident: Incident  # as it opened
     ts: int
     reason: Reason
@@ -86,8 +87,8 @@ class Incidents:
         openings = self._openings(detected, explain)
         events: dict[int, Incident] = {}  # by the number of the transition, like the next
         closings: dict[int, _Closing] = {}
-        columns = (transitions[name].tolist() for name in _Transition._fields)
-        for number, it in enumerate(map(_Transition._make, zip(*columns, strict=True))):
+        columns = (transitions[name].tolist() for name in _Transition.__struct_fields__)
+        for number, it in enumerate(map(_Transition, *columns)):
             match it.what:
                 case layouts.OPENED:
                     events[number] = self._open_ue(it, next(openings))
@@ -123,6 +124,8 @@ class Incidents:
     def _openings(self, detected: Detected, explain: Explain | None) -> Iterator[_Opening]:
         what = detected.transitions["what"]
         rows = np.flatnonzero((what == layouts.OPENED) | (what == layouts.CELL_OPENED))
+        if not len(rows):
+            return iter(())
         opened = groups.take(detected.transitions, rows)
         kpis, ranges = self._details.blames(opened), self._details.ranges(opened)
         if explain:
@@ -134,7 +137,9 @@ class Incidents:
         points = self._details.points(kpis, detected.excerpts[rows], after_ms, is_wanted)
         causes, summaries = self._diagnoser.diagnose(groups.take(detected.findings, rows))
         summaries = [it or summary_of_blame(kpis[i]) for i, it in enumerate(summaries)]
-        yield from zip(kpis, causes, summaries, map(Excerpt, points, ranges), strict=True)
+        # They share one empty list of UEs, since so many new lists would start the collector.
+        excerpts = map(Excerpt, points, ranges, repeat([]))
+        return zip(kpis, causes, summaries, excerpts, strict=True)
 
     def _open_ue(self, it: _Transition, opening: _Opening) -> Incident:
         _, cell, ue = self._tracker.series.names[it.slot]
@@ -220,7 +225,7 @@ class Incidents:
         later = self._details.points([it.kpis for it in opened], points, ts - since, is_wanted)
         views = self._views(opened, findings)
         for closing, view, more in zip(closings, views, later, strict=True):
-            incident, end, reason, peak, ues = closing
+            incident, end, reason, peak, ues = astuple(closing)
             excerpt = incident.excerpt
             excerpt = excerpt and Excerpt(excerpt.points + more, excerpt.ranges, excerpt.ues)
             # A UE's severity counts the time for which it was heard.

@@ -16,6 +16,7 @@ from ranwatch.kpis.signs import Sign, sign_of
 
 _CLEAR, _SLIGHT = 0.6, 0.35  # sizes
 _HALF, _GONE = 0.5, 0.15  # of the expected load
+_LASTING = 9  # records
 _LOADS = ("queue", "resources", "traffic", "in_use", "users")
 
 
@@ -89,6 +90,11 @@ class Symptoms:
         unmeasured = np.isnan(self._sizes[self._columns[load]])
         return (self._fell_to(load, _GONE) | unmeasured).all(axis=0) & self.has(load)
 
+    def ratio(self, load: str) -> np.ndarray:
+        """Of the load to the expected one, for the first of its signals. NaN if that is unknown."""
+        ratios = self._ratios(load)
+        return ratios[0] if len(ratios) else np.full(len(self.always), np.nan)
+
     def leading(self, sign: str, rows: np.ndarray) -> np.ndarray:
         """For these incidents, the signal that shows the sign best, or -1."""
         columns, sizes = self._columns[sign], self._of(sign)[:, rows]
@@ -124,8 +130,14 @@ class Symptoms:
 
     def _fell_to(self, load: str, share: float) -> np.ndarray:
         columns = self._columns[load]
+        sizes = self._sizes[columns]
+        if share <= _GONE:  # a noisy load may be far down once, but does not stay at nothing
+            sizes = sizes * np.sqrt(np.clip(self._findings["weight"].T[columns], 1, _LASTING))
+        return (sizes >= _CLEAR) & (self._ratios(load) <= share)
+
+    def _ratios(self, load: str) -> np.ndarray:
+        columns = self._columns[load]
         level, expected = (self._findings[name].T[columns] for name in ("level", "expected"))
-        root_of_share = share ** (1 / self._signals["root"][columns, None])
-        return (self._sizes[columns] >= _CLEAR) & (
-            np.abs(level) <= root_of_share * np.abs(expected)
-        )
+        is_known = (expected != 0) & ~np.isnan(self._sizes[columns])
+        of_roots = np.abs(level / np.where(is_known, expected, np.nan).astype(np.float64))
+        return np.minimum(of_roots, 1e6) ** self._signals["root"][columns, None]

@@ -18,6 +18,7 @@ from ranwatch.engine.signals import IN_USE, UES, material_step
 _NOISE = 2.5  # tails: a smaller change has a size below 1, even if it is material
 _LARGEST, _LARGEST_OF_LOAD = 8.0, 4.0  # sizes: one wild record must not outweigh the others
 _LARGEST_OF_UE_LOAD = 1.5  # so that it takes most of the UEs, and not one that starts a download
+_CLEAR_TOTAL = 0.6  # a size: a cell's total load is noisy, and a smaller change says little
 _DECISIVE = 0.6  # evidence from which the score's own choice of the expected level is kept
 _WITHOUT_PAST = 0.1  # the weight of a UE that can only be compared with the cell's other UEs
 _LOAD_STEP = 0.1  # of a load's fourth root: a factor of 1.5
@@ -109,7 +110,7 @@ def _merge(memory: Memory, place: int, index: int, found: Any) -> None:
             best = of_ues
         elif signal.form == IN_USE:
             best = of_ues if ues >= _UES_FOR_LOAD - 1 else best
-        elif best.weight == 0 or certainty * abs(of_ues.size) > abs(best.size):
+        elif abs(best.size) < max(certainty * abs(of_ues.size), _CLEAR_TOTAL):
             best, scale = of_ues, certainty
     if of_cell.weight > 0 and (best.weight == 0 or abs(of_cell.size) > scale * abs(best.size)):
         best, scale = of_cell, 1.0

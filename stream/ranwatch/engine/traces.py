@@ -15,6 +15,7 @@ from ranwatch.engine.layouts import (
     CLUSTERS,
     IN_USE_SIGNAL,
     MODEL_COLUMNS,
+    NEVER,
     POINTS,
     UES_SIGNAL,
     Memory,
@@ -52,6 +53,7 @@ def add_record(memory: Memory, row: Any, values: np.ndarray) -> None:
     trace, points = memory.traces[row.slot], memory.points[row.slot]
     if trace.count and 0 <= trace.ts[_row(trace, trace.count - 1)] - row.ts < _RESENT_MS:
         return
+    hold(trace, memory.runs[row.slot])
     point = points[_make_room(trace, points, memory.cells[row.cell], row.ts)]
     point[_CLUSTER], point[_ENERGY] = row.cluster, row.energy
     for index in range(len(values)):
@@ -62,6 +64,7 @@ def add_record(memory: Memory, row: Any, values: np.ndarray) -> None:
 def add_summary(memory: Memory, place: int) -> None:
     """After the KPIs come the share of UEs with traffic, and the number of UEs."""
     cell, note, points = memory.cells[place], memory.cell_notes[place], memory.cell_points[place]
+    hold(memory.cell_traces[place], memory.cell_runs[place])
     point = points[_make_room(memory.cell_traces[place], points, cell, cell.interval)]
     commonest, most, windows = -1, 0, 0
     for cluster in range(CLUSTERS):
@@ -86,6 +89,13 @@ def switch(trace: Any, is_during: bool) -> None:
     """Begins afresh when an incident has opened or closed."""
     if trace.is_during != is_during:
         trace.is_during, trace.count, trace.first, trace.step_ms = is_during, 0, 0, 0
+
+
+@inlined
+def hold(trace: Any, run: Any) -> None:
+    """While a run is on its way to an incident, it must not push out the points from before it."""
+    if not trace.is_during:
+        trace.step_ms = -NEVER if run.evidence > 0 else 0
 
 
 @compiled
