@@ -55,7 +55,7 @@ def add_record(memory: Memory, place: int, slot: int, group: int) -> None:
         _add(own, size, reading.level, expected, weight, lost)
         _add(shared, size, reading.level, expected, weight, lost)
         if signal.is_load and group == UE:  # only the whole cell can tell whether it is congested
-            _merge(memory, place, index, own)
+            _merge(memory, place, index, own, memory.cells[place].is_open)
 
 
 @compiled
@@ -91,20 +91,20 @@ def end_interval(memory: Memory, place: int) -> None:
 
 @compiled
 def conclude(memory: Memory, place: int) -> None:
-    """Brings the cell's findings up to date."""
+    """Brings the findings up to date, for an incident that is open or has just closed."""
     for index in range(len(memory.signals)):
-        _merge(memory, place, index, memory.cell_tallies[place, FINDINGS, index])
+        _merge(memory, place, index, memory.cell_tallies[place, FINDINGS, index], True)
 
 
 @compiled
-def _merge(memory: Memory, place: int, index: int, found: Any) -> None:
+def _merge(memory: Memory, place: int, index: int, found: Any, has_incident: bool) -> None:
     signal, records = memory.signals[index], memory.cell_notes[place].records
     of_ues, of_cell = memory.cell_tallies[place, UE, index], memory.cell_tallies[place, OWN, index]
     best, scale = memory.cell_tallies[place, SUMMARY, index], 1.0
     ues_speak = records[UE] > 0 and records[UE] >= _SHARE_OF_REPORTS * records[SUMMARY]
     if ues_speak and of_ues.weight > 0:
         cell = memory.cells[place]
-        ues = max(cell.suffering[0], cell.suffering[1], cell.most_ues * cell.is_open, 1)
+        ues = max(cell.suffering[0], cell.suffering[1], cell.most_ues * has_incident, 1)
         certainty = math.sqrt(min(ues / _UES_FOR_LOAD, 1.0))
         if not signal.is_load:
             best = of_ues
