@@ -47,7 +47,7 @@ def _of_incident(metric: str, text: str, order: str = "cell") -> str:
 
 # NaN is the one value that differs from itself.
 _SUMMARY = _of_incident(
-    "summary",
+    "text",
     '{{ .Labels.text }}{{ if eq .Value .Value }}{{ printf "%.6g" .Value }}{{ end }}',
     "part",
 )

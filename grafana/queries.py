@@ -74,7 +74,7 @@ def latest_incident(only: str = "") -> tuple[str, str]:
     """
     query = f"topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{only})"
     for part in range(SUMMARY_PARTS):
-        figure = f'count_values without () ("figure", ranwatch_incident_summary{{part="{part}"}})'
+        figure = f'count_values without () ("figure", ranwatch_incident_text{{part="{part}"}})'
         figure = f'label_replace({figure}, "figure", "", "figure", "NaN")'
         words = f'label_join({figure}, "part{part}", "", "text", "figure")'
         query += f" * on (cell, instance) group_left (part{part}) {words}"

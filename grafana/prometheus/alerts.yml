@@ -12,7 +12,7 @@ groups:
       < 150)) unless on (cell) ranwatch_in_maintenance{job="ranwatch"} == 1
     for: 0s
     annotations:
-      summary: Cell {{ $labels.cell }} has an incident. {{ range query (printf `ranwatch_incident_summary{job="ranwatch",
+      summary: Cell {{ $labels.cell }} has an incident. {{ range query (printf `ranwatch_incident_text{job="ranwatch",
         cell=%[1]q} and on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
         cell=%[1]q})` $labels.cell) | sortByLabel "part" }}{{ .Labels.text }}{{ if eq .Value .Value
         }}{{ printf "%.6g" .Value }}{{ end }}{{ end }}
@@ -45,8 +45,8 @@ groups:
       severity: critical
     annotations:
       summary: Cell {{ $labels.cell }} has sent nothing for {{ $value | humanizeDuration }}.
-      description: '{{ range query (printf `ranwatch_incident_summary{job="ranwatch", cell=%[1]q} and
-        on (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
+      description: '{{ range query (printf `ranwatch_incident_text{job="ranwatch", cell=%[1]q} and on
+        (cell, instance) topk by (cell) (1, ranwatch_incident_seen_timestamp_seconds{job="ranwatch",
         cell=%[1]q})` $labels.cell) | sortByLabel "part" }}{{ .Labels.text }}{{ if eq .Value .Value
         }}{{ printf "%.6g" .Value }}{{ end }}{{ end }}'
       cause: '{{ range query (printf `ranwatch_incident_seen_timestamp_seconds{job="ranwatch", cell=%[1]q}

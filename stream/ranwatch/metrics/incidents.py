@@ -38,7 +38,7 @@ def families(shown: Mapping[str, tuple[Incident, float]]) -> Iterator[GaugeMetri
     ues = _family("ues", "The most UEs that it has affected at once.")
     halves = _family("id", "The first and the last 32 bits of its id.", "half")
     summary = _family(
-        "summary", "Its summary: each part's words, and the figure that follows.", "part", "text"
+        "text", "Its summary: each part's words, and the figure that follows.", "part", "text"
     )
     for cell, (incident, at) in shown.items():
         seen.add_metric([cell, incident.cause, incident.severity], at)
