@@ -242,7 +242,7 @@ def _judge(
     if 0 < run.reached - row.ts <= periods.resend_limit(cell):
         return  # it was sent again, and has been counted once
     if settings.mode == SERVING and not control.is_suspended:
-        notes.before_rule(memory, row, score, holds, values)
+        notes.before_rule(memory, row, on_time, score, holds, values)
         _apply_rule(memory, number, row, score, holds, step_ms, values)
         controls.note(memory, place, group, tracks, score, 1.0)
         if score >= 1:

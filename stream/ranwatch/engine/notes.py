@@ -29,13 +29,20 @@ _POWER_FELL = 0.6  # a size
 
 
 @inlined
-def before_rule(memory: Memory, row: Any, score: float, holds: bool, values: np.ndarray) -> None:
-    """For each record that the incident rule is about to see."""
+def before_rule(
+    memory: Memory, row: Any, on_time: bool, score: float, holds: bool, values: np.ndarray
+) -> None:
+    """For each record that the incident rule is about to see.
+
+    One with a stray time counts only for its own series. It may be the first after a silence, which
+    a worker has already noticed by the wall clock and a file has not.
+    """
     place, slot = row.cell, row.slot
     cell, run, note = memory.cells[place], memory.runs[slot], memory.cell_notes[place]
     is_under_way = run.is_open or run.evidence > 0
     is_affected = score >= 1 or (is_under_way and holds)
-    traces.count_models(note, row)
+    if on_time:
+        traces.count_models(note, row)
     memory.traces[slot].is_own = row.is_own
     if memory.traces[slot].is_during != run.is_open:
         traces.switch(memory.traces[slot], run.is_open)
@@ -45,7 +52,7 @@ def before_rule(memory: Memory, row: Any, score: float, holds: bool, values: np.
         note.own_is_affected = is_affected
         is_affected |= cell.suffering[0] + cell.suffering[1] > 0
     if is_affected:
-        tallies.add_record(memory, place, slot, OWN if row.is_own else UE)
+        tallies.add_record(memory, place, slot, OWN if row.is_own else UE, on_time)
     if is_affected or traces.is_due(memory.traces[slot], cell, row.ts):
         traces.add_record(memory, row, values)
 

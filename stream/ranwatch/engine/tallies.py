@@ -37,11 +37,12 @@ def begin(memory: Memory, slot: int) -> None:
 
 
 @compiled
-def add_record(memory: Memory, place: int, slot: int, group: int) -> None:
+def add_record(memory: Memory, place: int, slot: int, group: int, for_cell: bool) -> None:
     """Adds the readings of a record that shows a fault, or of the cell's own series during one."""
-    _refresh(memory, place)
-    memory.cell_notes[place].records[group] += 1
-    memory.cell_notes[place].affected += group == UE
+    if for_cell:
+        _refresh(memory, place)
+        memory.cell_notes[place].records[group] += 1
+        memory.cell_notes[place].affected += group == UE
     in_use = traces.in_use_signal(memory)
     is_idle = in_use >= 0 and memory.readings[in_use].level == 0
     for index in range(len(memory.signals)):
@@ -53,7 +54,8 @@ def add_record(memory: Memory, place: int, slot: int, group: int) -> None:
             size, expected, weight = _change(memory, place, group, index, 1.0)
         lost = _is_lost(signal, reading, memory.tracks[slot, index], size)
         _add(own, size, reading.level, expected, weight, lost)
-        _add(shared, size, reading.level, expected, weight, lost)
+        if for_cell:
+            _add(shared, size, reading.level, expected, weight, lost)
         if signal.is_load and group == UE:  # only the whole cell can tell whether it is congested
             _merge(memory, place, index, own, memory.cells[place].is_open)
 
