@@ -35,9 +35,9 @@ class Recovery:
         self._model, self._routing, self._metrics = model, routing, metrics
         self.checkpoints = Checkpoints(kafka, group)
 
-    def commit(self, consumer: Consumer, scoring: Scoring) -> None:
+    def commit(self, consumer: Consumer, scoring: Scoring, partitions: list[Partition]) -> None:
         """Call it once all output is confirmed. The state is confirmed before the offset moves."""
-        if not (due := [p for p in scoring.partitions.values() if p.uncommitted]):
+        if not (due := [partition for partition in partitions if partition.uncommitted]):
             return
         about = self._topics.input_width, self._method()
         pointers = self.checkpoints.write(

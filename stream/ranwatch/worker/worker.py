@@ -59,11 +59,14 @@ class Worker:
         self._scoring.engine.release()
         self._scoring.engine.drop_cells()  # compiles the engine now, before records wait for it
         self._ends: dict[int, int] = {}  # each partition's end at the last tick
+        self._commit_queue: list[Partition] = []  # those whose regular commit is due
+        self._has_scored = False  # since the last call of `between_batches`
         self._last_tick = self._last_commit = self._last_renewal = time.monotonic()
 
     def process(self, messages: list[Message]) -> None:
         for part in self._control.split(self._scoring, messages):
             self._scoring.process(part)
+        self._has_scored = True
 
     def skip(self, error: Message) -> TopicPartition:
         """Refuses one message that cannot be decompressed, and returns where to go on from."""
@@ -117,12 +120,16 @@ class Worker:
         self._scoring.settle()
         self._scoring = self._new_scoring()
         self._ends.clear()
+        self._commit_queue = []
         self.health.joined = False
         self.metrics.cells, self.metrics.lags = {}, {}
 
     def between_batches(self, consumer: Consumer, reader: Consumer) -> None:
         """`consumer` is the group's member, and `reader` is the client that fetches."""
         self.health.note_turn()
+        if self._commit_queue:
+            self._commit_next(consumer)
+        self._has_scored = False
         if self._routing.is_due() and self.health.joined:
             self._route(consumer, reader)
         now = time.monotonic()
@@ -142,20 +149,34 @@ class Worker:
         if changed or now - self._last_commit >= self.settings.commit_seconds:
             if self._model.reload():
                 self._scoring.change_engine(self._model.new_engine())
+                changed = True
             if now - self._last_renewal >= _RENEW_SECONDS:
                 self._last_renewal = now
                 for partition in self._scoring.partitions.values():
                     partition.uncommitted = True
-            self.commit(consumer)
+            if changed or self._commit_queue:
+                self.commit(consumer)
+            else:
+                self._commit_queue = list(self._scoring.partitions.values())
             self.metrics.show_model(self._model.bundle.manifest, self._model.refused)
             self._last_commit = time.monotonic()
 
     def commit(self, consumer: Consumer, is_last: bool = False) -> bool:
-        """`is_last` before the partitions are given up."""
-        partitions = self._scoring.partitions.values()
+        """Commits all partitions. `is_last` before they are given up."""
+        self._commit_queue = []
+        return self._commit(consumer, list(self._scoring.partitions.values()), is_last)
+
+    def _commit_next(self, consumer: Consumer) -> None:
+        """While input arrives, one partition is committed after each batch. That fits in the time
+        between two reports, where a commit of all would delay several."""
+        count = 1 if self._has_scored else len(self._commit_queue)
+        partitions, self._commit_queue = self._commit_queue[:count], self._commit_queue[count:]
+        self._commit(consumer, partitions, is_last=False)
+
+    def _commit(self, consumer: Consumer, partitions: list[Partition], is_last: bool) -> bool:
         for partition in partitions:
             partition.uncommitted |= is_last and partition.unsaved_seconds > 0
-        if not self._commit_state(consumer):
+        if not self._commit_state(consumer, partitions):
             return False
         for partition in partitions:
             self._scoring.send_unsent(partition)
@@ -163,13 +184,13 @@ class Worker:
                 self._baselines.write(self._scoring.learned(partition, due))
             partition.dropped.clear()
         self._baselines.topic.flush()
-        return self._commit_state(consumer)  # or the next owner would send `unsent` again
+        return self._commit_state(consumer, partitions)  # or the next owner would send `unsent`
 
-    def _commit_state(self, consumer: Consumer) -> bool:
+    def _commit_state(self, consumer: Consumer, partitions: list[Partition]) -> bool:
         self._routing.flush()
         self._outputs.flush()
         try:
-            self._recovery.commit(consumer, self._scoring)
+            self._recovery.commit(consumer, self._scoring, partitions)
         except KafkaException as error:
             self.metrics.commits.labels("refused").inc()
             self._warn_or_raise(
