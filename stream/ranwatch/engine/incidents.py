@@ -15,6 +15,7 @@ from ranwatch.engine import groups, layouts
 from ranwatch.engine.details import Details
 from ranwatch.engine.detection import Detected, Detection
 from ranwatch.engine.diagnosis import Diagnoser, summary_of_blame
+from ranwatch.engine.garbage import uncollected
 from ranwatch.engine.periods import silent_after
 from ranwatch.engine.severity import long_ms, severity
 from ranwatch.engine.state import Scope, State, packed, unpacked
@@ -81,9 +82,11 @@ class Incidents:
 
     def update(self, detected: Detected, explain: Explain | None = None) -> list[Event]:
         """`explain` takes a record's position, and replaces the loop's own blame."""
+        return self._events(detected, explain) if len(detected.transitions) else []
+
+    @uncollected()
+    def _events(self, detected: Detected, explain: Explain | None) -> list[Event]:
         transitions, cells = detected.transitions, self._tracker.cells.names
-        if not len(transitions):
-            return []
         openings = self._openings(detected, explain)
         events: dict[int, Incident] = {}  # by the number of the transition, like the next
         closings: dict[int, _Closing] = {}
