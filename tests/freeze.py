@@ -68,7 +68,7 @@ def freeze_checkpoint():
     engine.receive(ramp(0, 400))
     engine.receive(replace(ramp(0, 8), cell=["late"] * 8)[np.array([2, 0, 4])])
     (notice,) = maintenance(["worked on"], HOUR, start=START_TS)
-    engine.obey(engine.detection.feedback.apply(notice, 0, 0, np.zeros(2)))
+    engine.apply_controls(engine.detection.feedback.apply(notice, 0, 0, np.zeros(2)))
     inbox = Inbox(9, 2, held=[Forwarded(1, 5, START_TS, None, b"{}", {"1": "gnb/1"})])
     partition = Partition(0, 400, last_seen={"c": 1.8e9}, inbox=inbox)
     checkpoint = partition.checkpoint(engine, 2, "frozen", {"c": 7.0})

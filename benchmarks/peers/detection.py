@@ -6,7 +6,7 @@ import numpy as np
 
 from ranwatch.bundle.contents import Bundle
 from ranwatch.engine import groups
-from ranwatch.engine.detection import Detection
+from ranwatch.engine.detection.stage import Detection
 from ranwatch.engine.layouts import Memory
 
 

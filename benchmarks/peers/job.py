@@ -15,9 +15,9 @@ from benchmarks.peers.detection import Baselines
 from benchmarks.peers.messages import Columns, Frames, Singles
 from ranwatch.bundle.store import load_bundle
 from ranwatch.codecs.results import Messages
-from ranwatch.engine import models
-from ranwatch.engine.scaling import Scaler
-from ranwatch.engine.windows import WindowBatch
+from ranwatch.engine.models import model_outputs
+from ranwatch.engine.series.scaling import Scaler
+from ranwatch.engine.series.windows import WindowBatch
 from ranwatch.kafka.batches import BATCH, CONSUMER_CONFIG
 from ranwatch.kafka.sender import PRODUCER_CONFIG
 from ranwatch.settings import WorkerSettings
@@ -76,11 +76,13 @@ class Job:
         missing = np.zeros((len(start), tape.shape[1]), np.float32)
         batch = WindowBatch(tape, start, manifest.window, filled.astype(np.float32), missing)
         outputs = self._scorer.run(batch)
-        evidence = models.evidence(outputs, manifest.scoring)
-        score = baselines.score(*columns, evidence, models.least_score(outputs, manifest.scoring))
+        evidence = model_outputs.evidence(outputs, manifest.scoring)
+        score = baselines.score(
+            *columns, evidence, model_outputs.least_score(outputs, manifest.scoring)
+        )
         filling = filled < manifest.window
         outputs["energy"][filling] = np.nan
-        anomaly, unusual = score >= 1, models.unusual(outputs, manifest.thresholds)
+        anomaly, unusual = score >= 1, model_outputs.unusual(outputs, manifest.thresholds)
         numbers = np.array([outputs[name] for name in _NUMBERS], np.float32)
         numbers[:-1, filling] = np.nan
         return self.messages.results(items, [*numbers, score, anomaly, unusual])

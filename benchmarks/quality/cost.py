@@ -14,7 +14,7 @@ from timeit import repeat
 import numpy as np
 
 from ranwatch.bundle.store import demo_bundle, load_bundle
-from ranwatch.engine.tracker import Tracker
+from ranwatch.engine.series.tracker import Tracker
 from ranwatch.simulator import Simulation, SimulationSettings
 from tests.commands import RANWATCH
 

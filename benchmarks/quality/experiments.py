@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import incidents, week
 from benchmarks.quality import causes, forests, measures, tasks
-from ranwatch.engine.scaling import Scaling
+from ranwatch.engine.series.scaling import Scaling
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.evaluation import classification, clustering, plots
 from ranwatch_training.evaluation.detection import Scored

@@ -19,8 +19,8 @@ from ranwatch.codecs.refusals import refusals_of, refused
 from ranwatch.codecs.results import encoder, results, summaries
 from ranwatch.codecs.wire import Decoder, Refusal
 from ranwatch.detector_file import Left, restore_engine, save_engine
+from ranwatch.engine.models.scorer import NO_CLUSTER, Scores
 from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, Received, Summaries
-from ranwatch.engine.scorer import NO_CLUSTER, Scores
 from ranwatch.errors import CaptureError
 from ranwatch.events import CellSummary, Incident, Result
 from ranwatch.settings import CaptureSettings
@@ -143,9 +143,9 @@ def score(
     columns["anomaly"] = columns["score"] >= 1
     if height is None:
         columns = {name: np.concatenate(parts) for name, parts in identity.items()} | columns
-    for news in engine.end_capture():
-        incidents += news.incidents
-        found.append((news.summaries, bundle.manifest))
+    for output in engine.end_capture():
+        incidents += output.incidents
+        found.append((output.summaries, bundle.manifest))
     return Scored(columns, incidents, _summaries=found)
 
 
@@ -186,7 +186,9 @@ class Detector:
         """Takes native records, or any message that the worker reads. Batches are much quicker."""
         if isinstance(messages, Mapping | bytes | str):
             messages = [messages]
-        self._engine.obey(self._engine.detection.feedback.end_holds(0, now_ms(), _NO_SILENCE))
+        self._engine.apply_controls(
+            self._engine.detection.feedback.end_holds(0, now_ms(), _NO_SILENCE)
+        )
         decoded = self._decoder.decode(list(map(_payload, messages)))
         left, self._left = self._left, Left()
         update = Update(left.results, [], decoded.refusals, _earlier=left.summaries)
@@ -204,7 +206,7 @@ class Detector:
         feedback, cells = self._engine.detection.feedback, []
         for action in [actions] if isinstance(actions, Action) else actions:
             cells += feedback.apply(action, 0, now_ms(), _NO_SILENCE)
-        return [incident for _, incident in self._engine.obey(cells)]
+        return [incident for _, incident in self._engine.apply_controls(cells)]
 
     def close(self, cells: Iterable[str] | None = None) -> list[Incident]:
         """Forgets cells that have stopped reporting, or all, and closes their incidents.
@@ -214,10 +216,10 @@ class Detector:
         """
         cells, last = None if cells is None else list(cells), Update([], [], [])
         self._add(last, self._engine.release(cells))
-        news = self._engine.drop_cells(cells)
+        output = self._engine.drop_cells(cells)
         self._left.results += last.results
-        self._left.summaries += last.cells + _cells(news.summaries, self._engine.manifest)
-        return last.incidents + news.incidents
+        self._left.summaries += last.cells + _cells(output.summaries, self._engine.manifest)
+        return last.incidents + output.incidents
 
     def _add(self, update: Update, received: Received) -> None:
         manifest, outcome = self._engine.manifest, received.outcome

@@ -86,7 +86,7 @@ class Incident(Struct, frozen=True, kw_only=True, gc=False):
         Severity, Meta(description="Follows the depth, the duration and the UEs affected.")
     ]
     score: Annotated[float, Meta(description="The highest so far.")]
-    ues: Annotated[int, Meta(description="The most UEs that have suffered at once.")]
+    ues: Annotated[int, Meta(description="The most UEs that were affected at once.")]
     kpis: Annotated[list[Blame], Meta(description="As at the opening, most to blame first.")]
     parent: Annotated[str | None, Meta(description="The id of its cell's incident.")] = None
     reason: Annotated[

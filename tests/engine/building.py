@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.manifest import Columns, Manifest, Scoring, Thresholds
+from ranwatch.engine.baselines.stored import BundleBaselines, nothing_pooled
 from ranwatch.engine.pipeline import Engine
-from ranwatch.engine.scaling import Scaling
-from ranwatch.engine.stored import Baselines, nothing_pooled
+from ranwatch.engine.series.scaling import Scaling
 from ranwatch.kpis.catalogue import look_up
 from ranwatch.kpis.derivation import derive
 from ranwatch.records import Records
@@ -60,7 +60,7 @@ class LevelScorer:
 
 def level_engine(period_ms=20, **lines):
     manifest = replace(MANIFEST, period_ms=period_ms, gap_ms=10 * period_ms)
-    nothing = Baselines(nothing_pooled(len(MANIFEST.signals)).tobytes(), {})
+    nothing = BundleBaselines(nothing_pooled(len(MANIFEST.signals)).tobytes(), {})
     return Engine(Bundle(manifest, LevelScorer(), nothing), **lines)
 
 
@@ -70,7 +70,7 @@ def learning_engine():
     pooled = nothing_pooled(len(signals))
     pooled["centre"], pooled["worst"], pooled["best"], pooled["tail"] = 0.2, 0.2, 0.2, 0.01
     manifest = replace(MANIFEST, signals=signals, scoring=Scoring())
-    return Engine(Bundle(manifest, LevelScorer(), Baselines(pooled.tobytes(), {})))
+    return Engine(Bundle(manifest, LevelScorer(), BundleBaselines(pooled.tobytes(), {})))
 
 
 def records(rows):

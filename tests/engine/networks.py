@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.manifest import Columns, Scoring
 from ranwatch.engine.pipeline import Engine
-from ranwatch.engine.scaling import Scaling
+from ranwatch.engine.series.scaling import Scaling
 from ranwatch.kpis.derivation import derive
 from ranwatch.records import Records
 from ranwatch_training.evaluation.sources import InMemory

@@ -36,7 +36,7 @@ def run(new_engine, batches, restart=False, end=Engine.finish):
             repr,
             zip(
                 outcome.summaries.cells,
-                outcome.summaries.headlines[FIELDS].tolist(),
+                outcome.summaries.headers[FIELDS].tolist(),
                 outcome.summaries.values.tolist(),
                 strict=True,
             ),

@@ -46,7 +46,7 @@ def test_a_demo_that_trains_on_parquet_reaches_only_its_own_broker(isolated, sco
     assert address == "127.0.0.1" and port != 53
 
 
-@pytest.mark.parametrize("module", ["ranwatch", "ranwatch.engine.scorer"])
+@pytest.mark.parametrize("module", ["ranwatch", "ranwatch.engine.models.scorer"])
 def test_the_python_api_leaves_no_device_id(isolated, module):
     script = f"import {module}; ranwatch.load_bundle({str(demo_bundle())!r})"
     assert isolated(sys.executable, "-c", script) == set()

@@ -146,9 +146,7 @@ def followed(batches):
         pairs = np.stack([records.values, outcome.expected], axis=1)
         values |= zip(zip(records.ue, records.ts, strict=True), pairs, strict=True)
         made = outcome.summaries
-        for (_, cell), ts, summary in zip(
-            made.cells, made.headlines["ts"], made.values, strict=True
-        ):
+        for (_, cell), ts, summary in zip(made.cells, made.headers["ts"], made.values, strict=True):
             summaries[cell, ts] = summary.T
     return [case for case in found.shown() if case.incident.event == "close"], values, summaries
 

@@ -5,8 +5,8 @@ import torch
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
-from ranwatch.engine.scorer import Graph
-from ranwatch.engine.windows import WindowBatch
+from ranwatch.engine.models.scorer import Graph
+from ranwatch.engine.series.windows import WindowBatch
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.export import export
 from ranwatch_training.fitting.detector import fit_detector

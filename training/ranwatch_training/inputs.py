@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.engine.counters import Counters
-from ranwatch.engine.scaling import Scaling
-from ranwatch.engine.tracker import Tracker
+from ranwatch.engine.series.counters import Counters
+from ranwatch.engine.series.scaling import Scaling
+from ranwatch.engine.series.tracker import Tracker
 from ranwatch.errors import TrainingError
 from ranwatch.kpis.catalogue import Entry, look_up
 from ranwatch.kpis.classification import Classifier

@@ -16,9 +16,9 @@ from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.history import History
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.bundle.store import BASELINES, check_replaceable, sealed
-from ranwatch.engine.scaling import Scaler
-from ranwatch.engine.scorer import Scorer
-from ranwatch.engine.signals import table
+from ranwatch.engine.detection.levels import table
+from ranwatch.engine.models.scorer import Scorer
+from ranwatch.engine.series.scaling import Scaler
 from ranwatch.errors import TrainingError
 from ranwatch.kpis.classification import given_kinds
 from ranwatch.kpis.derivation import derive

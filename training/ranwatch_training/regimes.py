@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from ranwatch.bundle.manifest import Regime
-from ranwatch.engine.scaling import Scaler
+from ranwatch.engine.series.scaling import Scaler
 
 _APART = 0.35  # standard deviations from the mean of all windows
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ranwatch.bundle.manifest import Columns
-from ranwatch.engine.scaling import Scaling
-from ranwatch.engine.tracker import Tracker
-from ranwatch.engine.windows import WindowBatch
+from ranwatch.engine.series.scaling import Scaling
+from ranwatch.engine.series.tracker import Tracker
+from ranwatch.engine.series.windows import WindowBatch
 from ranwatch.progress import progress_bar
 from ranwatch.records import Records
 

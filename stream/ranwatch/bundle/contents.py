@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.engine.scorer import Scorer
-from ranwatch.engine.stored import Baselines
+from ranwatch.engine.baselines.stored import BundleBaselines
+from ranwatch.engine.models.scorer import Scorer
 
 
 @dataclass(frozen=True)
 class Bundle:
     manifest: Manifest
     scorer: Scorer
-    baselines: Baselines
+    baselines: BundleBaselines

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from ranwatch.engine.scaling import Scaling
+from ranwatch.engine.series.scaling import Scaling
 from ranwatch.kpis.signals import Kind, Signal
 
 FORMAT_VERSION = 2

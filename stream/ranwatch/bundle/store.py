@@ -15,9 +15,9 @@ from ranwatch.atomic import replace_folder
 from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.manifest import FORMAT_VERSION, Manifest
 from ranwatch.bundle.migrations import from_format_1
+from ranwatch.engine.baselines.stored import BundleBaselines, nothing_pooled
+from ranwatch.engine.models.scorer import Scorer
 from ranwatch.engine.pipeline import Engine
-from ranwatch.engine.scorer import Scorer
-from ranwatch.engine.stored import Baselines, nothing_pooled
 from ranwatch.errors import BundleError
 from ranwatch.records import Records
 
@@ -104,10 +104,10 @@ def load_bundle(folder: str | Path) -> Bundle:
     try:
         if manifest.scoring.graph_decides:
             scorer = Scorer(graphs["scorer.onnx"], graphs["explainer.onnx"])
-            baselines = Baselines(nothing_pooled(len(manifest.signals)).tobytes(), {})
+            baselines = BundleBaselines(nothing_pooled(len(manifest.signals)).tobytes(), {})
         else:
             scorer = Scorer(graphs["scorer.onnx"])
-            baselines = msgspec.msgpack.decode(graphs[BASELINES], type=Baselines)
+            baselines = msgspec.msgpack.decode(graphs[BASELINES], type=BundleBaselines)
         bundle = Bundle(manifest, scorer, baselines)
         try_out(bundle)
     except Exception as error:  # ONNX Runtime's errors have no narrower base

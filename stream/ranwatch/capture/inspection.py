@@ -12,8 +12,8 @@ import numpy as np
 from ranwatch.capture.opening import Capture
 from ranwatch.codecs import times
 from ranwatch.codecs.refusals import CAUSES, refused
-from ranwatch.engine.scaling import Scaling
-from ranwatch.engine.tracker import Tracker
+from ranwatch.engine.series.scaling import Scaling
+from ranwatch.engine.series.tracker import Tracker
 from ranwatch.kpis.catalogue import look_up
 from ranwatch.kpis.classification import Classifier
 from ranwatch.kpis.signals import Kind

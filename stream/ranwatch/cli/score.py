@@ -46,7 +46,7 @@ def score(
     from ranwatch.capture import open_capture
     from ranwatch.codecs.refusals import refused
     from ranwatch.codecs.results import encoder, results, summaries
-    from ranwatch.engine.pipeline import Engine, News
+    from ranwatch.engine.pipeline import Engine, EngineOutput
     from ranwatch.progress import progress_bar
     from ranwatch.views.incidents import line
 
@@ -68,17 +68,17 @@ def score(
         incident_file = files.enter_context(replacing_file(incidents or Path(os.devnull)))
         cell_file = files.enter_context(replacing_file(cells or Path(os.devnull)))
 
-        def write(news: News) -> int:
+        def write(output: EngineOutput) -> int:
             """Returns the number of incidents that opened."""
-            incident_file.write(encoder.encode_lines(news.incidents))
+            incident_file.write(encoder.encode_lines(output.incidents))
             if cells:
-                cell_file.write(encoder.encode_lines(summaries(news.summaries, bundle.manifest)))
-            for event in news.incidents:
+                cell_file.write(encoder.encode_lines(summaries(output.summaries, bundle.manifest)))
+            for event in output.incidents:
                 if event.event == "close" and event.parent is None:
                     causes[event.cause] += 1
                     if event.ue is None:
                         worst[:] = heapq.nlargest(_LISTED, [*worst, event], key=_seriousness)
-            return sum(event.event == "open" for event in news.incidents)
+            return sum(event.event == "open" for event in output.incidents)
 
         if report:
             from ranwatch.report import Report
@@ -102,7 +102,7 @@ def score(
         incident_file.flush()
         cell_file.flush()
         if report:
-            page.close([incident for news in ending for incident in news.incidents])
+            page.close([incident for output in ending for incident in output.incidents])
             report_file.write(page.html().encode())
     for (cause, detail), count in refusals.items():
         log.warning(f"{count:,} records were refused ({cause}). {detail}")

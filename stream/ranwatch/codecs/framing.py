@@ -12,8 +12,8 @@ from ranwatch.codecs.columns import factorised
 from ranwatch.codecs.frames import DTYPES, VERSION
 from ranwatch.codecs.precision import Precision
 from ranwatch.codecs.results import Messages, encode_records
+from ranwatch.engine.models.scorer import NO_CLUSTER
 from ranwatch.engine.pipeline import Outcome
-from ranwatch.engine.scorer import NO_CLUSTER
 from ranwatch.records import Records
 
 FRAME_BYTES = 2**19  # half of a broker's default limit on a message

@@ -6,7 +6,7 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.codecs.wire import Refusal
-from ranwatch.engine.tracker import RecordStatus
+from ranwatch.engine.series.tracker import RecordStatus
 
 _DETAILS = {
     RecordStatus.LATE: (

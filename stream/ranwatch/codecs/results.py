@@ -9,8 +9,8 @@ import numpy as np
 
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.codecs.typed import kpi_struct
+from ranwatch.engine.models.scorer import NO_CLUSTER
 from ranwatch.engine.pipeline import Outcome, Summaries
-from ranwatch.engine.scorer import NO_CLUSTER
 from ranwatch.events import CellSummary, KpiSummary, Result
 from ranwatch.records import Records
 
@@ -60,17 +60,17 @@ def summaries(found: Summaries, manifest: Manifest) -> Iterator[CellSummary]:
     """As in `results`, a NaN stands for null."""
     if not found.cells:
         return iter(())
-    headlines = found.headlines
+    headers = found.headers
     ranges = map(KpiSummary, *_rounded(found.values).reshape(-1, 4).T.tolist())
     return map(
         CellSummary,
-        headlines["ts"].tolist(),
+        headers["ts"].tolist(),
         [name for _, name in found.cells],
-        headlines["ms"].tolist(),
-        headlines["ues"].tolist(),
-        _rounded(headlines["expected_ues"]).tolist(),
-        (np.floor(headlines["score"] * _MILLION) / _MILLION).tolist(),
-        headlines["learning"].tolist(),
+        headers["ms"].tolist(),
+        headers["ues"].tolist(),
+        _rounded(headers["expected_ues"]).tolist(),
+        (np.floor(headers["score"] * _MILLION) / _MILLION).tolist(),
+        headers["learning"].tolist(),
         repeat(manifest.id),
         (dict(zip(manifest.kpis, ranges, strict=False)) for _ in found.cells),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.codecs.columns import factorised
 from ranwatch.comparison.episodes import Fault, allowance_ms
-from ranwatch.engine.scaling import Scaler
+from ranwatch.engine.series.scaling import Scaler
 from ranwatch.records import Records
 
 SMALLEST, LARGEST = 2, 6  # a change, in the spreads of the KPI's scaling

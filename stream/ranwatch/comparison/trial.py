@@ -10,9 +10,9 @@ from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.comparison.episodes import Episode, Fault, Overlaps, delays, episodes, unexplained
 from ranwatch.comparison.planting import Planting
+from ranwatch.engine.baselines.stored import StoredCell
 from ranwatch.engine.pipeline import Engine
-from ranwatch.engine.stored import StoredCell
-from ranwatch.engine.tracker import Tracker
+from ranwatch.engine.series.tracker import Tracker
 from ranwatch.records import Records
 from ranwatch.settings import LineSettings, WorkerSettings
 

@@ -236,7 +236,7 @@ class _Reading:
         is_live = self.behind == 0
         messages = self._reader.consume(_BATCH, _BATCH_SECONDS if is_live else 0.1)
         now = now_ms()
-        for message in filter(self._is_news, messages):
+        for message in filter(self._is_new, messages):
             kind, sent = self._kinds[message.topic() or ""], message.timestamp()[1]
             if kind == "actions":
                 self.actions.add([message])
@@ -250,7 +250,7 @@ class _Reading:
             self.behind = sum(map(self.lag, self._topics))
         return skipped
 
-    def _is_news(self, message: Message) -> bool:
+    def _is_new(self, message: Message) -> bool:
         error = message.error()
         if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             return False  # we need no group

@@ -75,7 +75,7 @@ def compiled(function: Function, forceinline: bool = False) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """The same, for one that runs for every record: a call would cost more than its work."""
+    """Like `compiled`, for a function that runs for every record, where a call costs too much."""
     return compiled(function, forceinline=True)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def order_by(keys: np.ndarray) -> np.ndarray:
-    """A stable argsort of small non-negative keys; sorting packed integers is much the faster."""
+    """A stable argsort of small non-negative keys; sorting packed integers is much faster."""
     return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))) & 0xFFFFFFFF
 
 
@@ -44,7 +44,7 @@ def grown(array: np.ndarray, rows: int) -> np.ndarray:
 
 
 def grow(array: np.ndarray, rows: int) -> None:
-    """The same in place, since a copy would double the peak of memory. No view may be kept."""
+    """Like `grown`, in place, since a copy would double the peak memory. No view may be kept."""
     array.resize((rows, *array.shape[1:]), refcheck=False)
 
 
@@ -54,11 +54,11 @@ def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def copy(array: np.ndarray) -> np.ndarray:
-    """Quickly, as `take` is."""
+    """`array.copy()`, but fast for a structured array: see `take`."""
     return array.view(np.uint8).copy().view(array.dtype)
 
 
 def join(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """`np.concatenate`, quickly, as `take` is."""
+    """`np.concatenate`, but fast for structured arrays: see `take`."""
     whole = np.concatenate([array.reshape(-1).view(np.uint8) for array in arrays])
     return whole.view(arrays[0].dtype).reshape(-1, *arrays[0].shape[1:])

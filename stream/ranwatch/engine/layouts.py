@@ -3,13 +3,16 @@
 A *level* is a signal's root, with its sign set so that higher is worse. A *deviation* is a level
 less the expected one. Each signal is compared in two ways, with the cell's baseline and with the
 series' own past, and over three spans: one record, and averages of about 8 and 32.
+
+In the loop, `place` is a cell's row in these arrays, `slot` is a series' row, and `index` is a
+signal's column. A cell's *own* series is the one with no UE.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-UE, OWN, SUMMARY = GROUPS = range(3)  # a cell has a baseline for each: its UEs' records, and so on
+UE, OWN, SUMMARY = GROUPS = range(3)  # baselines for UEs' records, the own series, and summaries
 CELL, PAST = range(2)  # the two comparisons
 SPANS = 3
 HOURS = 24
@@ -95,7 +98,7 @@ PENDING = _layout(count="(2,)<f8", total="<f8", powers="(2,3)<f8")
 EXPECTATION = _layout(
     level="<f8",
     offset="<f8",  # the part of it that the profile gives
-    shift="(2,)<f8",  # added to a deviation in a learning cell: to judge it, and to rank it
+    shift="(2,)<f8",  # added to a deviation in a learning cell: for the score, and for the rarity
     tail="(2,3)<f8",
     floor="(2,)<f8",
     per_tail="(2,3)<f8",  # for ranking, with a far lower floor
@@ -129,19 +132,19 @@ RUN = _layout(
     has_parent="?",
     silences="<i8",  # of its cell, when it last reported
     counted_in="<i8",  # the start of the last interval in which it reported
-    suffered_in="<i8",
-    strayed_at="<i8",
+    suffered_in="<i8",  # the last interval in which it was counted as affected
+    strayed_at="<i8",  # the time of its last record that was far from the cell's time
 )
 
 STATE = _layout(
-    line="<f8",
+    line="<f8",  # scores are divided by this: `--line` or `--cell-line`
     period_ms="<f8",
     own_period_ms="<f8",  # of the cell's own series, where it has UEs too
     odd_steps="<i8",  # steps in a row that were far from that period
     now="<i8",
     utc_offset="<i8",
     stray_ts="<i8",
-    steady="<i8",  # intervals since the last leap in time
+    steady="<i8",  # intervals since the last jump in time
     rewinds="<i8",
     learned_until="<i8",
     ues_seen="<f8",
@@ -151,11 +154,11 @@ STATE = _layout(
     first_ts="<i8",
     reports="<i8",
     ues="(2,)<i8",  # in this interval and the last, as are the next two
-    suffering="(2,)<i8",
-    suffering_since="(2,)<i8",
+    affected_ues="(2,)<i8",
+    affected_since="(2,)<i8",
     has_own="?",
     own_score="<f8",
-    is_spoiled="?",
+    skips_learning="?",
     summary_score="<f8",
     idle_ms="<f8",  # for which its UEs have all had no traffic
     longest_idle_ms="(2,)<f8",  # the two longest such times that were no incident
@@ -166,7 +169,7 @@ STATE = _layout(
     # Silences.
     is_silent="?",
     in_outage="?",
-    speaks_when_empty="?",
+    reports_when_empty="?",
     silences="<i8",
     usual_silences="<f8",  # a count that fades
     usual_silence_ms="<f8",
@@ -174,7 +177,7 @@ STATE = _layout(
     is_open="?",
     opened="<i8",
     blamed="<i8",  # the first of its signals
-    own_suffered="<i8",
+    own_affected_at="<i8",
     calm_ms="<i8",
     empty_ms="<i8",
     peak="<f8",
@@ -225,16 +228,16 @@ FOOTPRINT = _layout(
     anomalous="<f8",
     stuck="<f8",  # or missing
     total="(2,)<f8",  # of the deviations
-    recent="(2,)<f8",  # their mean of late
+    recent="(2,)<f8",  # their recent mean
     power="(2,)<f8",  # the mean fourth power of their excess over that
-    expected="<f8",  # the mean expected level of late
+    expected="<f8",  # the recent mean of the expected level
     peak="(2,3)<f4",
     precision="<f4",
 )
 # By cell, group and signal: what accepted incidents allow now.
 ALLOWANCE = _layout(is_on="?", may_be_stuck="?", shift="<f8", tail="(2,3)<f4")
 
-# By signal, for the record that is being judged.
+# By signal, for the record that is being scored.
 READING = _layout(
     level="<f8",
     deviation="(2,)<f8",
@@ -273,10 +276,9 @@ CELL_NOTE = _layout(
 OPENED, CLOSED, SILENT, ADOPTED, CELL_OPENED, CELL_CLOSED, CELL_SILENT = range(7)
 OUTAGE, OUTAGE_ENDED = range(7, 9)
 ACCEPTED, MAINTENANCE = range(1, 3)  # reasons for a close
-# Positions in `Memory.written`. The first two count transitions and headlines.
-FINISHED, PAUSED = range(
-    2, 4
-)  # 1 + the cell whose footprint is finished, or whose controls are due
+# Positions in `Memory.written`. The first two count transitions and summaries.
+# These two hold 1 + the cell whose footprint is finished, or whose controls are due.
+FINISHED, PAUSED = range(2, 4)
 TRANSITION = _layout(
     reason="<i8",  # 0 unless an operator's action closes it
     what="<i8",
@@ -296,7 +298,7 @@ TRANSITION = _layout(
     points="<i8",
     point_ts=f"({POINTS + 1},)<i8",
 )
-HEADLINE = _layout(
+SUMMARY_HEADER = _layout(
     cell="<i8", ts="<i8", ms="<i8", ues="<i8", expected_ues="<f8", score="<f8", learning="?"
 )
 
@@ -319,9 +321,9 @@ class Memory(NamedTuple):
     readings: np.ndarray  # (F,)
     totals: np.ndarray  # (K,) a summary's values
     transitions: np.ndarray
-    headlines: np.ndarray
-    summaries: np.ndarray  # (headlines, K, 4): the value, and the expected one with its range
-    written: np.ndarray  # (4,) how many transitions and headlines; see FINISHED
+    headers: np.ndarray
+    summaries: np.ndarray  # (summaries, K, 4): the value, and the expected one with its range
+    written: np.ndarray  # (4,) how many transitions and summaries; see FINISHED
     controls: np.ndarray  # (cells,)
     footprints: np.ndarray  # (cells, 3, F), like the next
     allowances: np.ndarray

@@ -8,19 +8,19 @@ import msgspec
 import numpy as np
 
 from ranwatch.bundle.contents import Bundle
-from ranwatch.engine import models
-from ranwatch.engine.detection import Detected, Detection
-from ranwatch.engine.diagnosis import tidy
-from ranwatch.engine.incidents import Event, Incidents
-from ranwatch.engine.note_store import NoteStore
-from ranwatch.engine.order import Order, Ordered
-from ranwatch.engine.regimes import Regimes
-from ranwatch.engine.scaling import Scaler
-from ranwatch.engine.scorer import NO_CLUSTER, Scores
-from ranwatch.engine.slots import UNKNOWN
+from ranwatch.engine.causes.diagnosis import round_figures
+from ranwatch.engine.causes.note_store import NoteStore
+from ranwatch.engine.detection.stage import Detected, Detection
+from ranwatch.engine.incidents.stage import Event, Incidents
+from ranwatch.engine.models import model_outputs
+from ranwatch.engine.models.regimes import Regimes
+from ranwatch.engine.models.scorer import NO_CLUSTER, Scores
+from ranwatch.engine.order.stage import Order, Ordered
+from ranwatch.engine.series.scaling import Scaler
+from ranwatch.engine.series.slots import UNKNOWN
+from ranwatch.engine.series.tracker import Cell, Placed, Tracked, Tracker
+from ranwatch.engine.series.windows import WindowBatch
 from ranwatch.engine.state import Scope, Stage, State, StateError
-from ranwatch.engine.tracker import Cell, Placed, Tracked, Tracker
-from ranwatch.engine.windows import WindowBatch
 from ranwatch.errors import RanwatchError
 from ranwatch.events import Blame, Incident
 from ranwatch.records import Records
@@ -35,12 +35,14 @@ class Summaries:
     """The intervals of cells' time that have ended."""
 
     cells: list[Cell]
-    headlines: np.ndarray  # layouts.HEADLINE
+    headers: np.ndarray  # layouts.SUMMARY_HEADER
     values: np.ndarray  # (cells, KPIs, 4): the value, the expected one, and its low and high ends
 
 
 @dataclass(frozen=True, slots=True)
-class News:
+class EngineOutput:
+    """The incident events and the cell summaries that are to be published."""
+
     events: list[Event]
     summaries: Summaries
 
@@ -50,8 +52,8 @@ class News:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome(News):
-    """What came of a batch. Row i of `scores` belongs to record `tracked.accepted[i]`."""
+class Outcome(EngineOutput):
+    """The results of a batch. Row i of `scores` belongs to record `tracked.accepted[i]`."""
 
     tracked: Tracked
     scores: Scores
@@ -60,10 +62,10 @@ class Outcome(News):
 
 @dataclass(frozen=True, slots=True)
 class Received:
-    """What came of a batch of a live feed."""
+    """The results of a batch from a live feed."""
 
-    arrived: Placed  # by record of that batch, with what became of each
-    records: Records  # those that `outcome` is of: some wait, and others have waited
+    arrived: Placed  # the status of each record of that batch
+    records: Records  # those that were scored: some of the batch, and some that had waited
     outcome: Outcome
 
 
@@ -76,7 +78,9 @@ class Engine:
         cell_timeout_seconds: float = 60.0,
     ) -> None:
         if not all(0 < value < np.inf for value in (line, *(cell_lines or {}).values())):
-            raise RanwatchError("A line must be a number above zero.")
+            raise RanwatchError(
+                "Each value of `line` and `cell_lines` must be a number above zero."
+            )
         self.manifest = manifest = bundle.manifest
         self._scorer = bundle.scorer
         self.tracker = Tracker.of(manifest)
@@ -134,8 +138,8 @@ class Engine:
     def _score(self, records: Records, placed: Placed) -> Outcome:
         manifest, tracked = self.manifest, self.tracker.push(records, placed)
         outputs = self._scorer.run(tracked.windows)
-        evidence = models.evidence(outputs, manifest.scoring)
-        at_least = models.least_score(outputs, manifest.scoring)
+        evidence = model_outputs.evidence(outputs, manifest.scoring)
+        at_least = model_outputs.least_score(outputs, manifest.scoring)
         filling = tracked.windows.filled < manifest.window
         outputs["cluster"][filling] = NO_CLUSTER
         outputs |= {name: np.where(filling, np.nan, outputs[name]) for name in _OF_THE_WINDOW}
@@ -148,7 +152,7 @@ class Engine:
         scores = Scores(
             **{name: outputs[name] for name in ("cluster", *_OF_THE_WINDOW, "ae_error")},
             score=score,
-            unusual=models.unusual(outputs, manifest.thresholds),
+            unusual=model_outputs.unusual(outputs, manifest.thresholds),
         )
         explain = (
             partial(self._explain, tracked.windows) if manifest.scoring.graph_decides else None
@@ -157,16 +161,16 @@ class Engine:
         return Outcome(events, self._summaries(detected), tracked, scores, detected.expected)
 
     def _summaries(self, detected: Detected) -> Summaries:
-        cells = list(map(self.tracker.cells.names.__getitem__, detected.headlines["cell"].tolist()))
-        return Summaries(cells, detected.headlines, detected.summaries)
+        cells = list(map(self.tracker.cells.names.__getitem__, detected.headers["cell"].tolist()))
+        return Summaries(cells, detected.headers, detected.summaries)
 
     def _explain(self, windows: WindowBatch, row: int) -> list[Blame]:
-        """A graph that gives the score also says what is to blame for it."""
+        """For a bundle of format 1, whose graphs give both the score and the KPIs to blame."""
         blame, *scaled, stuck = (part[0] for part in self._scorer.explain(windows, np.array([row])))
         values = Scaler(self.manifest.scaling).unscale(np.array(scaled))
         low, high = np.array(self.manifest.usual_range).T
         values[np.abs(values) < 1e-6 * np.maximum(high - low, np.abs(high))] = 0  # rounding
-        values, missing = tidy(values), windows.missing[row] > 0
+        values, missing = round_figures(values), windows.missing[row] > 0
         return [
             Blame(
                 self.manifest.kpis[kpi],
@@ -182,32 +186,32 @@ class Engine:
         slot = outcome.tracked.slot[outcome.tracked.accepted]
         return self._regimes.changes(slot, outcome.scores.cluster)
 
-    def fall_silent(self, cells: np.ndarray, silent_ms: np.ndarray | float) -> News:
+    def handle_silence(self, cells: np.ndarray, silent_ms: np.ndarray | float) -> EngineOutput:
         """For cell slots that have sent nothing for longer than `Detection.silence_limits`.
 
         Closes their incidents, and opens an outage where one is due. The events are those that the
         cell's next record would cause. It may be called again as the silence goes on.
         """
-        detected = self.detection.fall_silent(cells, silent_ms)
+        detected = self.detection.handle_silence(cells, silent_ms)
         events = self.incidents.close_silent(cells) + self.incidents.update(detected)
         self.tracker.drop_series(
             cells[np.broadcast_to(silent_ms > self.tracker.silence_ms, len(cells))]
         )
-        return News(events, self._summaries(detected))
+        return EngineOutput(events, self._summaries(detected))
 
-    def obey(self, cells: list[int]) -> list[Event]:
+    def apply_controls(self, cells: list[int]) -> list[Event]:
         """Closes the incidents that feedback ends. `cells` is what its methods have returned."""
-        return self.incidents.update(self.detection.obey(cells)) if cells else []
+        return self.incidents.update(self.detection.apply_controls(cells)) if cells else []
 
-    def drop_cells(self, names: Iterable[str] | None = None, partition: int = 0) -> News:
-        """Gives up on cells, or on all, and closes their incidents. Their baselines are kept."""
+    def drop_cells(self, names: Iterable[str] | None = None, partition: int = 0) -> EngineOutput:
+        """Drops these cells, or all, and closes their incidents. Their baselines are kept."""
         cells = self._cells(names, partition)
-        news = self.fall_silent(cells, 0)
-        news.events.extend((partition, it) for it in self.incidents.close_outages(cells))
+        output = self.handle_silence(cells, 0)
+        output.events.extend((partition, it) for it in self.incidents.close_outages(cells))
         self.detection.drop_cells(partition, cells)
         self.order.forget(cells)
         self.tracker.drop_cells(cells)
-        return news
+        return output
 
     def _cells(self, names: Iterable[str] | None, partition: int) -> np.ndarray:
         cells = self.tracker.cells_in(partition)
@@ -218,15 +222,15 @@ class Engine:
 
     def finish(self) -> list[Incident]:
         """The incidents of `end_capture`."""
-        return [incident for news in self.end_capture() for incident in news.incidents]
+        return [incident for output in self.end_capture() for incident in output.incidents]
 
-    def end_capture(self) -> list[News]:
-        """A cell that stopped long before the others has had an outage."""
+    def end_capture(self) -> list[EngineOutput]:
+        """Closes all incidents. A cell that stopped long before the others gets an outage."""
         cells = self.tracker.cells_in(0)
         now = self.detection.memory.cells["now"][cells]
         silent_ms = now.max(initial=0) - now
         dead = silent_ms > self.detection.silence_limits(cells)
-        return [self.fall_silent(cells[dead], silent_ms[dead]), self.drop_cells()]
+        return [self.handle_silence(cells[dead], silent_ms[dead]), self.drop_cells()]
 
     def snapshot(self, partition: int = 0) -> State:
         """A partition's state, in a form that suits any bundle with the same KPIs and window."""
@@ -245,7 +249,7 @@ class Engine:
             for key, array in snapshot.items():
                 name, _, part = key.partition(".")
                 parts[name][part] = array
-            scope = self.tracker.enrol_saved(parts["tracker"], partition)
+            scope = self.tracker.register_saved(parts["tracker"], partition)
             for name, stage in self._stages.items():
                 stage.load(scope, parts[name])
         except (LookupError, ValueError, TypeError, msgspec.MsgspecError) as error:

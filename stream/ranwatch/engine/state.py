@@ -1,4 +1,4 @@
-"""How an engine stage hands its state over: as named arrays, which a checkpoint stores unread."""
+"""How an engine stage saves its state: as named arrays, which a checkpoint stores as they are."""
 
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -29,7 +29,7 @@ class Stage(Protocol):
 
 
 def packed(value: Any) -> np.ndarray:
-    """For what is no array, such as names."""
+    """Encodes a value that is not an array, such as a list of names."""
     return np.frombuffer(msgspec.msgpack.encode(value), np.uint8)
 
 

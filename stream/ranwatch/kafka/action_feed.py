@@ -19,7 +19,7 @@ class ActionFeed(TopicState):
         self._consumer: Consumer | None = None
         super().__init__(kafka, kafka.control_topic, "accept and maintenance are ignored", show)
         self.log = ActionLog()
-        self.has_news = False  # the log has a new action; its reader clears this
+        self.has_changes = False  # the log has a new action; its reader clears this
         self._group = group
         self._unfinished: set[int] = set()  # partitions that have not yet been read to their end
 
@@ -70,7 +70,7 @@ class ActionFeed(TopicState):
                 self._unfinished.discard(message.partition())
             elif error.code() in UNUSABLE:
                 self.close(error.str())
-        self.has_news |= bool(self.log.add(found))
+        self.has_changes |= bool(self.log.add(found))
         return bool(found)
 
     def postpone(self) -> None:

@@ -28,7 +28,7 @@ class ActionLog:
 
     def add(self, messages: Iterable[Message]) -> list[Action]:
         """Returns the actions that are new."""
-        news, first_skip = [], None
+        added, first_skip = [], None
         for message in messages:
             if (payload := message.value()) is None:
                 self.by_id.pop((message.key() or b"").decode(errors="replace"), None)
@@ -42,10 +42,10 @@ class ActionLog:
                 continue
             if action.id not in self.by_id:
                 self.by_id[action.id] = action
-                news.append(action)
+                added.append(action)
         if first_skip:
             log.warning("Skipped %s[%d] at offset %d, which is no action: %.200r", *first_skip)
-        return news
+        return added
 
     def actions(self) -> list[Action]:
         """The oldest first."""

@@ -22,15 +22,15 @@ class IncidentLog:
 
     def add(self, messages: Iterable[Message]) -> list[Incident]:
         """Returns the events that are news."""
-        news = []
+        added = []
         for message in messages:
             with suppress(msgspec.DecodeError, UnicodeError):  # another program's message
                 event = self._decode(message.value() or b"")
                 known = self.latest.get(event.id)
                 if known is None or (known.event, event.event) == ("open", "close"):
                     self.latest[event.id] = event
-                    news.append(event)
-        return news
+                    added.append(event)
+        return added
 
 
 def latest_incidents(kafka: KafkaSettings) -> list[Incident]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ranwatch.engine import groups
-from ranwatch.engine.periods import silent_after
+from ranwatch.engine.detection.periods import silent_after
 from ranwatch.engine.pipeline import Engine, Outcome
-from ranwatch.engine.tracker import Cell
+from ranwatch.engine.series.tracker import Cell
 from ranwatch.events import Incident
 from ranwatch.metrics.counting import count_results
 from ranwatch.metrics.kpis import KpiMeter

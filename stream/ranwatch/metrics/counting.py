@@ -3,8 +3,8 @@
 import numpy as np
 
 from ranwatch.engine.compiled import entry_point
-from ranwatch.engine.scorer import Scores
-from ranwatch.engine.tracker import RecordStatus, Tracked
+from ranwatch.engine.models.scorer import Scores
+from ranwatch.engine.series.tracker import RecordStatus, Tracked
 from ranwatch.metrics import totals
 from ranwatch.metrics.totals import BUCKETS, COLUMNS, COUNTS, MOST_REGIMES
 

@@ -30,10 +30,10 @@ class KpiMeter:
 
     def add(self, engine: Engine, outcome: Outcome) -> None:
         self._reserve(engine)
-        tracked, headlines = outcome.tracked, outcome.summaries.headlines
-        if len(headlines):  # of rows that share a cell, numpy keeps the last
-            self._of_cell[headlines["cell"]] = np.transpose([headlines[name] for name in OF_CELL])
-            self._of_kpi[headlines["cell"]] = outcome.summaries.values
+        tracked, headers = outcome.tracked, outcome.summaries.headers
+        if len(headers):  # of rows that share a cell, numpy keeps the last
+            self._of_cell[headers["cell"]] = np.transpose([headers[name] for name in OF_CELL])
+            self._of_kpi[headers["cell"]] = outcome.summaries.values
         filled, cell = np.zeros(self._usual.shape[1]), tracked.cell[tracked.accepted]
         _count(self._counts, filled, self._usual, cell, tracked.values, tracked.windows.missing)
         self._totals.add_filled(filled)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.engine import groups
-from ranwatch.engine.slots import Slots
+from ranwatch.engine.series.slots import Slots
 from ranwatch.events import Incident
 
 # Upper bounds of the histograms' buckets, by field of `Scores`.

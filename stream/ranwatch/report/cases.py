@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.engine.incidents import REPORTS
+from ranwatch.engine.incidents.stage import REPORTS
 from ranwatch.engine.layouts import SECOND
 from ranwatch.engine.pipeline import Outcome
 from ranwatch.events import Incident, Severity
@@ -40,12 +40,12 @@ class _Batch:
     def of_cell(self, cell: str, kpis: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The same of a cell's summaries. After the KPIs come its UEs, then its reports."""
         rows, summaries = self._summaries.get(cell, []), self.outcome.summaries
-        headlines = summaries.headlines[rows]
+        headers = summaries.headers[rows]
         counts = np.full((len(rows), 4, 2), np.nan)
-        counts[:, OBSERVED] = np.maximum(headlines["ues"][:, None], [0, 1])
-        counts[:, EXPECTED] = np.fmax(headlines["expected_ues"][:, None], [np.nan, 1])
+        counts[:, OBSERVED] = np.maximum(headers["ues"][:, None], [0, 1])
+        counts[:, EXPECTED] = np.fmax(headers["expected_ues"][:, None], [np.nan, 1])
         values = np.dstack([summaries.values[rows].transpose(0, 2, 1), counts])
-        return headlines["ts"], values[:, :, kpis]
+        return headers["ts"], values[:, :, kpis]
 
     def has(self, incident: Incident) -> bool:
         if incident.ue is None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ranwatch.engine.scorer import Scores
+from ranwatch.engine.models.scorer import Scores
 
 _MOST_BINS = 600
 _WIDEST_GAP = 5  # in bins: a longer pause is drawn this wide

@@ -87,8 +87,8 @@ def run_demo(
             sent = pool.submit(replay, stop)
             refresh, report = _every(_REFRESH_SECONDS), _every(_PLAIN_SECONDS)
             for batch in takewhile(lambda _: not stop.is_set(), events):
-                news = incidents.add(batch)
-                lines = [incident_views.line(event) for event in news if event.parent is None]
+                added = incidents.add(batch)
+                lines = [incident_views.line(event) for event in added if event.parent is None]
                 if next(refresh):
                     view.sample()
                     if live:

@@ -11,8 +11,10 @@ from collections.abc import Callable, Container, Iterator, Mapping
 
 import msgspec
 
-from ranwatch.engine import acceptance, layouts, stored
-from ranwatch.engine.stored import StoredCell
+from ranwatch.engine import layouts
+from ranwatch.engine.baselines import stored
+from ranwatch.engine.baselines.stored import StoredCell
+from ranwatch.engine.feedback import acceptance
 from ranwatch.errors import BrokerError, Unreachable
 from ranwatch.kafka.connection import list_topics
 from ranwatch.kafka.optional_topic import OptionalTopic

@@ -101,7 +101,7 @@ class Control:
         if changed := bool(ready) or queue.due_ms <= now:
             self._apply(scoring, queue, ready, now)
         if cells := feedback.reach_maintenance(partition.number, scoring.silent_ms):
-            scoring.obey(partition, cells)
+            scoring.apply_controls(partition, cells)
         return changed or bool(cells)
 
     def _apply(self, scoring: Scoring, queue: _Queue, ready: list[Action], reached_ms: int) -> None:
@@ -114,15 +114,15 @@ class Control:
                 self._baselines.save_soon(action.cell)
         cells += feedback.end_holds(partition.number, reached_ms, silent_ms)
         feedback.drop(partition.number, partial(self._is_obsolete, now=now_ms()))
-        scoring.obey(partition, cells)
+        scoring.apply_controls(partition, cells)
         if partition.next_offset < partition.repeats_until:
             partition.audit_offset = max(partition.audit_offset or 0, partition.repeats_until)
         queue.is_stale = True
 
     def _poll(self) -> None:
         self.feed.poll()
-        if self.feed.has_news:
-            self.feed.has_news = False
+        if self.feed.has_changes:
+            self.feed.has_changes = False
             for queue in self._queues.values():
                 queue.is_stale = True
 

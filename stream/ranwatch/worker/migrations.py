@@ -6,12 +6,13 @@ import msgspec
 import numpy as np
 
 from ranwatch.bundle.contents import Bundle
-from ranwatch.engine import layouts, stored
-from ranwatch.engine.incidents import Open
+from ranwatch.engine import layouts
+from ranwatch.engine.baselines import stored
+from ranwatch.engine.baselines.stored import StoredCell
+from ranwatch.engine.incidents.stage import SavedIncidents
 from ranwatch.engine.layouts import NEVER
+from ranwatch.engine.series.tracker import Tracker
 from ranwatch.engine.state import State, packed
-from ranwatch.engine.stored import StoredCell
-from ranwatch.engine.tracker import Tracker
 from ranwatch.events import Incident
 from ranwatch.records import Series
 from ranwatch.worker.checkpoints import Checkpoint, Unusable
@@ -64,7 +65,7 @@ def from_format_1(payload: bytes, bundle: Bundle) -> Checkpoint:
         raise Unusable("checkpoint_damaged", "its checkpoint cannot be decoded") from error
     of_ues = [run.incident for runs, _ in old.incidents.values() for run in runs if run.ue]
     of_cells = [incident for _, incident in old.incidents.values()]
-    incidents = Open(list(filter(None, of_ues)), list(filter(None, of_cells)))
+    incidents = SavedIncidents(list(filter(None, of_ues)), list(filter(None, of_cells)))
     arrays |= {
         "tracker.names": packed((old.cells, old.series)),
         "counters.columns": np.zeros(0, np.int64),
@@ -97,7 +98,7 @@ def _detection(old: _Format1, arrays: State, bundle: Bundle) -> State:
     cells = {}
     for name, clock, count, own in zip(old.cells, clocks, ues, has_own, strict=True):
         cell = _cell(name, clock, bundle)
-        cell["ues"][1], cell["speaks_when_empty"] = count, own
+        cell["ues"][1], cell["reports_when_empty"] = count, own
         _add_incident(cell, *old.incidents.get(name, ([], None)))
         cells[name] = StoredCell(signals=signals, groups=[], arrays={"cells": cell.tobytes()})
     tracks = np.zeros((len(series), len(signals)), layouts.TRACK)
@@ -125,11 +126,11 @@ def _cell(name: str, clock: np.void, bundle: Bundle) -> np.ndarray:
 
 
 def _add_incident(cell: np.ndarray, runs: list[_Run], incident: Incident | None) -> None:
-    suffering = [run.since for run in runs if run.incident and run.ue is not None]
-    cell["suffering"][1] = len(suffering)
-    cell["suffering_since"][1] = min(suffering, default=-NEVER)
+    starts = [run.since for run in runs if run.incident and run.ue is not None]
+    cell["affected_ues"][1] = len(starts)
+    cell["affected_since"][1] = min(starts, default=-NEVER)
     if any(run.incident and run.ue is None for run in runs):
-        cell["own_suffered"] = cell["now"]
+        cell["own_affected_at"] = cell["now"]
     if incident:
         cell["is_open"], cell["opened"], cell["most_ues"] = True, incident.ts, incident.ues
         cell["peak"] = max([incident.score, *(run.peak for run in runs)])

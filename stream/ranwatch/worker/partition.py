@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from ranwatch.engine.baselines.stored import StoredCell
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.state import StateError
-from ranwatch.engine.stored import StoredCell
 from ranwatch.events import Incident
 from ranwatch.worker.checkpoints import Checkpoint, Pointer, Unsent, Unusable
 from ranwatch.worker.routing.inbox import Inbox

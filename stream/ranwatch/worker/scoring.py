@@ -10,8 +10,8 @@ from confluent_kafka import Message
 from ranwatch.codecs.refusals import refusals_of
 from ranwatch.codecs.results import encoder, summaries
 from ranwatch.codecs.wire import Decoded, Decoder, Refusal
-from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, News, Received
-from ranwatch.engine.stored import StoredCell
+from ranwatch.engine.baselines.stored import StoredCell
+from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, EngineOutput, Received
 from ranwatch.kafka.batches import BATCH, passes
 from ranwatch.metrics.cells import CellGauges
 from ranwatch.metrics.exporter import Metrics
@@ -128,16 +128,16 @@ class Scoring:
         if waited := self._silence.waited_enough(partition):  # they fall silent only afterwards
             partition.unsent.releases, partition.uncommitted = waited, True
             return True
-        found = list(filter(None, [self._silence.fall_silent(partition)]))
+        found = list(filter(None, [self._silence.handle_silence(partition)]))
         if len(cells := self._silence.given_up(partition)):
             self._meter.forget_cells(engine, cells)
             learned = engine.detection.learned(cells)
             partition.dropped |= learned
             found.append(engine.drop_cells(learned, partition.number))
-        for news in found:
-            partition.unsent.incidents += news.incidents
-            partition.unsent.summaries += self._summaries(news)
-            self._meter.add_incidents(news.incidents)
+        for output in found:
+            partition.unsent.incidents += output.incidents
+            partition.unsent.summaries += self._summaries(output)
+            self._meter.add_incidents(output.incidents)
         self._silence.forget(partition)
         partition.uncommitted |= bool(found) or partition.unsaved_seconds >= _UNSAVED_SECONDS
         return bool(found)
@@ -147,9 +147,9 @@ class Scoring:
         """By cell slot."""
         return 1000 * self._silence.seconds
 
-    def obey(self, partition: Partition, cells: list[int]) -> None:
-        """See `Engine.obey`. What comes of it waits in `partition.unsent`."""
-        closes = [incident for _, incident in self.engine.obey(cells)]
+    def apply_controls(self, partition: Partition, cells: list[int]) -> None:
+        """See `Engine.apply_controls`. What comes of it waits in `partition.unsent`."""
+        closes = [incident for _, incident in self.engine.apply_controls(cells)]
         partition.unsent.incidents += closes
         partition.uncommitted = True
         self._meter.add_incidents(closes)
@@ -163,8 +163,8 @@ class Scoring:
                 self._publish(self.engine.release(unsent.releases, partition.number))
             partition.unsent, partition.uncommitted = Unsent(), True
 
-    def _summaries(self, news: News) -> list[tuple[str, bytes]]:
-        made = summaries(news.summaries, self.engine.manifest)
+    def _summaries(self, output: EngineOutput) -> list[tuple[str, bytes]]:
+        made = summaries(output.summaries, self.engine.manifest)
         return [(summary.cell, encoder.encode(summary)) for summary in made]
 
     def learned(self, partition: Partition, cells: list[str]) -> dict[str, StoredCell]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.engine import groups
-from ranwatch.engine.pipeline import Engine, News
+from ranwatch.engine.pipeline import Engine, EngineOutput
 from ranwatch.worker.partition import MOVING_SECONDS, Partition
 
 _LONGEST_OUTAGE_MS = 7 * 86_400_000
@@ -55,7 +55,7 @@ class Silence:
         limit_ms = np.minimum(list(patience.values()), engine.detection.silence_limits(cells))
         return [names[slot][1] for slot in cells[self._ms[cells] > limit_ms].tolist()]
 
-    def fall_silent(self, partition: Partition) -> News | None:
+    def handle_silence(self, partition: Partition) -> EngineOutput | None:
         """What comes of the cells that are past their limit. None if nothing has changed."""
         engine, cells = self._engine, self._overdue(partition)
         cells = cells[~self._may_have_moved(partition, cells)]
@@ -64,12 +64,12 @@ class Silence:
         if not len(cells):
             return None
         were_silent = state["is_silent"][cells].all()
-        news = engine.fall_silent(cells, self._ms[cells])
+        output = engine.handle_silence(cells, self._ms[cells])
         self._has_expired[cells] = self._ms[cells] > engine.tracker.silence_ms
-        return news if news.events or not were_silent else None
+        return output if output.events or not were_silent else None
 
     def given_up(self, partition: Partition) -> np.ndarray:
-        """The slots of the cells to drop. Call it after `fall_silent`."""
+        """The slots of the cells to drop. Call it after `handle_silence`."""
         cells, state = self._overdue(partition), self._engine.detection.memory.cells
         # A cell that is often silent has an outage later: at twice its usual silence.
         longest_ms = np.where(

@@ -9,7 +9,7 @@ from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.metrics import precision_recall_fscore_support
 from sklearn.model_selection import GroupKFold, StratifiedKFold
 
-from ranwatch.engine.scaling import Scaler
+from ranwatch.engine.series.scaling import Scaler
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.evaluation.tables import Table
 from ranwatch_training.fitting.autoencoder import fit_autoencoder, fit_classifier

@@ -15,7 +15,7 @@ from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.comparison.planting import LARGEST, SMALLEST
 from ranwatch.engine.pipeline import Engine
-from ranwatch.engine.scaling import Scaler
+from ranwatch.engine.series.scaling import Scaler
 from ranwatch.errors import TrainingError
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.evaluation.clustering import Pca

@@ -10,12 +10,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from ranwatch.bundle.manifest import Manifest, Scoring
-from ranwatch.engine import layouts, models
-from ranwatch.engine.detection import Detected, Detection
-from ranwatch.engine.expectations import MATERIAL
-from ranwatch.engine.scorer import Scorer
-from ranwatch.engine.stored import Baselines, nothing_pooled
-from ranwatch.engine.tracker import Tracker
+from ranwatch.engine import layouts
+from ranwatch.engine.baselines.expectations import MATERIAL
+from ranwatch.engine.baselines.stored import BundleBaselines, nothing_pooled
+from ranwatch.engine.detection.stage import Detected, Detection
+from ranwatch.engine.models import model_outputs
+from ranwatch.engine.models.scorer import Scorer
+from ranwatch.engine.series.tracker import Tracker
 from ranwatch_training.sampling import Among, Source, is_normal, placed
 
 _FEWEST_RECORDS = 24  # of a cell; one with fewer is left to learn as a new cell
@@ -25,7 +26,7 @@ _DEFAULT_BUDGET = 0.001
 
 def fit_baselines(
     source: Source, among: Among, manifest: Manifest, scorer: Scorer
-) -> tuple[Baselines, Scoring]:
+) -> tuple[BundleBaselines, Scoring]:
     passes = _Passes(source, among, manifest, scorer)
     for _ in passes.run(layouts.FITTING_LEVELS):
         pass
@@ -72,7 +73,7 @@ class _Passes:
         self._source, self._among, self._scorer = source, among, scorer
         self._manifest = replace(manifest, counters=[])  # the source gives their rates
         self._evidence: list[np.ndarray] = []  # of the models, by batch
-        self.baselines = Baselines(nothing_pooled(len(manifest.signals)).tobytes(), {})
+        self.baselines = BundleBaselines(nothing_pooled(len(manifest.signals)).tobytes(), {})
 
     def run(self, mode: int) -> Iterator[tuple[Detected, np.ndarray]]:
         """Each batch's scores, and which of them are of normal records."""
@@ -86,7 +87,9 @@ class _Passes:
             tracked = tracker.push(records)
             if number == len(self._evidence):
                 outputs = self._scorer.run(tracked.windows)
-                self._evidence.append(np.asarray(models.evidence(outputs, self._manifest.scoring)))
+                self._evidence.append(
+                    np.asarray(model_outputs.evidence(outputs, self._manifest.scoring))
+                )
             normal = (is_normal(label) & self._among(position))[tracked.accepted]
             yield (
                 self._detection.process(records, tracked, self._evidence[number], 0, ~normal),
@@ -102,4 +105,4 @@ class _Passes:
             cells[field] = once[field]
         cells["learned_until"], cells["rewinds"] = layouts.NEVER, 0
         shared = self.baselines.pooled if pooled is None else pooled.tobytes()
-        self.baselines = Baselines(shared, self._detection.learned(self.cells))
+        self.baselines = BundleBaselines(shared, self._detection.learned(self.cells))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from ranwatch.engine.scaling import Scaler
+from ranwatch.engine.series.scaling import Scaler
 from ranwatch.kpis.catalogue import Entry
 from ranwatch.kpis.signals import Signal
 from ranwatch_training.sampling import Sample

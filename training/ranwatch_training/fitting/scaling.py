@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ranwatch.engine.scaling import Scaler, Scaling
+from ranwatch.engine.series.scaling import Scaler, Scaling
 
 _HEAVY = 6  # a kurtosis above this is a heavy tail; a Gaussian has 3
 _FARTHEST_USUAL = 5  # scaled: a rare but usual value must not look like an outlier

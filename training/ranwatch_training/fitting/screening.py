@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranwatch.engine import groups, layouts
+from ranwatch.engine.baselines.expectations import MATERIAL
 from ranwatch.engine.compiled import entry_point
-from ranwatch.engine.expectations import MATERIAL
+from ranwatch.engine.detection.levels import IN_USE, material_step, measure
 from ranwatch.engine.layouts import DAY, HOUR, SECOND
-from ranwatch.engine.signals import IN_USE, material_step, measure
 from ranwatch.records import Records, Series
 from ranwatch_training.sampling import Source, is_normal, placed
 

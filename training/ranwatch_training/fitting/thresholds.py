@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ranwatch.bundle.manifest import Scoring, Thresholds
-from ranwatch.engine import models
+from ranwatch.engine.models import model_outputs
 from ranwatch_training.fitting.descent import apply
 from ranwatch_training.models.detector import Detector
 from ranwatch_training.sampling import Sample, Samples
@@ -42,7 +42,9 @@ def calibrate(
         ae_error=passed_by(on_held["ae_error"], false_alarms),
     )
     least_energy = -detector.dagmm.mixture.log_peaks.logsumexp(0).item()
-    distances = models.distances({name: it.numpy() for name, it in on_held.items()}, least_energy)
+    distances = model_outputs.distances(
+        {name: it.numpy() for name, it in on_held.items()}, least_energy
+    )
     # A distance that never moved in training must not outweigh the rest when it does.
     usual = np.maximum(np.quantile(distances, 0.9, axis=1), _LEAST_USUAL)
     return thresholds, Scoring(least_energy=least_energy, usual_distances=tuple(usual.tolist()))

@@ -14,7 +14,7 @@ from ranwatch.codecs import names
 from ranwatch.codecs.layout import listed, quoted
 from ranwatch.codecs.times import spoken
 from ranwatch.engine import layouts
-from ranwatch.engine.stored import StoredCell
+from ranwatch.engine.baselines.stored import StoredCell
 from ranwatch.errors import TrainingError
 from ranwatch.retrain_settings import FirstModelSettings
 from ranwatch.tools.retrain.dataset import Dataset

@@ -122,7 +122,7 @@ class Forwarding:
             if partition.number in at_end and not partition.is_paused:
                 self.outbox.note_end(partition.number)
             partition.is_paused = self.outbox.is_too_far_ahead(partition.number, until_ms)
-        asks = self.outbox.has_news or any(
+        asks = self.outbox.has_changes or any(
             it.inbox.held or it.inbox.is_behind or it.is_paused for it in partitions
         )
         if asks or time.monotonic() - self._asked_at < _ANSWER_SECONDS:

@@ -28,7 +28,7 @@ class Outbox:
         self._sources: dict[int, _Source] = defaultdict(_Source)
         self._queued: dict[int, list[Forwarded]] = defaultdict(list)  # by home
         self._queued_bytes: dict[int, int] = defaultdict(int)
-        self.has_news = False  # since the last progress was sent
+        self.has_changes = False  # since the last progress was sent
 
     def add(self, home: int, message: Forwarded) -> None:
         size = len(message.value) + len(message.key or b"") + 32 * (1 + len(message.cells))
@@ -39,7 +39,7 @@ class Outbox:
         source = self._sources[message.partition]
         source.ahead.append((message.sent_ms, size))
         source.ahead_bytes += size
-        self.has_news = True
+        self.has_changes = True
 
     def note_read(self, partition: int, sent_ms: int) -> None:
         """The partition has been read up to a message with this timestamp."""
@@ -61,7 +61,7 @@ class Outbox:
         progress = [Progress(n, self._sources[n].until_ms, it) for n, it in is_keeping_up.items()]
         for home in range(self._homes):
             self._send(home, progress, asks)
-        self.has_news = False
+        self.has_changes = False
 
     def send_queued(self) -> None:
         for home in list(self._queued):

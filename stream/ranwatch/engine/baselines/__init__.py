@@ -1,0 +1,1 @@
+"""What each cell has learned, and what the detection loop therefore expects."""

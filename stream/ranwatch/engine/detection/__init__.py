@@ -1,0 +1,1 @@
+"""Step 4: the compiled loop that scores each record and applies the incident rule."""

@@ -1,0 +1,1 @@
+"""Operators' actions, which change the baselines or suspend a cell's incidents."""

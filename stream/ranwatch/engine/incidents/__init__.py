@@ -1,0 +1,1 @@
+"""Step 5: turns the incident rule's decisions into the published events."""

@@ -1,0 +1,1 @@
+"""Step 3: runs the ONNX models on the windows."""
