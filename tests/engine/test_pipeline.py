@@ -84,9 +84,10 @@ def test_partitions_that_share_an_engine_and_names_give_what_each_gives_alone(
             old, engine = engine, learning_engine()
             for number in (7, 3):
                 engine.restore(old.snapshot(number), number)
-        outcome = engine.process(records(batch), sources)
-        for row, energy in zip(outcome.tracked.accepted, outcome.scores.energy, strict=True):
-            scores[sources[row]].append(energy)
+        outcome = engine.receive(records(batch), sources).outcome
+        cells = outcome.tracked.cell[outcome.tracked.accepted]
+        for cell, energy in zip(cells, outcome.scores.energy, strict=True):
+            scores[engine.tracker.cells.names[cell][0]].append(energy)
         events += outcome.events
     for number, stream in own.items():
         _, alone, incidents, _ = run(learning_engine, [records(stream)], end=drop)
