@@ -26,7 +26,7 @@ from kafka import KafkaProducer
 import ranwatch
 from benchmarks.reading import RANWATCH, cost
 from ranwatch.bundle.store import demo_bundle
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.engine.pipeline import Engine
 from ranwatch.kafka.sender import Sender
 from ranwatch.metrics.exporter import Metrics

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable
 
 from benchmarks.compare.page import table
-from benchmarks.compare.workloads import Network, periods
-from benchmarks.peers.job import calm_collector
+from benchmarks.compare.workloads import Workload, periods
+from benchmarks.peers.job import reduce_garbage_collection
 from ranwatch.bundle.store import demo_bundle, load_bundle
-from ranwatch.codecs.framing import record_encoder, result_frames
-from ranwatch.codecs.results import result_messages
+from ranwatch.codecs.frame_output import record_encoder, result_frames
+from ranwatch.codecs.json_output import result_messages
 from ranwatch.codecs.wire import Decoder
 from ranwatch.engine.pipeline import Engine
 from ranwatch.metrics.exporter import Metrics
@@ -51,7 +51,7 @@ def microseconds(batches: list[list[bytes]], frames: bool) -> dict[str, float]:
     return {stage: 1e6 * seconds / count for stage, seconds in spent.items()}
 
 
-def graph_alone(network: Network) -> float:
+def graph_alone(network: Workload) -> float:
     """Records per CPU-second, on windows that are ready. No program with this model does more."""
     bundle = load_bundle(demo_bundle())
     records = next(network.batches(seconds=_LARGE_BATCH / network.ues))[:_LARGE_BATCH]
@@ -63,9 +63,9 @@ def graph_alone(network: Network) -> float:
     return count / spent
 
 
-def report(network: Network, seconds: float) -> str:
+def report(network: Workload, seconds: float) -> str:
     steps, heads, runs = list(periods(network, 3 * seconds)), [], []
-    calm_collector()
+    reduce_garbage_collection()
     for frames in (True, False):
         encode = record_encoder(network.names, frames)
         sent = [encode(records)[1] for records in steps]
@@ -80,4 +80,4 @@ def report(network: Network, seconds: float) -> str:
 
 
 if __name__ == "__main__":
-    print(report(Network(200), seconds=5))
+    print(report(Workload(200), seconds=5))

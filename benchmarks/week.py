@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from ranwatch.bundle.store import MANIFEST, load_bundle
-from ranwatch.codecs.times import MS_PER, duration_ms, spoken
+from ranwatch.codecs.durations import MS_PER, duration_ms, format_duration
 from ranwatch.engine.pipeline import Engine
 from ranwatch.errors import RanwatchError
 from ranwatch.simulator import ALL_KINDS, Simulation, SimulationSettings
@@ -127,7 +127,7 @@ def table(counts):
         paged = [delay for delay in of_kind if np.isfinite(delay)]
         lines.append(
             f"| {kind.replace('_', ' ')} | {len(of_kind)} | {len(paged) / len(of_kind):.0%} | "
-            f"{spoken(np.median(paged)) if paged else 'none'} |"
+            f"{format_duration(np.median(paged)) if paged else 'none'} |"
         )
     pages, incidents = len(counts.false_pages), len(counts.false_ue_incidents)
     lines += [
@@ -150,7 +150,9 @@ def run(period, seeds, train_days=1, days=7, model=None):
             bundle = trained(training_days(period, seed, train_days), model or Path(scratch))
         week = following_week(period, seed, days)
         if bundle.manifest.period_ms != week.period_ms:
-            raise RanwatchError(f"--model needs --period {spoken(bundle.manifest.period_ms)}")
+            raise RanwatchError(
+                f"--model needs --period {format_duration(bundle.manifest.period_ms)}"
+            )
         count(week, openings(bundle, week), counts)
     return counts
 

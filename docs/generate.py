@@ -26,7 +26,7 @@ from ranwatch.settings import KafkaSettings
 from ranwatch.simulator import Simulation, SimulationSettings
 from ranwatch.tools.retrain.metrics import RetrainMetrics
 from ranwatch.tools.retrain.schedule import Attempt
-from ranwatch.worker.waiting import WaitingMetrics
+from ranwatch.worker.first_bundle import WaitingMetrics
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Generated from the code by `make generate`. -->"

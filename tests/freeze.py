@@ -12,7 +12,7 @@ import numpy as np
 from ranwatch import Detector
 from ranwatch.actions import maintenance
 from ranwatch.bundle.store import demo_bundle, load_bundle
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.engine.pipeline import Engine
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
@@ -54,7 +54,9 @@ def freeze_sample():
     last_hour = START + 5 * HOUR
     mark(sampler.sample, sampler.pseudonyms, {}, maintenance("a", HOUR, start=last_hour), HOUR)
     header, bookmarks = sampler.sample.header, sampler.pseudonyms.bookmarks(HOUR)
-    saved = sample_file.Saved(topic="k", offsets={0: 24}, header=header, ues=4, bookmarks=bookmarks)
+    saved = sample_file.SampleState(
+        topic="k", offsets={0: 24}, header=header, ues=4, bookmarks=bookmarks
+    )
     sample_file.write(SAMPLE, saved, *sampler.sample.arrays())
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import ranwatch
 from ranwatch import Detector, RanwatchError
 from ranwatch.bundle.store import demo_bundle
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.simulator import KPIS
 from tests.freeze import BUNDLE, DETECTOR, ramp
 from tests.worker.rig import traffic

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.compare.contenders import Contender
 from benchmarks.compare.rig import Rig
-from benchmarks.compare.workloads import Backlog, Network, ranwatch
+from benchmarks.compare.workloads import Backlog, Workload, ranwatch
 from ranwatch.events import Result
 from ranwatch.kafka.reader import read_topic
 from tests.frames import unpacked
@@ -27,7 +27,7 @@ class Reference:
 
 def make_reference(rig: Rig, ues: int) -> Reference:
     """Ten seconds that hold a fault, a gap and repeated records, and their offline results."""
-    backlogs = {frames: Backlog(rig, Network(ues), frames) for frames in (False, True)}
+    backlogs = {frames: Backlog(rig, Workload(ues), frames) for frames in (False, True)}
     backlog = backlogs[False]
     batches = []
     for records in backlog.network.batches(seconds=10):

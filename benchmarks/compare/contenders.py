@@ -21,7 +21,7 @@ class Contender:
     command: tuple[str, ...]
     low_latency: tuple[str, ...] = ()  # the flags that trade its throughput for latency
     frames: bool = False  # it reads and writes frames, and not a JSON message for each record
-    settle_seconds: int = 1  # of a steady feed, before it is measured
+    warm_up_seconds: int = 1  # of a steady feed, before it is measured
     checkout: Path = ROOT  # another one runs its own demo model
 
     @property
@@ -47,9 +47,9 @@ def _peer(module: str, *flags: str, python: object = PEERS_PYTHON) -> tuple[str,
 
 _STATE = ("--state", "state")  # in the run's own working directory
 _QUICK = ("--low-latency",)
-LONGEST_SETTLING = TRIAL_SECONDS + 1  # until then ranwatch uses small fetches
+LONGEST_WARM_UP = TRIAL_SECONDS + 1  # until then ranwatch uses small fetches
 _RUN = (*RANWATCH, "run", "--metrics-port", "0")
-_OURS = Contender("ranwatch", "ranwatch", _RUN, settle_seconds=LONGEST_SETTLING)
+_OURS = Contender("ranwatch", "ranwatch", _RUN, warm_up_seconds=LONGEST_WARM_UP)
 # --batch counts messages: those of one partition, except in the hand-written Bytewax.
 CONTENDERS = {
     contender.name: contender

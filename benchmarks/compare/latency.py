@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
-from benchmarks.compare.contenders import LONGEST_SETTLING, Contender
+from benchmarks.compare.contenders import LONGEST_WARM_UP, Contender
 from benchmarks.compare.rig import PARTITIONS, Rig
-from benchmarks.compare.workloads import Network, model, periods
-from ranwatch.codecs.framing import record_encoder
+from benchmarks.compare.workloads import Workload, model, periods
+from ranwatch.codecs.frame_output import record_encoder
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.sender import Sender
 from ranwatch.simulator import KPIS
@@ -30,22 +30,22 @@ class _Stamp(msgspec.Struct, gc=False):
 
 
 @dataclass(frozen=True)
-class Trial:
+class Latencies:
     milliseconds: np.ndarray  # (results,)
     cpu_share: float  # of one core
     saturated: bool
 
 
-def make_steps(network: Network, seconds: float) -> dict[bool, list[Step]]:
+def make_steps(network: Workload, seconds: float) -> dict[bool, list[Step]]:
     """As frames and not. Encoded beforehand, so that the sender takes little of the machine."""
-    steps = list(periods(network, seconds + LONGEST_SETTLING))
+    steps = list(periods(network, seconds + LONGEST_WARM_UP))
     return {it: list(map(record_encoder(network.names, it), steps)) for it in (False, True)}
 
 
-def trial(rig: Rig, contender: Contender, steps: list[Step]) -> Trial:
+def trial(rig: Rig, contender: Contender, steps: list[Step]) -> Latencies:
     """Every UE reports at the same instant of each period."""
-    warm_up = contender.settle_seconds * STEPS_PER_SECOND
-    skipped = LONGEST_SETTLING * STEPS_PER_SECOND - warm_up  # all are measured on the same steps
+    warm_up = contender.warm_up_seconds * STEPS_PER_SECOND
+    skipped = LONGEST_WARM_UP * STEPS_PER_SECOND - warm_up  # all are measured on the same steps
     steps = steps[skipped:]
     topic, sender = rig.new_topic("kpis"), Sender(rig.kafka)
     config = client_config(rig.kafka) | {"group.id": "bench", "enable.auto.commit": False}
@@ -83,7 +83,7 @@ def trial(rig: Rig, contender: Contender, steps: list[Step]) -> Trial:
     step, arrived = listener.arrivals(contender.frames)
     step -= skipped
     milliseconds = 1000 * (arrived - sent[step])[step >= warm_up]
-    return Trial(milliseconds, cpu_share, saturated)
+    return Latencies(milliseconds, cpu_share, saturated)
 
 
 class _Listener:

@@ -89,7 +89,7 @@ class Rig:
         model: Path,
         flags: Sequence[str] = (),
         workers: int = 1,
-    ) -> Iterator["Run"]:
+    ) -> Iterator["ContenderRun"]:
         """The contender reads `topic` from its start, with a group and output of its own."""
         scores = self.new_topic("scores")
         name = scores.removesuffix(".scores")
@@ -97,7 +97,7 @@ class Rig:
             model = contender.checkout / "onnx_models/demo"
         command = [*contender.command, *flags, "--broker", self.kafka.broker, "--topic", topic]
         command += ["--model", str(model), "--group", name, "--output-prefix", name]
-        run = Run(self, contender, scores, command, self.folder / name, [])
+        run = ContenderRun(self, contender, scores, command, self.folder / name, [])
         run.folder.mkdir()
         try:
             for _ in range(workers):
@@ -109,7 +109,7 @@ class Rig:
 
 
 @dataclass
-class Run:
+class ContenderRun:
     rig: Rig
     contender: Contender
     scores: str  # the topic of results

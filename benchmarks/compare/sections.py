@@ -12,8 +12,8 @@ from benchmarks.compare import agreement, latency, whole_path
 from benchmarks.compare.contenders import CONTENDERS, RELAYS, Contender, released
 from benchmarks.compare.page import table
 from benchmarks.compare.rig import Broker, Rig
-from benchmarks.compare.throughput import Sample, interleaved, measure
-from benchmarks.compare.workloads import Network, backlog
+from benchmarks.compare.throughput import Throughput, interleaved, measure
+from benchmarks.compare.workloads import Workload, backlog
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +23,11 @@ _PEERS = [name for name in CONTENDERS if not name.startswith(("ranwatch", "bare"
 _ONCE = {"quix", "quix-frames", "quix-by-hand", "faust", "faust-frames", *RELAYS}
 
 
-def _rate(samples: list[Sample]) -> float:
+def _rate(samples: list[Throughput]) -> float:
     return median(sample.per_cpu_second for sample in samples)
 
 
-def _spread(samples: list[Sample]) -> str:
+def _spread(samples: list[Throughput]) -> str:
     rates = [float(f"{sample.per_cpu_second:.3g}") for sample in samples]
     spread = f" ({min(rates):,.0f}–{max(rates):,.0f})" if len(rates) > 1 else ""
     return f"{median(rates):,.0f}{spread}"
@@ -41,7 +41,7 @@ class Sections:
         self._rig = rig
         self._broker = broker
         self._options = options
-        self._network = Network(options.ues)
+        self._network = Workload(options.ues)
 
     def results(self) -> str:
         reference = agreement.make_reference(self._rig, ues=40)
@@ -66,7 +66,9 @@ class Sections:
         contenders = self._chosen("released", *_PEERS)
         turns = {it: 1 if it.name in _ONCE else self._options.repeats for it in contenders}
         samples = interleaved(self._rig, turns, self._network, self._options.seconds)
-        graph = [Sample(stages.graph_alone(self._network)) for _ in range(self._options.repeats)]
+        graph = [
+            Throughput(stages.graph_alone(self._network)) for _ in range(self._options.repeats)
+        ]
         named = [(it.program, it.messages, taken) for it, taken in samples.items()]
         named.sort(key=lambda row: row[1] == "JSON")
         rows = [
@@ -83,7 +85,7 @@ class Sections:
         peers = "bytewax-by-hand-frames", "bytewax-by-hand", "bytewax", "relay-frames"
         rows = {contender: [contender.label] for contender in self._chosen(*peers)}
         for ues in self._options.loads:
-            steps = latency.make_steps(Network(ues), 2 * self._options.seconds)
+            steps = latency.make_steps(Workload(ues), 2 * self._options.seconds)
             # JSON goes first, so that the broker has compiled its code for small requests.
             for contender, row in sorted(rows.items(), key=lambda it: it[0].frames):
                 trial = latency.trial(self._rig, contender, steps[contender.frames])
@@ -97,7 +99,7 @@ class Sections:
         return table("p50 / p99 in milliseconds, and the CPU used", ["", *heads], rows.values())
 
     def path(self) -> str:
-        network = Network(self._options.path_ues)
+        network = Workload(self._options.path_ues)
         steps = whole_path.make_steps(network, self._options.seconds)
         costs = [
             whole_path.measure(self._rig, self._broker, it, steps, network.kpis) for it in OURS
@@ -115,8 +117,8 @@ class Sections:
 
     def sizes(self) -> str:
         contenders = self._chosen()
-        networks = [Network(ues) for ues in self._options.sizes]
-        networks += [Network(self._options.ues, kpis) for kpis in self._options.kpis]
+        networks = [Workload(ues) for ues in self._options.sizes]
+        networks += [Workload(self._options.ues, kpis) for kpis in self._options.kpis]
         rows = []
         for network in networks:
             turns = dict.fromkeys(contenders, 1)
@@ -127,8 +129,8 @@ class Sections:
         return table("Records per CPU-second", ["", *heads], rows)
 
     def workers(self) -> str:
-        source = backlog(self._rig, Network(4000), True)  # enough cells to load partitions evenly
-        samples: dict[int, list[Sample]] = {1: [], 2: []}
+        source = backlog(self._rig, Workload(4000), True)  # enough cells to load partitions evenly
+        samples: dict[int, list[Throughput]] = {1: [], 2: []}
         for _ in range(self._options.repeats):
             for count, taken in samples.items():
                 taken.append(measure(self._rig, OURS[0], source, self._options.seconds, count))

@@ -8,16 +8,16 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from benchmarks.compare.contenders import LONGEST_SETTLING, Contender
+from benchmarks.compare.contenders import LONGEST_WARM_UP, Contender
 from benchmarks.compare.rig import Broker, Rig, cpu_seconds
-from benchmarks.compare.workloads import Network, model, periods
+from benchmarks.compare.workloads import Workload, model, periods
 from ranwatch.simulator.population import STEPS_PER_SECOND
 from tests.commands import RANWATCH
 from tests.servers.process import Command, free_port
 
 log = logging.getLogger(__name__)
 
-_WARM_UP_STEPS = LONGEST_SETTLING * STEPS_PER_SECOND
+_WARM_UP_STEPS = LONGEST_WARM_UP * STEPS_PER_SECOND
 
 Step = tuple[list[bytes], int]  # one period's datagrams, and the records in them
 
@@ -36,7 +36,7 @@ class _Bridge(Command):
     ready_line = "Listening"
 
 
-def make_steps(network: Network, seconds: float) -> list[Step]:
+def make_steps(network: Workload, seconds: float) -> list[Step]:
     """A datagram for each cell, laid out as srsRAN 25.04 does."""
     steps, names = [], network.names
     for records in periods(network, seconds + _WARM_UP_STEPS / STEPS_PER_SECOND):

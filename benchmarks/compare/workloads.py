@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.compare.rig import Rig
 from ranwatch.bundle.store import demo_bundle, read_manifest
-from ranwatch.codecs.framing import record_encoder
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.frame_output import record_encoder
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
@@ -22,7 +22,7 @@ UES_PER_CELL = 20
 
 
 @dataclass(frozen=True)
-class Network:
+class Workload:
     ues: int  # seats: a few are empty at any time, as UEs come and go
     kpis: int = len(KPIS)
 
@@ -50,7 +50,7 @@ class Network:
         return path
 
 
-def periods(network: Network, seconds: float) -> Iterator[Records]:
+def periods(network: Workload, seconds: float) -> Iterator[Records]:
     """The records of one period at a time."""
     for records in network.batches(seconds):
         starts = np.flatnonzero(np.diff(records.ts, prepend=0)).tolist()
@@ -70,7 +70,7 @@ def model(rig: Rig, kpis: int) -> Path:
     folder = rig.folder / f"model-{kpis}"
     if kpis == len(KPIS):
         return shutil.copytree(demo_bundle(), folder)
-    network = Network(40, kpis)
+    network = Workload(40, kpis)
     calm = network.batches(seconds=60, seed=1000, faults=False)
     ranwatch("train", network.write(rig.folder / f"training-{kpis}.jsonl", calm), "--out", folder)
     return folder
@@ -79,7 +79,7 @@ def model(rig: Rig, kpis: int) -> Path:
 class Backlog:
     """A topic that every contender reads from its start."""
 
-    def __init__(self, rig: Rig, network: Network, frames: bool) -> None:
+    def __init__(self, rig: Rig, network: Workload, frames: bool) -> None:
         self.network = network
         self.model = model(rig, network.kpis)
         self.warm_up = read_manifest(self.model).window * network.ues  # records

@@ -21,8 +21,8 @@ from confluent_kafka import TopicPartition
 
 from benchmarks.month.scenario import DAY_MS, DAYS, HOUR_MS, TIMEZONE, Month
 from ranwatch.bundle.store import is_empty
-from ranwatch.codecs.results import encode_records
-from ranwatch.codecs.times import spoken
+from ranwatch.codecs.durations import format_duration
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.simulator import KPIS
 from ranwatch.worker.checkpoints import Checkpoints, read_pointer
 from tests.commands import RANWATCH, ranwatch
@@ -49,7 +49,7 @@ def resident_mib(service):
     return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
 
 
-class Run:
+class MonthRun:
     def __init__(self, rig, month, every):
         self.rig, self.month = rig, month
         shutil.rmtree(rig.model)
@@ -139,7 +139,7 @@ def report(run):
     figures = {
         "records and heartbeats": f"{run.sent:,}",
         "faults that paged while they lasted": f"{len(found)} of {len(delays)}",
-        "median delay": spoken(np.median(found)) if found else "none",
+        "median delay": format_duration(np.median(found)) if found else "none",
         "false pages": f"{len(false)}, or {len(false) / month.cell_weeks:.2f} per cell-week",
         "of those, from the new cell": sum(it["cell"] == month.new_cell for it in false),
         "of those, in the maintenance": sum(
@@ -186,7 +186,7 @@ def main():
         folder = options.keep or Path(scratch, "run")
         folder.mkdir()
         with Kafka(Path(scratch, "kafka")) as kafka, Rig(kafka.address, folder) as rig:
-            run = Run(rig, month, options.every)
+            run = MonthRun(rig, month, options.every)
             for parts, now in month.steps(STEP_HOURS):
                 run.step(parts, now)
             print(report(run))

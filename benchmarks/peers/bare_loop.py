@@ -5,10 +5,10 @@ With --relay it only copies each message, which shows what Kafka and its client 
 
 from confluent_kafka import Consumer, Message
 
-from benchmarks.peers.job import CONSUMER, calm_collector, read_arguments
+from benchmarks.peers.job import CONSUMER, read_arguments, reduce_garbage_collection
 from ranwatch.bundle.store import load_bundle
-from ranwatch.codecs.framing import result_frames
-from ranwatch.codecs.results import result_messages
+from ranwatch.codecs.frame_output import result_frames
+from ranwatch.codecs.json_output import result_messages
 from ranwatch.codecs.wire import Decoder
 from ranwatch.engine.pipeline import Engine
 from ranwatch.kafka.batches import BATCH, Batches
@@ -26,7 +26,7 @@ def main() -> None:
     consumer.subscribe([arguments.topic])
     encode = result_frames if arguments.frames else result_messages
     take = Batches().take
-    calm_collector()
+    reduce_garbage_collection()
     while True:
         if not (messages := take(consumer)):
             continue
@@ -39,7 +39,7 @@ def main() -> None:
                 arguments.scores, *encode(records, engine.process(records), bundle.manifest.id)
             )
         if len(messages) < BATCH:
-            sender.hurry()
+            sender.send_now()
 
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ from benchmarks.peers.job import (
     CONSUMER,
     PRODUCER,
     Job,
-    calm_collector,
     read_arguments,
+    reduce_garbage_collection,
 )
 from benchmarks.peers.windows import ArrayWindows
 from ranwatch.kafka.sender import Sender
@@ -32,7 +32,7 @@ from ranwatch.settings import KafkaSettings
 _WHOLE_TOPIC = "all"  # the cheapest key for one worker; several would need one each
 
 
-class Scoring(op.StatefulBatchLogic):
+class ScoringLogic(op.StatefulBatchLogic):
     def __init__(self, job: Job, snapshot: bytes | None) -> None:
         self._job = job
         self._windows = pickle.loads(snapshot) if snapshot else ArrayWindows(job)
@@ -86,7 +86,7 @@ class BatchWriter(StatefulSinkPartition):
         for keys, results in values:
             self._sender.send(self._topic, keys, results)
         if self._hurry:
-            self._sender.hurry()
+            self._sender.send_now()
 
     def snapshot(self):
         self._sender.flush()  # at least once: an epoch closes only when its output is confirmed
@@ -121,7 +121,7 @@ def build_flow(arguments: Namespace) -> Dataflow:
             brokers, [arguments.topic], add_config=CONSUMER, batch_size=arguments.batch
         )
         batches = op.flat_map_batch("gather", op.input("read", flow, source), _by_partition)
-    scored = op.stateful_batch("score", batches, lambda snapshot: Scoring(job, snapshot))
+    scored = op.stateful_batch("score", batches, lambda snapshot: ScoringLogic(job, snapshot))
     if arguments.by_hand:
         op.output("write", scored, BatchSink(arguments))
     else:
@@ -139,5 +139,5 @@ if __name__ == "__main__":
             init_db_dir(arguments.state, 1)
         recovery = RecoveryConfig(arguments.state)
     flow = build_flow(arguments)
-    calm_collector()
+    reduce_garbage_collection()
     cli_main(flow, epoch_interval=timedelta(seconds=CHECKPOINT_SECONDS), recovery_config=recovery)

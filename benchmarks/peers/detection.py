@@ -10,7 +10,7 @@ from ranwatch.engine.detection.stage import Detection
 from ranwatch.engine.layouts import Memory
 
 
-class Baselines:
+class PeerBaselines:
     """Numbers the series in place of the engine's tracker, and scores their records. It pickles."""
 
     def __init__(self, bundle: Bundle) -> None:

@@ -7,7 +7,7 @@ import asyncio
 
 import faust
 
-from benchmarks.peers.job import CHECKPOINT_SECONDS, Job, calm_collector, read_arguments
+from benchmarks.peers.job import CHECKPOINT_SECONDS, Job, read_arguments, reduce_garbage_collection
 from benchmarks.peers.windows import PackedWindows
 
 
@@ -48,7 +48,7 @@ async def main() -> None:
 
     app.agent(app.topic(arguments.topic))(score_frames if arguments.frames else score)
     await app.start()
-    calm_collector()
+    reduce_garbage_collection()
     await app.wait_until_stopped()
 
 

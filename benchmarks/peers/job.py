@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.peers.detection import Baselines
+from benchmarks.peers.detection import PeerBaselines
 from benchmarks.peers.messages import Columns, Frames, Singles
 from ranwatch.bundle.store import load_bundle
-from ranwatch.codecs.results import Messages
+from ranwatch.codecs.json_output import Messages
 from ranwatch.engine.models import model_outputs
 from ranwatch.engine.series.scaling import Scaler
 from ranwatch.engine.series.windows import WindowBatch
@@ -45,7 +45,7 @@ def read_arguments() -> Namespace:
     return arguments
 
 
-def calm_collector() -> None:
+def reduce_garbage_collection() -> None:
     """Call after start-up. A batch of live objects would set off many useless collections."""
     gc.freeze()
     gc.set_threshold(100_000)
@@ -63,7 +63,7 @@ class Job:
     def score(
         self,
         items: list,
-        baselines: Baselines,
+        baselines: PeerBaselines,
         columns: Columns,
         windows: tuple[np.ndarray, np.ndarray, np.ndarray],
     ) -> Messages:

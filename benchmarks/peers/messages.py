@@ -8,11 +8,11 @@ from itertools import accumulate, compress, repeat
 import msgspec
 import numpy as np
 
-from benchmarks.peers.detection import Baselines
+from benchmarks.peers.detection import PeerBaselines
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.codecs.framing import RESULT_FIELDS
-from ranwatch.codecs.results import Messages
-from ranwatch.codecs.typed import matrix
+from ranwatch.codecs.frame_output import RESULT_FIELDS
+from ranwatch.codecs.json_output import Messages
+from ranwatch.codecs.native_parser import matrix
 from ranwatch.events import Result
 
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray]  # each record's series slot, time and values
@@ -26,7 +26,7 @@ class Singles:
         fields = [("ts", int), ("cell", str), ("ue", str), ("kpis", kpis)]
         self.decode = msgspec.json.Decoder(msgspec.defstruct("Record", fields, gc=False)).decode
 
-    def columns(self, records: list, baselines: Baselines) -> Columns:
+    def columns(self, records: list, baselines: PeerBaselines) -> Columns:
         slot = baselines.find([(record.cell, record.ue) for record in records])
         ts = np.array([record.ts for record in records], np.int64)
         return slot, ts, matrix([record.kpis for record in records], self._width)
@@ -89,7 +89,7 @@ class Frames:
             frame.values = np.frombuffer(frame.values, "<f8").astype("<f4").tobytes()
         return frame
 
-    def columns(self, frames: list[Frame], baselines: Baselines) -> Columns:
+    def columns(self, frames: list[Frame], baselines: PeerBaselines) -> Columns:
         slots = b"".join([baselines.find_in_cell(frame.cell, frame.ues) for frame in frames])
         ts = np.array([it.ts for it in frames], np.int64).repeat([len(it.ues) for it in frames])
         values = np.frombuffer(b"".join([frame.values for frame in frames]), "<f4")

@@ -20,8 +20,8 @@ from benchmarks.peers.job import (
     CONSUMER,
     PRODUCER,
     Job,
-    calm_collector,
     read_arguments,
+    reduce_garbage_collection,
 )
 from benchmarks.peers.windows import ArrayWindows, PackedWindows
 from ranwatch.kafka.sender import Sender
@@ -162,5 +162,5 @@ def build_app(arguments: Namespace) -> Application:
 
 if __name__ == "__main__":
     app = build_app(read_arguments())
-    calm_collector()
+    reduce_garbage_collection()
     app.run()

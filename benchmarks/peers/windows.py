@@ -8,10 +8,10 @@ import struct
 import msgspec
 import numpy as np
 
-from benchmarks.peers.detection import Baselines
+from benchmarks.peers.detection import PeerBaselines
 from benchmarks.peers.job import Job
 from benchmarks.peers.messages import Columns, Frame
-from ranwatch.codecs.results import Messages
+from ranwatch.codecs.json_output import Messages
 
 _HEAD = struct.Struct("qq")  # the last timestamp, and how many records the window holds
 _TS_BITS = 43
@@ -24,7 +24,7 @@ class PackedWindows:
     """
 
     def __init__(self, job: Job) -> None:
-        self._job, self._baselines = job, Baselines(job.bundle)
+        self._job, self._baselines = job, PeerBaselines(job.bundle)
         self._length, self._gap_ms = job.manifest.window, job.manifest.gap_ms
         self._pack = struct.Struct(f"{len(job.manifest.kpis)}f").pack
         self._layout = np.dtype(
@@ -76,7 +76,7 @@ class ArrayWindows:
     """The state of many series in a few arrays, with no Python for each record. It pickles."""
 
     def __init__(self, job: Job) -> None:
-        self._baselines = Baselines(job.bundle)
+        self._baselines = PeerBaselines(job.bundle)
         self._last_ts = np.zeros(0, np.int64)
         self._count = np.zeros(0, np.int64)
         self._past = np.zeros((0, job.manifest.window - 1, len(job.manifest.kpis)), np.float32)

@@ -26,10 +26,10 @@ CAUSE_OF = {
     "sleeping_cell": "no_traffic",
     "stuck_counter": "measurement",
 }
-Judged = tuple[Fault, Incident, Incident]  # with its incident's `open` and `close`
+Matched = tuple[Fault, Incident, Incident]  # with its incident's `open` and `close`
 
 
-def judged(bundle: Bundle, simulation: Simulation) -> Iterator[Judged]:
+def matched_faults(bundle: Bundle, simulation: Simulation) -> Iterator[Matched]:
     """Each fault with the incident that it opened: the cell's, or else the first UE's."""
     engine = Engine(bundle)
     events = [e for records in simulation.batches() for e in engine.process(records).incidents]
@@ -43,7 +43,7 @@ def judged(bundle: Bundle, simulation: Simulation) -> Iterator[Judged]:
                 break
 
 
-def table(faults: Iterable[Judged]) -> Table:
+def table(faults: Iterable[Matched]) -> Table:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for fault, opened, closed in faults:
         for event in (opened, closed):
@@ -60,17 +60,17 @@ def table(faults: Iterable[Judged]) -> Table:
     return Table("", "", ["fault", "incidents", *columns], rows)
 
 
-def at_20_ms(seeds: Sequence[int]) -> Iterator[Judged]:
+def at_20_ms(seeds: Sequence[int]) -> Iterator[Matched]:
     for seed in seeds:
         settings = SimulationSettings(seconds=320, cells=10, seed=seed, fault_kinds="all")
-        yield from judged(load_bundle(demo_bundle()), Simulation(settings))
+        yield from matched_faults(load_bundle(demo_bundle()), Simulation(settings))
 
 
-def in_weeks(seeds: Sequence[int]) -> Iterator[Judged]:
+def in_weeks(seeds: Sequence[int]) -> Iterator[Matched]:
     for seed in seeds:
         with tempfile.TemporaryDirectory() as folder:
             bundle = week.trained(week.training_days(seed=seed), Path(folder) / "model")
-        yield from judged(bundle, week.following_week(seed=seed))
+        yield from matched_faults(bundle, week.following_week(seed=seed))
 
 
 def tables(seed: int = FIRST_SEED) -> dict[str, Table]:

@@ -13,7 +13,7 @@ from benchmarks.quality import causes, forests, measures, tasks
 from ranwatch.engine.series.scaling import Scaling
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.evaluation import classification, clustering, plots
-from ranwatch_training.evaluation.detection import Scored
+from ranwatch_training.evaluation.detection import LabelledScores
 from ranwatch_training.evaluation.tables import Table
 from ranwatch_training.fitting.scaling import fit_scaling
 from ranwatch_training.sampling import Windowing, draw_any
@@ -32,7 +32,7 @@ def public_tasks(root: Path, skip: Sequence[str] = ()) -> Findings:
         measured[name] = measures.measure(*tasks.DETECTION[name](root))
     shown = measures.OURS, *forests.PEERS
     curves = {
-        name: {it: Scored(task.label, task.scores[it], np.nan) for it in shown}
+        name: {it: LabelledScores(task.label, task.scores[it], np.nan) for it in shown}
         for name, task in measured.items()
         if task.scores
     }
@@ -92,7 +92,7 @@ def autoencoder_paper(root: Path) -> Findings:
     inputs, tables = tasks.ORAN_KPIS + tasks.NEIGHBOURS, {}
     for kpis in ([*inputs, "targetTput"], inputs):
         log.info("The autoencoder paper: %d inputs", len(kpis))
-        data = classification.Labelled.of(tasks.in_memory(tasks.valid_csv(root, kpis), 60))
+        data = classification.LabelledRecords.of(tasks.in_memory(tasks.valid_csv(root, kpis), 60))
         for split, folds in data.splits(0).items():
             tables[len(kpis), split] = classification.compare(data, split, folds, DEFAULTS)
     picture = plots.tsne(data.spaces(DEFAULTS.epochs), data.label)

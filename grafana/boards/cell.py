@@ -8,7 +8,7 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableSort,
 )
 
-from grafana.boards.common import (
+from grafana.boards.shared_panels import (
     SCORE,
     SHARE,
     SOME,

@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders import dashboard
 
-from grafana.boards.common import (
+from grafana.boards.shared_panels import (
     SHARE,
     SOME,
     latest_incidents,

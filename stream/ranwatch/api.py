@@ -15,10 +15,10 @@ from ranwatch.actions import Action, now_ms
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.bundle.store import Bundle, load_bundle
 from ranwatch.capture import Capture, capture_of_frame, open_capture
+from ranwatch.codecs.json_output import encoder, results, summaries
 from ranwatch.codecs.refusals import refusals_of, refused
-from ranwatch.codecs.results import encoder, results, summaries
 from ranwatch.codecs.wire import Decoder, Refusal
-from ranwatch.detector_file import Left, restore_engine, save_engine
+from ranwatch.detector_file import Undelivered, restore_engine, save_engine
 from ranwatch.engine.models.scorer import NO_CLUSTER, Scores
 from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, Received, Summaries
 from ranwatch.errors import CaptureError
@@ -166,7 +166,7 @@ class Detector:
     ) -> None:
         self._engine = Engine(bundle, line, cell_lines)
         self._decoder = Decoder(bundle.manifest.kpis, bundle.manifest.columns)
-        self._left = Left()  # by `close`, for the next update
+        self._undelivered = Undelivered()  # by `close`, for the next update
 
     @classmethod
     def restore(cls, path: StrPath, bundle: Bundle, **settings: Any) -> Self:
@@ -175,12 +175,12 @@ class Detector:
         The bundle may be a newer one, if it has the same KPIs and window.
         """
         detector = cls(bundle, **settings)
-        detector._left = restore_engine(Path(path), detector._engine)
+        detector._undelivered = restore_engine(Path(path), detector._engine)
         return detector
 
     def save(self, path: StrPath) -> None:
         """Writes the windows, baselines and open incidents. A failure leaves the earlier file."""
-        save_engine(Path(path), self._engine, self._left)
+        save_engine(Path(path), self._engine, self._undelivered)
 
     def feed(self, messages: Iterable[Mapping[str, Any] | bytes | str]) -> Update:
         """Takes native records, or any message that the worker reads. Batches are much quicker."""
@@ -190,7 +190,7 @@ class Detector:
             self._engine.detection.feedback.end_holds(0, now_ms(), _NO_SILENCE)
         )
         decoded = self._decoder.decode(list(map(_payload, messages)))
-        left, self._left = self._left, Left()
+        left, self._undelivered = self._undelivered, Undelivered()
         update = Update(left.results, [], decoded.refusals, _earlier=left.summaries)
         for start in range(0, len(decoded.records), LARGEST_BATCH):
             received = self._engine.receive(decoded.records[start : start + LARGEST_BATCH])
@@ -217,8 +217,8 @@ class Detector:
         cells, last = None if cells is None else list(cells), Update([], [], [])
         self._add(last, self._engine.release(cells))
         output = self._engine.drop_cells(cells)
-        self._left.results += last.results
-        self._left.summaries += last.cells + _cells(output.summaries, self._engine.manifest)
+        self._undelivered.results += last.results
+        self._undelivered.summaries += last.cells + _cells(output.summaries, self._engine.manifest)
         return last.incidents + output.incidents
 
     def _add(self, update: Update, received: Received) -> None:

@@ -17,29 +17,31 @@ _SIGNATURE = b"ranwatch detector\n"
 _START = struct.Struct(f"<{len(_SIGNATURE)}sII")  # then the version, and the CRC-32 of the rest
 
 
-class Left(msgspec.Struct):
+class Undelivered(msgspec.Struct):
     """What the caller has not been given yet."""
 
     summaries: list[CellSummary] = []
     results: list[Result] = []
 
 
-class _Header(Left, kw_only=True):
+class _FileHeader(Undelivered, kw_only=True):
     kpis: list[str]
     window: int
 
 
-def save_engine(path: Path, engine: Engine, left: Left) -> None:
+def save_engine(path: Path, engine: Engine, undelivered: Undelivered) -> None:
     manifest = engine.manifest
-    header = _Header(left.summaries, left.results, kpis=manifest.kpis, window=manifest.window)
+    header = _FileHeader(
+        undelivered.summaries, undelivered.results, kpis=manifest.kpis, window=manifest.window
+    )
     payload = b"".join(encode_state(header, engine.snapshot()))
     replace_file(path, _START.pack(_SIGNATURE, FORMAT_VERSION, zlib.crc32(payload)) + payload)
 
 
-def restore_engine(path: Path, engine: Engine) -> Left:
+def restore_engine(path: Path, engine: Engine) -> Undelivered:
     """Loads the file into a new engine, and returns what was saved with it."""
     try:
-        header, arrays = decode_state(_payload(path.read_bytes()), _Header)
+        header, arrays = decode_state(_payload(path.read_bytes()), _FileHeader)
         manifest = engine.manifest
         if (header.kpis, header.window) != (manifest.kpis, manifest.window):
             raise StateError(
@@ -53,7 +55,7 @@ def restore_engine(path: Path, engine: Engine) -> Left:
             f"Cannot restore a detector from {path}: {cause}. "
             "Detector(bundle) starts with no saved state."
         ) from error
-    return Left(header.summaries, header.results)
+    return Undelivered(header.summaries, header.results)
 
 
 def _payload(content: bytes) -> bytes:

@@ -6,8 +6,8 @@ import weakref
 import pytest
 from msgspec.structs import replace
 
-from ranwatch.bundle.history import MOST_KEPT, History
-from ranwatch.bundle.store import MANIFEST, demo_bundle, load_bundle, read_files, sealed
+from ranwatch.bundle.history import MOST_KEPT, BundleHistory
+from ranwatch.bundle.store import MANIFEST, demo_bundle, load_bundle, read_files, with_checksums
 from ranwatch.cli import build
 from ranwatch.engine.pipeline import Engine
 from ranwatch.errors import BundleError
@@ -17,7 +17,7 @@ from ranwatch.simulator import Simulation, SimulationSettings
 def install(history, number):
     manifest, files = read_files(demo_bundle())
     del files[MANIFEST]
-    manifest, files = sealed(replace(manifest, trained_on={"records": number}), files)
+    manifest, files = with_checksums(replace(manifest, trained_on={"records": number}), files)
     with history.locked():
         history.install(files)
     return manifest.id
@@ -25,7 +25,7 @@ def install(history, number):
 
 @pytest.fixture
 def history(tmp_path):
-    return History(tmp_path / "model")
+    return BundleHistory(tmp_path / "model")
 
 
 def rollback(history, *flags):
@@ -88,7 +88,7 @@ def test_a_damaged_kept_bundle_does_not_go_live_and_a_damaged_live_one_can_be_re
 def test_the_history_cannot_be_inside_the_folder_that_is_replaced(tmp_path):
     model = shutil.copytree(demo_bundle(), tmp_path / "model")
     with pytest.raises(BundleError, match="outside it"):
-        History(model, model / "old")
+        BundleHistory(model, model / "old")
 
 
 def test_the_engine_of_a_replaced_bundle_is_freed_without_a_garbage_collection():

@@ -9,7 +9,7 @@ from random import Random
 import numpy as np
 from confluent_kafka import Producer
 
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.sender import PRODUCER_CONFIG
 from ranwatch.simulator import KPIS

@@ -93,7 +93,7 @@ class Faults:
         time.sleep(60)
         self.broker.start()
 
-    def settle(self):
+    def wait_until_stable(self):
         """Mostly waits for work to resume. At other times the next fault meets the recovery."""
         if self.random.random() < 0.7:
             topic = self.rig.kafka.scores_topic
@@ -115,10 +115,10 @@ def run(folder, names, seed, tell=print, in_disorder=False):
         faults = Faults(broker, rig, Random(seed))
         with feeding(rig, seed, disorder.in_disorder if in_disorder else in_every_way):
             for number, name in enumerate(names, 1):
-                faults.settle()
+                faults.wait_until_stable()
                 tell(f"{time.strftime('%X')} fault {number}: {name.replace('_', ' ')}")
                 getattr(faults, name)()
-            faults.settle()
+            faults.wait_until_stable()
         if in_disorder:  # the last worker's clock is fast, so it would not wait for a late part
             rig.scored_all()
         rig.close_incidents()

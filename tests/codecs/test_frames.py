@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ranwatch import limits
-from ranwatch.codecs.framing import FRAME_BYTES, FrameEncoder
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.frame_output import FRAME_BYTES, FrameEncoder
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.codecs.wire import CAUSES, Decoder
 from ranwatch.records import Records
 

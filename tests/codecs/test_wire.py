@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ranwatch import limits
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.codecs.wire import CAUSES, Decoder
 from ranwatch.records import Records
 from tests.codecs.messages import EXAMPLES

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from ranwatch.bundle.store import MANIFEST, demo_bundle, load_bundle, read_files, write_bundle
 from ranwatch.cli import build
-from ranwatch.comparison.episodes import Episode, Fault, Matching, delays, unexplained
+from ranwatch.comparison.episodes import Episode, KnownFault, Matching, delays, unexplained
 from ranwatch.comparison.labels import labelled_faults
 from ranwatch.comparison.planting import Planting
 from ranwatch.comparison.trial import Conditions, against_planted
@@ -47,7 +47,7 @@ def episode(since, opened, closed, ue=None, cell="c"):
 
 
 def test_a_fault_is_found_by_an_incident_that_opens_while_it_lasts():
-    faults = [Fault("c", frozenset("u"), start, start + 10) for start in (100, 200, 300, 400)]
+    faults = [KnownFault("c", frozenset("u"), start, start + 10) for start in (100, 200, 300, 400)]
     found = [
         episode(103, 105, 120, "u"),
         episode(101, 107, 120),

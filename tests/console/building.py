@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from ranwatch.actions import now_ms
-from ranwatch.console.ingest import Entry
+from ranwatch.console.ingest import TopicMessage
 from ranwatch.console.server import serving
 from ranwatch.events import Blame, CellSummary, Excerpt, Incident, KpiSummary
 from ranwatch.settings import ConsoleSettings
@@ -70,7 +70,9 @@ def summary(second=0, cell="c1", sinr=20.0, **fields):
 
 def entries(events, first=0, published=None):
     values = (it if isinstance(it, bytes) else msgspec.json.encode(it) for it in events)
-    return [Entry(0, n, published or now_ms(), value) for n, value in enumerate(values, first)]
+    return [
+        TopicMessage(0, n, published or now_ms(), value) for n, value in enumerate(values, first)
+    ]
 
 
 def publish(rig, *events, **options):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from ranwatch.bundle.contents import Bundle
-from ranwatch.bundle.manifest import Columns, Manifest, Scoring, Thresholds
+from ranwatch.bundle.manifest import Columns, Manifest, ScoreSettings, Thresholds
 from ranwatch.engine.baselines.stored import BundleBaselines, nothing_pooled
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.series.scaling import Scaling
@@ -27,7 +27,7 @@ MANIFEST = Manifest(
     kpis=list(KINDS),
     kinds=KINDS,
     signals=derive({n: look_up(n, kind) for n, kind in KINDS.items()}, np.array([MEDIANS]), {}, ""),
-    scoring=Scoring(graph_decides=True),
+    scoring=ScoreSettings(graph_decides=True),
     columns=Columns(),
     period_ms=20,
     gap_ms=GAP_MS,
@@ -69,7 +69,7 @@ def learning_engine():
     signals = [replace(MANIFEST.signals[0], material=1.0), *MANIFEST.signals[1:]]
     pooled = nothing_pooled(len(signals))
     pooled["centre"], pooled["worst"], pooled["best"], pooled["tail"] = 0.2, 0.2, 0.2, 0.01
-    manifest = replace(MANIFEST, signals=signals, scoring=Scoring())
+    manifest = replace(MANIFEST, signals=signals, scoring=ScoreSettings())
     return Engine(Bundle(manifest, LevelScorer(), BundleBaselines(pooled.tobytes(), {})))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ranwatch.bundle.contents import Bundle
-from ranwatch.bundle.manifest import Columns, Scoring
+from ranwatch.bundle.manifest import Columns, ScoreSettings
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.series.scaling import Scaling
 from ranwatch.kpis.derivation import derive
@@ -95,7 +95,7 @@ def fitted(feed, timezone=None):
         kinds=inputs.kinds,
         columns=Columns(timezone=timezone),
         signals=derive(inputs.entries, rows.values, {}, "", inputs.counters),
-        scoring=Scoring(),
+        scoring=ScoreSettings(),
         scaling=Scaling(median=ones, width=ones, offset=ones, spread=ones),
         period_ms=period_ms,
         gap_ms=10 * period_ms,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ranwatch.kpis.catalogue import look_up
-from ranwatch.kpis.classification import Classifier
+from ranwatch.kpis.classification import KpiClassifier
 from ranwatch.kpis.derivation import derive
 from tests.engine.networks import Feed
 
@@ -12,7 +12,7 @@ TOTAL = GAUGE.cumsum(axis=0)
 
 
 def classified(size=1000, **kpis):
-    classifier = Classifier(list(kpis), {})
+    classifier = KpiClassifier(list(kpis), {})
     records = Feed(np.arange(200), ["1", "2", "3"], kpis).records()
     for start in range(0, len(records), size):
         classifier.add(records[start : start + size])

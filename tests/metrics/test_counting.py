@@ -23,8 +23,8 @@ def counted(batches, partition=None):
             result = [getattr(outcome.scores, name)[row] for name in ("cluster", *BUCKETS)]
             results.setdefault(batch.cell[position], []).append(result)
         if number % 2:
-            meter.settle(engine)
-    meter.settle(engine)
+            meter.flush_counts(engine)
+    meter.flush_counts(engine)
     return dict(zip(*totals.cells(), strict=True)), totals.filled(2), results
 
 

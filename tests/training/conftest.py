@@ -5,7 +5,7 @@ import pytest
 from ranwatch.bundle.store import load_bundle
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training import train
-from ranwatch_training.fitting.detector import fit_detector
+from ranwatch_training.fitting.fused import fit_detector
 from ranwatch_training.pipeline import prepare, seeded
 from tests.training.captures import simulation
 

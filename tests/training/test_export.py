@@ -8,9 +8,9 @@ from scipy.stats import multivariate_normal
 from ranwatch.engine.models.scorer import Graph
 from ranwatch.engine.series.windows import WindowBatch
 from ranwatch.training_settings import TrainingSettings
+from ranwatch_training.batch_last import batch_last
 from ranwatch_training.export import export
-from ranwatch_training.fitting.detector import fit_detector
-from ranwatch_training.layout import batch_last
+from ranwatch_training.fitting.fused import fit_detector
 from ranwatch_training.models.dagmm import error_features
 from ranwatch_training.pipeline import prepare, seeded
 from tests.training.captures import simulation

@@ -23,7 +23,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ranwatch.bundle.store import demo_bundle
 from ranwatch.cli import build
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.reader import read_topic
 from ranwatch.kafka.sender import Sender
@@ -37,7 +37,7 @@ from tests.servers.prometheus import get
 from tests.worker.comparison import differences, event_key, result_key, summary_key
 
 
-def hurried(times):
+def with_fast_clock(times):
     """Launches a worker for which the cells' silence passes so many times as fast."""
     code = (
         "from ranwatch import cli; from ranwatch.worker.silence import Silence as S; c = S.count; "
@@ -243,7 +243,7 @@ class Rig(ExitStack):
         for worker in self.workers:
             if worker.process.poll() is None:
                 worker.stop()
-        last = self.worker(hurried(1000), **settings).ready()
+        last = self.worker(with_fast_clock(1000), **settings).ready()
         eventually(last.partitions)
 
         def all_are_silent():

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.engine.pipeline import Engine
 from ranwatch.kafka.reader import read_topic
-from ranwatch.worker.checkpoints import Checkpoints, Unusable, decode, encode, read_pointer
+from ranwatch.worker.checkpoints import Checkpoints, UnusableState, decode, encode, read_pointer
 from ranwatch.worker.migrations import from_format_1
 from ranwatch.worker.partition import Partition
 from tests.freeze import ramp
@@ -79,7 +79,7 @@ def test_any_damage_is_either_harmless_to_decode_or_a_fresh_start(bundle, versio
     try:
         payload = bytes(payload)
         restored(engine, from_format_1(payload, bundle) if version == 1 else decode(payload))
-    except Unusable:
+    except UnusableState:
         assert not len(engine.tracker.cells)  # the worker's other partitions share it
     else:
         assert len(engine.tracker.series) == 2
@@ -87,7 +87,7 @@ def test_any_damage_is_either_harmless_to_decode_or_a_fresh_start(bundle, versio
 
 @given(st.none() | st.text())
 def test_another_programs_commit_counts_as_a_reset(metadata):
-    with pytest.raises(Unusable, match="from outside"):
+    with pytest.raises(UnusableState, match="from outside"):
         read_pointer(metadata, 1)
 
 

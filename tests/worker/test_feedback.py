@@ -14,7 +14,7 @@ from ranwatch.kafka.action_log import read_actions, write_actions
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from tests.servers.process import eventually
 from tests.worker.comparison import differences, result_key
-from tests.worker.rig import flags, hurried, is_outage
+from tests.worker.rig import flags, is_outage, with_fast_clock
 
 
 def seconds(count, weak_from=2):
@@ -120,7 +120,7 @@ def test_a_cell_may_be_silent_in_maintenance_and_has_an_outage_after_it(rig):
     feed = list(seconds(4, weak_from=9))
     cell = feed[0].cell[0]
     rig.send(feed)
-    worker = rig.worker(hurried(30), cell_timeout_seconds=60)
+    worker = rig.worker(with_fast_clock(30), cell_timeout_seconds=60)
     eventually(lambda: story(rig) == ["open"], 90)
     with pytest.raises(RanwatchError, match=f"No cell named 'x{cell}'.*Similar names: '{cell}'"):
         command(rig, "maintenance", cell, f"x{cell}", "--for", "2h")
@@ -130,7 +130,7 @@ def test_a_cell_may_be_silent_in_maintenance_and_has_an_outage_after_it(rig):
     eventually(lambda: story(rig) == ["open", "maintenance"])
     assert worker.total("in_maintenance") == 1 and worker.total("silence_limit_seconds") == np.inf
     worker.process.kill()
-    worker = rig.worker(hurried(30), cell_timeout_seconds=60)
+    worker = rig.worker(with_fast_clock(30), cell_timeout_seconds=60)
     eventually(lambda: story(rig) == ["open", "maintenance", "open"], 90)
     assert actions.in_force(read_actions(rig.kafka)) == []
     assert is_outage(of_cell(rig)[-1]) and worker.total("in_maintenance") == 0

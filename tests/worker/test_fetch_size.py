@@ -2,7 +2,7 @@ import sys
 
 from confluent_kafka import Message
 
-from ranwatch.kafka.fetch_size import TRIAL_SECONDS, Trial
+from ranwatch.kafka.fetch_size import TRIAL_SECONDS, FetchTrial
 from tests.servers.process import eventually
 from tests.worker.rig import traffic
 
@@ -22,7 +22,7 @@ main()
 
 
 def test_only_a_fast_feed_or_a_lag_calls_for_large_fetches():
-    trial = Trial(0)
+    trial = FetchTrial(0)
     trial.note([Message(value=bytes(200))] * 10_000, 1)
     assert not trial.needs_large_fetches(lag=0) and trial.needs_large_fetches(lag=10_000)
     trial.note([Message(value=bytes(2000))] * 2000, 2)
@@ -30,7 +30,7 @@ def test_only_a_fast_feed_or_a_lag_calls_for_large_fetches():
 
 
 def test_input_that_swells_starts_the_trial_again():
-    trial = Trial(0)
+    trial = FetchTrial(0)
     assert trial.is_over(TRIAL_SECONDS)
     trial.note([Message(value=b" " * 2**20)] * 20, TRIAL_SECONDS - 1)
     assert not trial.is_over(TRIAL_SECONDS)

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import ranwatch
 from ranwatch.bundle.store import demo_bundle
-from ranwatch.codecs.framing import FRAME_BYTES, FrameEncoder, result_frames
-from ranwatch.codecs.results import encode_records, result_messages
+from ranwatch.codecs.frame_output import FRAME_BYTES, FrameEncoder, result_frames
+from ranwatch.codecs.json_output import encode_records, result_messages
 from ranwatch.engine.pipeline import Engine
 from ranwatch.records import Records
 from ranwatch.simulator import KPIS

@@ -6,7 +6,7 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from ranwatch.bundle.store import load_bundle, read_manifest, write_bundle
-from ranwatch.codecs import results as codec
+from ranwatch.codecs import json_output as codec
 from ranwatch.engine.pipeline import Engine
 from tests.servers.process import eventually
 from tests.worker.comparison import differences, result_key

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.simulator import KPIS
 from tests.servers.process import eventually
 from tests.worker.comparison import alike, differences, result_key

@@ -12,7 +12,7 @@ from ranwatch.metrics.exporter import Metrics
 from ranwatch.worker.partition import Partition
 from ranwatch.worker.scoring import Scoring
 from tests.servers.process import eventually
-from tests.worker.rig import hurried, is_outage, traffic
+from tests.worker.rig import is_outage, traffic, with_fast_clock
 
 DAY = 86_400
 
@@ -30,12 +30,12 @@ def test_the_wall_clock_gives_a_files_outages_and_results_across_restarts(rig, l
     rig.timeout = {"cell_timeout_seconds": 60}
     seconds = list(traffic(18))
     rig.send(seconds[:last_second])
-    first = rig.worker(hurried(30), commit_seconds=3600)
+    first = rig.worker(with_fast_clock(30), commit_seconds=3600)
     eventually(lambda: len(outages(rig)) == 4)
     assert first.total("open_incidents") == first.total("open_incidents", scope="outage") == 4
     assert first.total("incidents_total", scope="outage") == 4
     first.ready().stop()
-    second = rig.worker(hurried(30))
+    second = rig.worker(with_fast_clock(30))
     eventually(lambda: second.total("silent_seconds") > 4 * 150)
     second.kill()
     assert len(outages(rig)) == 4
@@ -49,7 +49,7 @@ def test_silence_is_counted_on_through_stops_and_crashes(rig):
     rig.send(traffic(3))
     counted = 0
     for end in ("stop", "kill"):
-        worker = rig.worker(hurried(100)).ready()
+        worker = rig.worker(with_fast_clock(100)).ready()
         eventually(lambda w=worker: w.total("silent_seconds", cell="c1"))
         assert worker.total("silent_seconds", cell="c1") >= counted
         eventually(lambda w=worker, c=counted: w.total("silent_seconds", cell="c1") > c + 400)
@@ -62,14 +62,14 @@ def test_silence_is_counted_on_through_stops_and_crashes(rig):
 
 def test_an_outage_that_was_committed_and_never_sent_is_sent_by_the_next_worker(rig):
     rig.send(traffic(3))
-    *launcher, code = hurried(1000)
+    *launcher, code = with_fast_clock(1000)
     crash = (
         "import os; from ranwatch.worker.scoring import Scoring; Scoring.send_unsent = "
         "lambda self, partition: partition.unsent.incidents and os._exit(1); "
     )
     assert rig.worker([*launcher, crash + code]).process.wait(90) == 1
     assert not outages(rig)
-    rig.worker(hurried(1000))
+    rig.worker(with_fast_clock(1000))
     eventually(lambda: len(outages(rig)) >= 4)
     assert sorted(event["cell"] for event in outages(rig)) == ["c1", "c2", "c3", "c4"]
 

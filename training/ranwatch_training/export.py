@@ -7,13 +7,13 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from ranwatch_training.layout import batch_last
-from ranwatch_training.models.detector import Detector
-from ranwatch_training.sampling import Sample
+from ranwatch_training.batch_last import batch_last
+from ranwatch_training.models.fused import FusedModel
+from ranwatch_training.sampling import WindowSample
 
 
 @torch.no_grad()
-def export(detector: Detector, example: Sample) -> dict[str, bytes]:
+def export(detector: FusedModel, example: WindowSample) -> dict[str, bytes]:
     """The graphs by file name. `example` gives the shapes."""
     dagmm = detector.dagmm
     window = example.window[torch.zeros(2, dtype=torch.long)]

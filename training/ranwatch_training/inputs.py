@@ -10,8 +10,8 @@ from ranwatch.engine.series.counters import Counters
 from ranwatch.engine.series.scaling import Scaling
 from ranwatch.engine.series.tracker import Tracker
 from ranwatch.errors import TrainingError
-from ranwatch.kpis.catalogue import Entry, look_up
-from ranwatch.kpis.classification import Classifier
+from ranwatch.kpis.catalogue import CatalogueEntry, look_up
+from ranwatch.kpis.classification import KpiClassifier
 from ranwatch.kpis.signals import Kind
 from ranwatch.records import SUSPECT, Records
 from ranwatch_training.sampling import Source, placed
@@ -26,7 +26,7 @@ class Inputs:
         """A model that is `like` another has its inputs, whatever the values in `whole` suggest."""
         self._whole, self.records, self.series = whole, whole.records, whole.series
         self.columns, self.period_ms, self.sources = whole.columns, whole.period_ms, whole.sources
-        classifier = Classifier(whole.kpis, given)
+        classifier = KpiClassifier(whole.kpis, given)
         for batch, _, _ in placed(whole):
             classifier.add(batch)
         found = classifier.result()
@@ -72,7 +72,7 @@ class Inputs:
             yield batch
 
 
-def _entry(name: str, kind: Kind, given: Mapping[str, Kind]) -> Entry:
+def _entry(name: str, kind: Kind, given: Mapping[str, Kind]) -> CatalogueEntry:
     """A kind that is given lets the KPI page, so the catalogue's own is not given again."""
     entry = look_up(name, given.get(name))
     return entry if entry.kind == kind else look_up(name, kind)

@@ -13,9 +13,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ranwatch.bundle.contents import Bundle
-from ranwatch.bundle.history import History
+from ranwatch.bundle.history import BundleHistory
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.bundle.store import BASELINES, check_replaceable, sealed
+from ranwatch.bundle.store import BASELINES, check_replaceable, with_checksums
 from ranwatch.engine.detection.levels import table
 from ranwatch.engine.models.scorer import Scorer
 from ranwatch.engine.series.scaling import Scaler
@@ -26,18 +26,23 @@ from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.export import export
 from ranwatch_training.fitting.baselines import fit_baselines
 from ranwatch_training.fitting.descent import apply
-from ranwatch_training.fitting.detector import fit_detector
-from ranwatch_training.fitting.measurements import with_limits
-from ranwatch_training.fitting.scaling import fit_scaling, plausible_range, usual_range, wild_beyond
+from ranwatch_training.fitting.fused import fit_detector
+from ranwatch_training.fitting.scaling import (
+    fit_scaling,
+    outlier_limits,
+    plausible_range,
+    usual_range,
+)
 from ranwatch_training.fitting.screening import find_faults
+from ranwatch_training.fitting.stuck_or_missing import with_limits
 from ranwatch_training.fitting.thresholds import calibrate
 from ranwatch_training.inputs import Inputs
-from ranwatch_training.models.detector import Detector
+from ranwatch_training.models.fused import FusedModel
 from ranwatch_training.regimes import describe
 from ranwatch_training.sampling import (
     Among,
-    Samples,
     Source,
+    TrainingSamples,
     Windowing,
     draw,
     draw_rows,
@@ -55,7 +60,7 @@ class Prepared:
     inputs: Inputs
     among: Among
     windowing: Windowing
-    samples: Samples
+    samples: TrainingSamples
     rows: np.ndarray  # (n, D) normal records in the user's units
 
 
@@ -79,9 +84,9 @@ def train(
 ) -> Manifest:
     """A bundle that is in `out` already is kept in the folder `history`, or else beside it."""
     check_replaceable(out)
-    earlier = History(out, history)
+    earlier = BundleHistory(out, history)
     bundle, graphs = fit(source, settings)
-    manifest, files = sealed(
+    manifest, files = with_checksums(
         bundle.manifest, graphs | {BASELINES: msgspec.msgpack.encode(bundle.baselines)}
     )
     with earlier.locked() if earlier.live_id() else nullcontext():
@@ -99,7 +104,7 @@ def fit(
 
 
 def build(
-    prepared: Prepared, detector: Detector, settings: TrainingSettings
+    prepared: Prepared, detector: FusedModel, settings: TrainingSettings
 ) -> tuple[Bundle, dict[str, bytes]]:
     """Exports the models, and fits the baselines. Returns the graphs too, by file name."""
     log.info("Exporting to ONNX")
@@ -146,7 +151,7 @@ def prepare(
             )
     scaling = fit_scaling(rows)
     windowing = Windowing(settings.window, settings.gap_periods * source.period_ms, scaling)
-    samples = draw(inputs, windowing, wild_beyond(rows, scaling), among, settings.seed)
+    samples = draw(inputs, windowing, outlier_limits(rows, scaling), among, settings.seed)
     fitted = samples.fit
     if (full := int(fitted.full.sum())) < _FEWEST_WINDOWS or not len(samples.held_out):
         raise TrainingError(
@@ -163,7 +168,7 @@ def prepare(
 
 
 def _manifest(
-    prepared: Prepared, detector: Detector, settings: TrainingSettings, models: str
+    prepared: Prepared, detector: FusedModel, settings: TrainingSettings, models: str
 ) -> Manifest:
     source, scaler = prepared.inputs, Scaler(prepared.windowing.scaling)
     windowing, samples, dagmm = prepared.windowing, prepared.samples, detector.dagmm

@@ -43,7 +43,7 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
-class Sample:
+class WindowSample:
     """n windows of W records of D KPIs, in the capture's order."""
 
     window: Tensor  # (n, W, D) scaled
@@ -55,20 +55,22 @@ class Sample:
     def __len__(self) -> int:
         return len(self.filled)
 
-    def __getitem__(self, rows: slice | Tensor | np.ndarray) -> "Sample":
-        return Sample(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def __getitem__(self, rows: slice | Tensor | np.ndarray) -> "WindowSample":
+        return WindowSample(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
     def full(self) -> Tensor:
         return self.filled == self.window.shape[1]
 
-    def thinned(self, most: int) -> "Sample":
+    def thinned(self, most: int) -> "WindowSample":
         """At most `most` of the windows, spread evenly."""
         return self if len(self) <= most else self[torch.arange(most) * len(self) // most]
 
     @staticmethod
-    def join(parts: "list[Sample]") -> "Sample":
-        return Sample(*(torch.cat([getattr(p, f.name) for p in parts]) for f in fields(Sample)))
+    def join(parts: "list[WindowSample]") -> "WindowSample":
+        return WindowSample(
+            *(torch.cat([getattr(p, f.name) for p in parts]) for f in fields(WindowSample))
+        )
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class ReservoirSample:
     def __init__(self, most: int, random: np.random.Generator) -> None:
         self._most, self._random = most, random
         self.offered = 0
-        self._held: Sample | None = None
+        self._held: WindowSample | None = None
 
     def offer(
         self, windows: WindowBatch, label: np.ndarray, position: np.ndarray, among: np.ndarray
@@ -110,21 +112,21 @@ class ReservoirSample:
         drawn = [*windows.inputs(rows).values(), label[rows].astype(np.float32), position[rows]]
         if self._held is None:  # pages that are never written cost no memory
             empty = [np.empty((self._most, *part.shape[1:]), part.dtype) for part in drawn]
-            self._held = Sample(*map(torch.from_numpy, empty))
-        for field, part in zip(fields(Sample), drawn, strict=True):
+            self._held = WindowSample(*map(torch.from_numpy, empty))
+        for field, part in zip(fields(WindowSample), drawn, strict=True):
             getattr(self._held, field.name).numpy()[place] = part
 
-    def close(self) -> Sample:
+    def close(self) -> WindowSample:
         assert self._held is not None
         held, self._held = self._held[: min(self.offered, self._most)], None
         return held[held.position.argsort()]
 
 
 @dataclass(frozen=True)
-class Samples:
-    fit: Sample  # these two hold no wild value, and end in no record labelled as an anomaly
-    held_out: Sample
-    labelled: Sample
+class TrainingSamples:
+    fit: WindowSample  # these two hold no wild value, and end in no record labelled as an anomaly
+    held_out: WindowSample
+    labelled: WindowSample
     anomalous_share: float  # of the labelled records, before they were sampled
 
 
@@ -138,7 +140,7 @@ def everywhere(position: np.ndarray) -> np.ndarray:
 
 def draw(
     source: Source, windowing: Windowing, wild: np.ndarray, among: Among, seed: int
-) -> Samples:
+) -> TrainingSamples:
     """Holds out whole stretches, since neighbouring windows share all but one of their records."""
     random = np.random.default_rng(seed)
     room = windowing.room()
@@ -155,10 +157,12 @@ def draw(
             reservoir.offer(windows, label, position, group & among(position))
     normals, anomalies = (reservoir.offered for reservoir in reservoirs[2:])
     fit, held_out, *classes = (reservoir.close() for reservoir in reservoirs)
-    return Samples(fit, held_out, Sample.join(classes), anomalies / max(normals + anomalies, 1))
+    return TrainingSamples(
+        fit, held_out, WindowSample.join(classes), anomalies / max(normals + anomalies, 1)
+    )
 
 
-def draw_any(source: Source, windowing: Windowing, among: Among = everywhere) -> Sample:
+def draw_any(source: Source, windowing: Windowing, among: Among = everywhere) -> WindowSample:
     """Windows to test on: nothing is left out for being wild or labelled."""
     reservoir = ReservoirSample(windowing.room(), np.random.default_rng(0))
     for windows, label, position in windowing.windows(source):

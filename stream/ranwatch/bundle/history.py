@@ -41,7 +41,7 @@ class Hold(msgspec.Struct, frozen=True):
     until: float  # epoch seconds
 
 
-class History:
+class BundleHistory:
     def __init__(self, model: Path, folder: Path | None = None) -> None:
         self.model, real = model, Path(os.path.realpath(model))
         self.folder = folder or real.parent / f"{real.name}.history"

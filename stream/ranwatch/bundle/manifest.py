@@ -40,7 +40,7 @@ class Thresholds(msgspec.Struct, frozen=True, kw_only=True):
     ae_error: float
 
 
-class Scoring(msgspec.Struct, frozen=True, kw_only=True):
+class ScoreSettings(msgspec.Struct, frozen=True, kw_only=True):
     """How the evidence becomes a score."""
 
     threshold: float = 5.0  # in tail widths
@@ -59,7 +59,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     kinds: dict[str, Kind]
     counters: list[str] = []  # the KPIs that are cumulative
     signals: list[Signal]  # one for each KPI, then those of two, of the UEs and of the models
-    scoring: Scoring
+    scoring: ScoreSettings
     columns: Columns
     period_ms: float
     gap_ms: float  # a longer step forward starts a window afresh

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ranwatch.bundle.manifest import Scoring
+from ranwatch.bundle.manifest import ScoreSettings
 from ranwatch.kpis.catalogue import look_up
 from ranwatch.kpis.derivation import derive
 
@@ -20,6 +20,6 @@ def from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     added = {
         "kinds": {name: entry.kind for name, entry in entries.items()},
         "signals": derive(entries, rows, units, fields["id"]),
-        "scoring": Scoring(graph_decides=True),
+        "scoring": ScoreSettings(graph_decides=True),
     }
     return fields | msgspec.to_builtins(added)

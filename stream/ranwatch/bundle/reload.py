@@ -19,7 +19,7 @@ class LiveModel:
         self._settings = (lines.line, lines.by_cell(), cell_timeout_seconds)
         self._rules = f"{version('ranwatch')} {lines.line} {sorted(lines.by_cell().items())}"
         self._rules += f" {cell_timeout_seconds}"
-        self._stamp = self._look()
+        self._stamp = self._folder_state()
         self.bundle = load_bundle(folder)
         self.refused = False  # the folder holds something other than the bundle in use
 
@@ -33,12 +33,12 @@ class LiveModel:
 
     def reload(self) -> bool:
         """True when another bundle is now in use. One that does not fit is refused, once."""
-        if (stamp := self._look()) == self._stamp:
+        if (stamp := self._folder_state()) == self._stamp:
             return False
         self._stamp = stamp
         old = self.bundle.manifest.id
         try:
-            self.bundle = self._fitting(load_bundle(self._folder))
+            self.bundle = self._checked(load_bundle(self._folder))
         except BundleError as error:
             log.error(
                 "Model %s keeps running. The new one is refused: %s", old, printable(str(error))
@@ -50,7 +50,7 @@ class LiveModel:
             log.info("Model %s takes over from %s, with all windows.", self.bundle.manifest.id, old)
         return self.bundle.manifest.id != old
 
-    def _fitting(self, bundle: Bundle) -> Bundle:
+    def _checked(self, bundle: Bundle) -> Bundle:
         old, new = self.bundle.manifest, bundle.manifest
         if new.kpis != old.kpis:
             raise BundleError(
@@ -64,7 +64,7 @@ class LiveModel:
             )
         return bundle
 
-    def _look(self) -> list[tuple[str, int, int, int]]:
+    def _folder_state(self) -> list[tuple[str, int, int, int]]:
         """Changes whenever a file in the folder does, so a half-copied bundle is tried again."""
         try:
             stats = {path.name: path.stat() for path in self._folder.iterdir()}

@@ -31,12 +31,14 @@ _GRAPHS = ("scorer", "explainer", "encoder", "decoder", "estimator", "autoencode
 def write_bundle(folder: Path, manifest: Manifest, graphs: Mapping[str, bytes]) -> Manifest:
     """Puts a whole bundle in place of `folder`. `graphs` maps file names to their contents."""
     check_replaceable(folder)
-    manifest, files = sealed(manifest, graphs)
+    manifest, files = with_checksums(manifest, graphs)
     replace_folder(folder, files)
     return manifest
 
 
-def sealed(manifest: Manifest, graphs: Mapping[str, bytes]) -> tuple[Manifest, dict[str, bytes]]:
+def with_checksums(
+    manifest: Manifest, graphs: Mapping[str, bytes]
+) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest with its checksums and its id, and every file of the bundle by name."""
     checksums = {name: hashlib.sha256(graph).hexdigest() for name, graph in sorted(graphs.items())}
     manifest = msgspec.structs.replace(manifest, id="", checksums=checksums)
@@ -109,13 +111,13 @@ def load_bundle(folder: str | Path) -> Bundle:
             scorer = Scorer(graphs["scorer.onnx"])
             baselines = msgspec.msgpack.decode(graphs[BASELINES], type=BundleBaselines)
         bundle = Bundle(manifest, scorer, baselines)
-        try_out(bundle)
+        self_test(bundle)
     except Exception as error:  # ONNX Runtime's errors have no narrower base
         raise BundleError(f"{folder} cannot score: {error}\nTrain the bundle again.") from error
     return bundle
 
 
-def try_out(bundle: Bundle) -> None:
+def self_test(bundle: Bundle) -> None:
     """Scores usual, missing and extreme values: a bad bundle fails here, and not in mid-stream."""
     manifest = bundle.manifest
     for name, size, most in (

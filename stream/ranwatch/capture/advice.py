@@ -3,8 +3,8 @@
 import re
 from itertools import combinations
 
-from ranwatch.capture.source import CaptureFile, Sample
-from ranwatch.codecs import clock, dates, names, values
+from ranwatch.capture.source import CaptureFile, FirstRows
+from ranwatch.codecs import dates, names, timestamps, values
 from ranwatch.codecs.columns import factorised
 from ranwatch.codecs.layout import Layout, quoted
 
@@ -54,11 +54,11 @@ def about_repeated_times(source: CaptureFile) -> str:
 
 def _is_time(field: object) -> bool:
     if number := values.number(field):
-        return bool(number[0] < 1e20 and clock.epoch_ms(number[0]) > 0)
+        return bool(number[0] < 1e20 and timestamps.epoch_ms(number[0]) > 0)
     return bool(dates.parse(str(field)[:100], "dmy") or dates.parse(str(field)[:100], "mdy"))
 
 
-def _possible_ids(layout: Layout, sample: Sample) -> list[str]:
+def _possible_ids(layout: Layout, sample: FirstRows) -> list[str]:
     """The unused columns with a few values that recur, none of them a fraction. Words first."""
     used = {*layout.time, *layout.cell, *layout.ue, *layout.long, layout.label}
     found = {}
@@ -76,6 +76,6 @@ def _possible_ids(layout: Layout, sample: Sample) -> list[str]:
     return sorted(found, key=found.__getitem__)
 
 
-def _repeats(sample: Sample, columns: list[str]) -> int:
+def _repeats(sample: FirstRows, columns: list[str]) -> int:
     rows = list(zip(*(map(str, sample[column]) for column in columns), strict=True))
     return len(rows) - len(set(rows))

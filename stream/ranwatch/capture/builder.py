@@ -12,14 +12,14 @@ from ranwatch.bundle.manifest import Columns, Manifest
 from ranwatch.capture import advice, long_tables
 from ranwatch.capture.long_tables import MOST_NAMES
 from ranwatch.capture.series import SeriesNames
-from ranwatch.capture.source import HARMLESS, SAMPLE_ROWS, CaptureFile, Sample
+from ranwatch.capture.source import HARMLESS, SAMPLE_ROWS, CaptureFile, FirstRows
 from ranwatch.capture.store import Store
 from ranwatch.capture.timing import FileClock, PeriodClock
-from ranwatch.codecs import columns, conversion, names, times
-from ranwatch.codecs.clock import usual_clock
+from ranwatch.codecs import columns, conversion, durations, names
 from ranwatch.codecs.conversion import ConvertedTable, FieldTable, RowError
 from ranwatch.codecs.layout import DEFAULT_CELL, ColumnChooser, Layout, with_full_cell
 from ranwatch.codecs.names import DECLARED
+from ranwatch.codecs.timestamps import usual_clock
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
@@ -53,7 +53,7 @@ class CaptureBuilder:
         self.chooser = ColumnChooser(settings, known, manifest.kpis if manifest else (), label)
         self.period_ms = None if settings.time else known.period_ms
         if settings.period:
-            self.period_ms = times.duration_ms(settings.period, "--period")
+            self.period_ms = durations.duration_ms(settings.period, "--period")
         self.by_period = False
         self.sources: list[CaptureFile] = []
         self.kpi_columns: dict[str, KpiColumn] = {}
@@ -78,7 +78,7 @@ class CaptureBuilder:
             why = getattr(error, "strerror", None) or error
             raise CaptureError(f"{source.name}: {why}") from None
 
-    def choose(self, sample: Sample, native: bool = False) -> Layout:
+    def choose(self, sample: FirstRows, native: bool = False) -> Layout:
         layout = long_tables.recognised(self._layout(tuple(sample), native), sample)
         layout = layout if self.settings.cell else with_full_cell(layout)
         if layout.other_ue and not native and set(map(str, sample[layout.ue[0]])) <= {"0", ""}:

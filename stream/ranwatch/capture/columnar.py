@@ -9,7 +9,7 @@ import numpy as np
 
 from ranwatch.capture import advice
 from ranwatch.capture.builder import CaptureBuilder
-from ranwatch.capture.source import SAMPLE_ROWS, Sample
+from ranwatch.capture.source import SAMPLE_ROWS, FirstRows
 from ranwatch.codecs.conversion import FieldTable
 from ranwatch.codecs.layout import quoted
 from ranwatch.codecs.names import DECLARED
@@ -38,7 +38,7 @@ _EITHER = re.compile(r"[1-9]\d{0,2},\d{3}")
 class ColumnReader:
     """Chooses a table's columns from its first rows, and gives its parts to the builder."""
 
-    def __init__(self, builder: CaptureBuilder, sample: Sample, separator: str) -> None:
+    def __init__(self, builder: CaptureBuilder, sample: FirstRows, separator: str) -> None:
         builder.chooser.check_flags(list(sample))
         self._builder, self._separator = builder, separator
         self._layout = layout = builder.choose(sample)

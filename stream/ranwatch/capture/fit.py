@@ -5,7 +5,7 @@ import logging
 from ranwatch import limits
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.capture.builder import CaptureBuilder
-from ranwatch.codecs import names, times, units
+from ranwatch.codecs import durations, names, units
 from ranwatch.codecs.layout import EXCLUDED, NOT_ASKED_FOR, listed, quoted
 from ranwatch.errors import CaptureError
 from ranwatch.terminal import printable
@@ -102,7 +102,10 @@ def check(builder: CaptureBuilder, manifest: Manifest, period_ms: float, title: 
         elif unit and trained and units.spelling(trained) != units.spelling(unit):
             problems.append(f'"{name}" is in {unit}, and the model\'s is in {trained}')
     if not 1 / FARTHEST_PERIOD < period_ms / manifest.period_ms < FARTHEST_PERIOD:
-        own, trained = times.spoken(period_ms), times.spoken(manifest.period_ms)
+        own, trained = (
+            durations.format_duration(period_ms),
+            durations.format_duration(manifest.period_ms),
+        )
         problems.append(f"its period is {own}, and the model's is {trained}")
     if problems and not builder.settings.allow_misfit:
         items = "".join(f"\n  - {problem}" for problem in problems)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ranwatch.capture.opening import Capture
-from ranwatch.codecs import times
+from ranwatch.codecs import durations
 from ranwatch.codecs.refusals import CAUSES, refused
 from ranwatch.engine.series.scaling import Scaling
 from ranwatch.engine.series.tracker import Tracker
 from ranwatch.kpis.catalogue import look_up
-from ranwatch.kpis.classification import Classifier
+from ranwatch.kpis.classification import KpiClassifier
 from ranwatch.kpis.signals import Kind
 
 
@@ -30,7 +30,7 @@ def inspected(
     # Windows fill by time alone, so the tracker needs no values.
     tracker = Tracker(window, gap_ms, Scaling(median=[0], width=[1], offset=[0], spread=[1]))
     missing = np.zeros(len(capture.kpis), np.int64)
-    classifier = Classifier(capture.kpis, given)
+    classifier = KpiClassifier(capture.kpis, given)
     count: Counter[str] = Counter()
     for records in capture.batches():
         tracked = tracker.push(replace(records, values=np.zeros((len(records), 1))))
@@ -99,9 +99,11 @@ def lines(found: dict[str, Any]) -> list[str]:
         "Cell": columns.cell or 'no column, so "default"',
         "UE": columns.ue or f"no column, so {no_ue}",
         "Label": it.label and f"{it.label}: {it.anomalous:,} anomalous of {it.labelled:,} labelled",
-        "Period": times.spoken(it.period_ms),
-        "Gaps": f"{it.gaps or 'none':{',' * bool(it.gaps)}} longer than {times.spoken(it.gap_ms)}"
-        + f"; the longest is {times.spoken(it.longest_gap_ms)}" * bool(it.gaps),
+        "Period": durations.format_duration(it.period_ms),
+        "Gaps": f"{it.gaps or 'none':{',' * bool(it.gaps)}} longer than "
+        f"{durations.format_duration(it.gap_ms)}"
+        + f"; the longest is {durations.format_duration(it.longest_gap_ms)}"
+        * bool(it.gaps),
         "Windows": f"{it.full_window_share:.1%} of records have a full window of {it.window}",
         "Refused": ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in it.refused.items()),
     }
@@ -139,7 +141,7 @@ def lines(found: dict[str, Any]) -> list[str]:
 
 
 def _span(first: int, last: int) -> str:
-    if first < times.EARLIEST_EPOCH_MS:
-        return f"{times.spoken(last - first)} from the start"
+    if first < durations.EARLIEST_EPOCH_MS:
+        return f"{durations.format_duration(last - first)} from the start"
     start, end = (f"{datetime.fromtimestamp(ts // 1000, UTC):%F %T}" for ts in (first, last))
     return f"{start} to {end} UTC"

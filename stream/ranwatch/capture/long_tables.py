@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ranwatch import limits
-from ranwatch.capture.source import Sample
+from ranwatch.capture.source import FirstRows
 from ranwatch.capture.store import Store
 from ranwatch.codecs import names, values
 from ranwatch.codecs.columns import factorised
@@ -21,7 +21,7 @@ _NAME = "field(?:name)?", f"{_WHAT}(?:name|type)?", f"{_WHAT}id", "measurement(?
 _VALUE = (f"(?:{_WHAT}|measurement|field)?(?:value|val)",)
 
 
-def recognised(layout: Layout, sample: Sample) -> Layout:
+def recognised(layout: Layout, sample: FirstRows) -> Layout:
     """The layout of a long table, if it has a name and a value, and no other measurements."""
     free = [*layout.kpis, *layout.left_out]
     value = names.best(free, _VALUE)[:1]

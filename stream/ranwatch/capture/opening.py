@@ -12,7 +12,7 @@ from ranwatch.capture import clock_changes, columnar, files, fit, long_tables
 from ranwatch.capture.builder import CaptureBuilder
 from ranwatch.capture.source import CaptureFile
 from ranwatch.capture.survey import survey
-from ranwatch.codecs import names, times
+from ranwatch.codecs import durations, names
 from ranwatch.errors import CaptureError
 from ranwatch.progress import progress_bar
 from ranwatch.records import Records
@@ -137,7 +137,7 @@ def _put_in_order(builder: CaptureBuilder) -> None:
 
 def _shift(first: int, last: int, title: str) -> int:
     """Counted from a start, times may fall below 0, or where the decoder takes them for seconds."""
-    if last < times.EARLIEST_EPOCH_MS:
+    if last < durations.EARLIEST_EPOCH_MS:
         return _YEAR_2000 if first < 0 or (first < 1e10 and last >= 1e9) else 0
     if first < 0:
         raise CaptureError(

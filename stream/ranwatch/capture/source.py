@@ -15,7 +15,7 @@ HARMLESS = TITLE, COMMENT, HEADER, OTHER_MESSAGE = (
 )
 SAMPLE_ROWS = 5000
 
-Sample = Mapping[str, Sequence[Any]]  # the first rows of a table, by column
+FirstRows = Mapping[str, Sequence[Any]]  # the first rows of a table, by column
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class CaptureFile:
     local_times: bool = False  # its dates state no zone
     skipped: dict[str, Skipped] = field(default_factory=dict)  # by cause
     layout: Layout = field(default_factory=lambda: Layout([], [], [], {}, {}))  # its widest
-    sample: Sample = field(default_factory=dict)  # with that layout
+    sample: FirstRows = field(default_factory=dict)  # with that layout
     kpis: set[str] = field(default_factory=set)  # for which it has a column
     notes: list[str] = field(default_factory=list)
 

@@ -6,16 +6,16 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.capture.source import CaptureFile
-from ranwatch.codecs import clock, dates, names, srsran, times, units
-from ranwatch.codecs.clock import Clock
+from ranwatch.codecs import dates, durations, names, srsran, timestamps, units
 from ranwatch.codecs.columns import factorised, numbers
 from ranwatch.codecs.conversion import FieldTable, joined_ids
+from ranwatch.codecs.timestamps import Clock
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
 _PERIODS_BETWEEN_RUNS = 1000  # far past any gap limit, so that no window spans two runs
 _SAMPLE_ROWS = 20_000
-_DAY_MS = times.MS_PER["d"]
+_DAY_MS = durations.MS_PER["d"]
 _DAY_AND_MONTH = re.compile(r"\s*\d\d?([-/.])\d\d?[-/.]\d\d")
 _EXPORT_MINUTES = np.array([5, 10, 15, 30, 60])
 
@@ -38,7 +38,7 @@ class FileClock:
         if self._srsran_unit:
             source.format = "srsRAN 4G CSV"
 
-        fields = clock.joined([table.columns[name] for name in table.layout.time])
+        fields = timestamps.joined([table.columns[name] for name in table.layout.time])
         first, _ = numbers(fields[:500], table.decimal, None)
         if 2 * np.isfinite(first).sum() >= len(first):
             counts, stated = numbers(fields[:_SAMPLE_ROWS], table.decimal, None)
@@ -49,24 +49,24 @@ class FileClock:
 
     def _learn_unit(self, table: FieldTable, counts: np.ndarray, unit: str | None) -> None:
         known = counts[np.isfinite(counts)]
-        middle, unit = float(np.median(known)), unit or clock.stated_unit(self._column)
-        if unit not in times.MS_PER or middle * times.MS_PER[unit] >= limits.LATEST_TS:
+        middle, unit = float(np.median(known)), unit or timestamps.stated_unit(self._column)
+        if unit not in durations.MS_PER or middle * durations.MS_PER[unit] >= limits.LATEST_TS:
             digits = [f"{count:.0f}" for count in np.unique(known)[-500:]]
             if all(len(it) in (8, 10, 12, 14) and dates.parse(it, None) for it in digits):
-                unit = self._usual.other_unit = clock.DIGITS
-            elif clock.epoch_ms(middle) > 0:
+                unit = self._usual.other_unit = timestamps.DIGITS
+            elif timestamps.epoch_ms(middle) > 0:
                 self.clock.earliest_ms = 1e10
                 return
             else:
                 unit = "ms" if table.native else self._srsran_unit or self._usual.other_unit
                 unit = unit or self._guess_unit(table, counts, middle)
-        self._source.local_times = unit not in times.MS_PER
+        self._source.local_times = unit not in durations.MS_PER
         if self._source.local_times:
             self.clock.other_unit = unit
         else:
             self.clock.unit = unit
-        is_date = middle * times.MS_PER.get(unit, np.inf) >= times.EARLIEST_EPOCH_MS
-        self.clock.earliest_ms = 1e10 if is_date else -times.EARLIEST_EPOCH_MS
+        is_date = middle * durations.MS_PER.get(unit, np.inf) >= durations.EARLIEST_EPOCH_MS
+        self.clock.earliest_ms = 1e10 if is_date else -durations.EARLIEST_EPOCH_MS
 
     def _guess_unit(self, table: FieldTable, counts: np.ndarray, middle: float) -> str:
         series = factorised(_series(table)[: len(counts)])[1]
@@ -76,7 +76,7 @@ class FileClock:
         is_export = np.isclose(step * 1440, _EXPORT_MINUTES, rtol=0.005).any()
         is_daily = step == 1 and re.search("date|day|period", names.key(self._column))
         if 30_000 < middle < 80_000 and (step < 1e-3 or is_export or is_daily):
-            unit = clock.SPREADSHEET_DAYS
+            unit = timestamps.SPREADSHEET_DAYS
         else:
             unit = "s" if step < 10 else "ms" if step < 1e4 else "us" if step < 1e7 else "ns"
             self._source.note(
@@ -118,7 +118,7 @@ class FileClock:
         )
 
     def tells_rows_apart(self, table: FieldTable) -> bool:
-        fields = clock.joined([table.columns[name] for name in table.layout.time])
+        fields = timestamps.joined([table.columns[name] for name in table.layout.time])
         ms = self.clock.ms(fields, self._column, table.native, table.decimal).tolist()
         distinct = {it for it in zip(ms, _series(table), strict=True) if it[0] >= 0}
         return len(distinct) > 0.9 * len(ms)

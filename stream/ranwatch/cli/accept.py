@@ -22,7 +22,7 @@ def accept(
     from ranwatch import actions
     from ranwatch.kafka.action_log import read_actions, write_actions
     from ranwatch.kafka.incident_log import latest_incidents
-    from ranwatch.tools.feedback import find_incident
+    from ranwatch.tools.lookup import find_incident
     from ranwatch.views.actions import receipt
 
     if level and time_of_day:

@@ -7,7 +7,7 @@ def acknowledge(incident_id: IncidentId, kafka: KafkaSettings, note: Note = "") 
     from ranwatch import actions
     from ranwatch.kafka.action_log import write_actions
     from ranwatch.kafka.incident_log import latest_incidents
-    from ranwatch.tools.feedback import find_incident
+    from ranwatch.tools.lookup import find_incident
     from ranwatch.views.actions import receipt
 
     action = actions.acknowledge(find_incident(latest_incidents(kafka), incident_id), note=note)

@@ -18,7 +18,7 @@ def actions(
     from rich.console import Console
 
     from ranwatch.actions import in_force
-    from ranwatch.codecs.results import encoder
+    from ranwatch.codecs.json_output import encoder
     from ranwatch.kafka.action_log import read_actions
     from ranwatch.views.actions import table
 

@@ -37,7 +37,7 @@ def compare(
     from ranwatch.bundle.store import load_bundle
     from ranwatch.capture import open_capture
     from ranwatch.comparison import presentation
-    from ranwatch.comparison.captures import Contender, compare_on_capture
+    from ranwatch.comparison.captures import ComparedModel, compare_on_capture
     from ranwatch.comparison.trial import Conditions
     from ranwatch.worker.baselines import required_baselines
 
@@ -51,8 +51,8 @@ def compare(
     if how[0] != how[1]:
         other = open_capture(captures, reading, manifest=second.manifest, label=label, quiet=True)
     comparison = compare_on_capture(
-        Contender(str(model[0]), first, capture),
-        Contender(str(model[1]), second, other),
+        ComparedModel(str(model[0]), first, capture),
+        ComparedModel(str(model[1]), second, other),
         Conditions(lines, learned, cell_timeout_seconds),
     )
     if report:

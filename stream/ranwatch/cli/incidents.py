@@ -31,10 +31,10 @@ def incidents(
     """Show the open and the recent incidents."""
     from rich.console import Console
 
-    from ranwatch.codecs.results import encoder
+    from ranwatch.codecs.json_output import encoder
     from ranwatch.kafka.action_log import read_actions
     from ranwatch.kafka.incident_log import latest_incidents
-    from ranwatch.tools.feedback import find_incident
+    from ranwatch.tools.lookup import find_incident
     from ranwatch.views import actions
     from ranwatch.views.incidents import headline, in_order, table
 
@@ -66,7 +66,7 @@ def incidents(
 
 
 def _earliest(since: str) -> float:
-    from ranwatch.codecs.times import duration_ms, moment_ms
+    from ranwatch.codecs.durations import duration_ms, moment_ms
 
     if re.fullmatch(r"[\d. ]+[a-z]+", since.strip().lower()):
         return 1000 * time.time() - duration_ms(since, "--since")

@@ -24,9 +24,9 @@ def maintenance(
 ) -> None:
     """Suspend cells' incidents for a time. A fault that outlasts it pages."""
     from ranwatch import actions
-    from ranwatch.codecs.times import duration_ms, moment_ms
+    from ranwatch.codecs.durations import duration_ms, moment_ms
     from ranwatch.kafka.action_log import write_actions
-    from ranwatch.tools.feedback import check_cells
+    from ranwatch.tools.lookup import check_cells
     from ranwatch.views.actions import receipt
 
     lasting_ms = duration_ms(for_, "--for")

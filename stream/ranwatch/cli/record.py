@@ -29,9 +29,9 @@ def record(
 ) -> None:
     """Save a topic as a capture to train on: all that it holds, or the stretch that you name."""
     from ranwatch.bundle.manifest import Columns
-    from ranwatch.codecs.times import duration_ms
+    from ranwatch.codecs.durations import duration_ms
     from ranwatch.stopping import stop_on_signals
-    from ranwatch.tools.record import check_target, save, selection, stretch
+    from ranwatch.tools.record import check_target, read_range, save, selection
 
     check_target(out, overwrite)
     wanted = selection(only_cell, from_, to)
@@ -39,6 +39,6 @@ def record(
         duration_ms(f"{text}s" if text[-1].isdigit() else text, flag) if text else None
         for text, flag in ((last, "--last"), (duration, "--duration"))
     )
-    batches = stretch(kafka, back, onward, stop_on_signals())
+    batches = read_range(kafka, back, onward, stop_on_signals())
     account = save(batches, out, Columns(time=time, cell=cell, ue=ue), wanted)
     print(printable(f"Wrote {out}: {account}"))

@@ -23,10 +23,12 @@ def retrain(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     if settings.once and settings.every:
         raise RanwatchError("Give --once or --every, not both.")
-    from ranwatch.bundle.history import History
+    from ranwatch.bundle.history import BundleHistory
     from ranwatch.tools.retrain.service import Retraining
 
-    with Retraining(History(model, history), kafka, settings, first, lines, group) as retraining:
+    with Retraining(
+        BundleHistory(model, history), kafka, settings, first, lines, group
+    ) as retraining:
         if settings.once:
             retraining.run_once()
         else:

@@ -22,12 +22,12 @@ def rollback(
     history: HistoryFolder = None,
 ) -> None:
     """Put an earlier bundle back in the model's folder. Running workers take it up."""
-    from ranwatch.bundle.history import History
-    from ranwatch.codecs.times import duration_ms
+    from ranwatch.bundle.history import BundleHistory
+    from ranwatch.codecs.durations import duration_ms
 
     if list + release + (to_model is not None) > 1:
         raise RanwatchError("Give only one of --to-model, --list and --release.")
-    bundles = History(model, history)
+    bundles = BundleHistory(model, history)
     live = bundles.live_id()
     if list:
         print(f"{live or 'none':8}  live")

@@ -11,7 +11,7 @@ def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: Lin
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     from ranwatch.bundle.reload import LiveModel
     from ranwatch.worker.app import running
-    from ranwatch.worker.waiting import waiting_for_bundle
+    from ranwatch.worker.first_bundle import waiting_for_bundle
     from ranwatch.worker.worker import Worker
 
     with waiting_for_bundle(model, kafka, settings):

@@ -44,8 +44,8 @@ def score(
     from ranwatch.atomic import replacing_file
     from ranwatch.bundle.store import load_bundle
     from ranwatch.capture import open_capture
+    from ranwatch.codecs.json_output import encoder, results, summaries
     from ranwatch.codecs.refusals import refused
-    from ranwatch.codecs.results import encoder, results, summaries
     from ranwatch.engine.pipeline import Engine, EngineOutput
     from ranwatch.progress import progress_bar
     from ranwatch.views.incidents import line

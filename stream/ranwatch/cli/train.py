@@ -24,12 +24,12 @@ def train(
 ) -> None:
     """Fit the models to a capture, and write a bundle. No labels are needed."""
     from ranwatch import training_extra
-    from ranwatch.bundle.history import History
+    from ranwatch.bundle.history import BundleHistory
     from ranwatch.bundle.store import check_replaceable
     from ranwatch.capture import open_capture
 
     check_replaceable(out)
-    earlier = History(out, history)
+    earlier = BundleHistory(out, history)
     replaced = earlier.live_id()
     capture = open_capture(captures, reading, label=label)
     manifest = training_extra.train(capture, out, training, history)

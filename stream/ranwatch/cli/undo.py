@@ -16,7 +16,7 @@ def undo(
     """Take back an acknowledgement or an accept, or end maintenance early."""
     from ranwatch import actions
     from ranwatch.kafka.action_log import read_actions, write_actions
-    from ranwatch.tools.feedback import find_action
+    from ranwatch.tools.lookup import find_action
     from ranwatch.views.actions import receipt
 
     given = read_actions(kafka)

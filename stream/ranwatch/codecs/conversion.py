@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranwatch.codecs import clock, columns, names, values
+from ranwatch.codecs import columns, names, timestamps, values
 from ranwatch.codecs.columns import ABSENT
 from ranwatch.codecs.layout import DEFAULT_CELL, NOT_ASKED_FOR, Layout, quoted
 from ranwatch.records import Records
@@ -51,7 +51,7 @@ class ConvertedTable(NamedTuple):
 
 
 def converted(
-    table: FieldTable, times: clock.Clock | None, units: Mapping[str, str], kpis: Sequence[str]
+    table: FieldTable, times: timestamps.Clock | None, units: Mapping[str, str], kpis: Sequence[str]
 ) -> ConvertedTable:
     """With no clock, every `ts` is 0. With no model's `kpis`, the table's own are taken."""
     layout, count = table.layout, len(table.place)
@@ -77,9 +77,11 @@ def converted(
     return found
 
 
-def _times(table: FieldTable, times: clock.Clock, errors: dict[int, RowError]) -> np.ndarray:
+def _times(table: FieldTable, times: timestamps.Clock, errors: dict[int, RowError]) -> np.ndarray:
     time = table.layout.time
-    fields = clock.joined([table.columns[name] for name in time] or [[None] * len(table.place)])
+    fields = timestamps.joined(
+        [table.columns[name] for name in time] or [[None] * len(table.place)]
+    )
     ms = times.ms(fields, time[0] if time else "", table.native, table.decimal)
     for row in np.isnan(ms).nonzero()[0].tolist():
         detail, ms[row] = f"{NO_TIME} in {quoted(time) or 'any key'}", 0

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from ranwatch import limits
-from ranwatch.codecs import formats, telegraf, typed
+from ranwatch.codecs import formats, native_parser, telegraf
 from ranwatch.codecs.conversion import FieldTable, RowError
 from ranwatch.codecs.formats import Format, MessageError, Row
 from ranwatch.codecs.layout import Layout
@@ -29,7 +29,7 @@ class MessageParser:
     def __init__(self, choose: Callable[[Mapping[str, Any], bool], Layout]) -> None:
         """`choose` is given a table's columns, and whether its messages are native."""
         self._choose = choose
-        self._native: typed.NativeParser | None = None
+        self._native: native_parser.NativeParser | None = None
 
     def parse(self, payloads: Sequence[Any]) -> tuple[list[FieldTable], list[RowError], list[int]]:
         """The tables, the errors, and the positions of the messages that gave neither.
@@ -38,7 +38,7 @@ class MessageParser:
         """
         found: list[tuple] = []  # a format, columns, and each row's message and order
         left: Sequence[int] = range(len(payloads))
-        if native := self._native or typed.parser_for(payloads):
+        if native := self._native or native_parser.parser_for(payloads):
             columns, message, order, left = native.parse(payloads)
             found += [(formats.NATIVE, columns, message, order)] if len(message) else []
             self._native = native if 16 * len(left) <= len(payloads) else None

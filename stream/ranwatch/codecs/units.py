@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from ranwatch.codecs.times import MS_PER
+from ranwatch.codecs.durations import MS_PER
 
 UNIT = (
     r"%|percent|db[mi]?|dbfs|[kmgt]?(?:bps|bits?|bytes?|i?b|hz)(?:/s)?|[mμun]?s|secs?|seconds|mins?"

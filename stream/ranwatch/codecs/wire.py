@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 
 from ranwatch.bundle.manifest import Columns
-from ranwatch.codecs.clock import usual_clock
 from ranwatch.codecs.conversion import ConvertedTable, arrival_order, converted, merged
 from ranwatch.codecs.frames import FrameParser
+from ranwatch.codecs.kpi_batches import KpiBatch, batches_by_kpis
 from ranwatch.codecs.layout import ColumnChooser
-from ranwatch.codecs.runs import Run, runs_of
+from ranwatch.codecs.timestamps import usual_clock
 from ranwatch.records import Records
 
 CAUSES: tuple[str, ...] = ("too_large", "bad_encoding", "bad_syntax", "bad_shape", "bad_id")
@@ -73,10 +73,10 @@ class Decoder:
             found[position].append(records[row])
         return found, refusals, ignored
 
-    def runs(self, payloads: Sequence[Any]) -> tuple[list[Run], list[Refusal], int]:
-        """As `reports`, in columns: the messages in their order, cut where their KPIs change."""
+    def decode_all_kpis(self, payloads: Sequence[Any]) -> tuple[list[KpiBatch], list[Refusal], int]:
+        """Like `reports`, in columns: the messages in their order, cut where their KPIs change."""
         parts, refusals, ignored = self._read(payloads)
-        return runs_of(parts), refusals, ignored
+        return batches_by_kpis(parts), refusals, ignored
 
     def _read(self, payloads: Sequence[Any]) -> tuple[list[ConvertedTable], list[Refusal], int]:
         tables, errors, ignored = self._parser.parse(payloads)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from ranwatch.bundle.contents import Bundle
 from ranwatch.capture import Capture
-from ranwatch.comparison.episodes import Episode, Fault, Matching, episodes
+from ranwatch.comparison.episodes import Episode, KnownFault, Matching, episodes
 from ranwatch.comparison.labels import labelled_faults
 from ranwatch.comparison.trial import Conditions, Figures, against_labels, against_planted
 
 
-class Contender(NamedTuple):
+class ComparedModel(NamedTuple):
     name: str
     bundle: Bundle
     capture: Capture  # as this model reads it
@@ -18,16 +18,18 @@ class Contender(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    contenders: tuple[Contender, Contender]
+    contenders: tuple[ComparedModel, ComparedModel]
     found: list[list[Episode]]  # by model
     matching: Matching
-    faults: list[Fault] | None  # None if the capture has no labels
+    faults: list[KnownFault] | None  # None if the capture has no labels
     # By model. Empty if there are no labels, and each model has KPIs that the other lacks.
     figures: list[Figures]
     learned_cells: int  # those for which the workers' baselines were given
 
 
-def compare_on_capture(first: Contender, second: Contender, conditions: Conditions) -> Comparison:
+def compare_on_capture(
+    first: ComparedModel, second: ComparedModel, conditions: Conditions
+) -> Comparison:
     both, capture = (first, second), first.capture
     found = [episodes(conditions.engine(it.bundle), it.capture.batches()) for it in both]
     faults, figures = None, []

@@ -23,7 +23,7 @@ class Episode(NamedTuple):
     incident: Incident  # its last event
 
 
-class Fault(NamedTuple):
+class KnownFault(NamedTuple):
     cell: str
     ues: frozenset[str]  # an incident of one of these finds it, as one of its cell does
     start: int
@@ -59,12 +59,12 @@ class Overlaps:
         own = self._of.get((cell, ue), [])
         return [it for it in own if it.since <= end and it.closed >= start]
 
-    def with_fault(self, fault: Fault) -> list[Episode]:
+    def with_fault(self, fault: KnownFault) -> list[Episode]:
         ues = None, *fault.ues
         return [it for ue in ues for it in self.of(fault.cell, ue, fault.start, fault.end)]
 
 
-def delays(faults: Sequence[Fault], found: Iterable[Episode]) -> np.ndarray:
+def delays(faults: Sequence[KnownFault], found: Iterable[Episode]) -> np.ndarray:
     """(faults,) the ms until an incident opened for each. NaN if none did while it lasted.
 
     An incident that was open already does not count, or a model that always pages would find all.
@@ -77,9 +77,9 @@ def delays(faults: Sequence[Fault], found: Iterable[Episode]) -> np.ndarray:
     return np.array(waited, float)
 
 
-def unexplained(found: Iterable[Episode], faults: Iterable[Fault]) -> list[Episode]:
+def unexplained(found: Iterable[Episode], faults: Iterable[KnownFault]) -> list[Episode]:
     """Those with no fault in their cell between their first anomaly and their opening."""
-    of_cell: dict[str, list[Fault]] = defaultdict(list)
+    of_cell: dict[str, list[KnownFault]] = defaultdict(list)
     for fault in faults:
         of_cell[fault.cell].append(fault)
     return [

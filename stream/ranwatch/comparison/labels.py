@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ranwatch.comparison.episodes import Fault, allowance_ms
+from ranwatch.comparison.episodes import KnownFault, allowance_ms
 from ranwatch.records import Records
 
 _APART_PERIODS, _APART_MS = 3, 3000  # the time in which an incident closes
 
 
-def labelled_faults(batches: Iterable[Records], period_ms: float) -> list[Fault]:
+def labelled_faults(batches: Iterable[Records], period_ms: float) -> list[KnownFault]:
     """A cell's records with the label 1 are one fault, until there is a pause between them."""
     apart_ms = max(_APART_PERIODS * period_ms, _APART_MS)
     runs: list[tuple[str, set[str | None], list[int]]] = []
@@ -27,6 +27,6 @@ def labelled_faults(batches: Iterable[Records], period_ms: float) -> list[Fault]
             ues.add(ue)
             span[1] = ts
     return [
-        Fault(cell, frozenset(filter(None, ues)), start, end + allowance_ms(period_ms))
+        KnownFault(cell, frozenset(filter(None, ues)), start, end + allowance_ms(period_ms))
         for cell, ues, (start, end) in runs
     ]

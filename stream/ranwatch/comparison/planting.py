@@ -8,7 +8,7 @@ import numpy as np
 
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.codecs.columns import factorised
-from ranwatch.comparison.episodes import Fault, allowance_ms
+from ranwatch.comparison.episodes import KnownFault, allowance_ms
 from ranwatch.engine.series.scaling import Scaler
 from ranwatch.records import Records
 
@@ -50,7 +50,7 @@ class Shifts:
 
 
 @dataclass
-class _Strike:
+class _PlantedFault:
     shift: np.ndarray
     ue: str | None  # None for the whole cell
     start: int | None = None  # of the records that have changed
@@ -68,21 +68,21 @@ class Planting:
         longest = max(2 * _HOUR_MS, 3 * period_ms)
         self._length_ms = round(min(max(3000, 8 * period_ms), longest))
         self._round_ms = max(5 * self._length_ms, _SHORTEST_ROUND_MS)
-        self._strikes: dict[tuple[str, int], _Strike] = {}  # by cell and round
+        self._planted_faults: dict[tuple[str, int], _PlantedFault] = {}  # by cell and round
 
     def planted(self, batches: Iterable[Records]) -> Iterator[Records]:
         return map(self._plant, batches)
 
-    def faults(self) -> list[Fault]:
+    def faults(self) -> list[KnownFault]:
         """Those that were planted so far, and changed values for half of their time or more."""
         return [
-            Fault(
+            KnownFault(
                 cell,
                 frozenset(filter(None, [it.ue])),
                 it.start,
                 it.end + allowance_ms(self._period_ms),
             )
-            for (cell, _), it in self._strikes.items()
+            for (cell, _), it in self._planted_faults.items()
             if it.start is not None and it.end - it.start + self._period_ms >= self._length_ms / 2
         ]
 
@@ -99,9 +99,11 @@ class Planting:
         for rows in np.split(during, starts) if len(during) else []:
             first = int(rows[0])
             place = records.cell[first], int(number[first])
-            if place not in self._strikes:
-                self._strikes[place] = self._draw(keys[cell[first]], place[1], records.ue[first])
-            strike = self._strikes[place]
+            if place not in self._planted_faults:
+                self._planted_faults[place] = self._draw(
+                    keys[cell[first]], place[1], records.ue[first]
+                )
+            strike = self._planted_faults[place]
             if strike.ue is not None:
                 rows = rows[[records.ue[row] == strike.ue for row in rows.tolist()]]
             values[rows], changed = self._shifts.apply(values[rows], strike.shift)
@@ -110,7 +112,7 @@ class Planting:
                 strike.end = int(ts[-1])
         return replace(records, values=values)
 
-    def _draw(self, cell: int, number: int, first_ue: str | None) -> _Strike:
+    def _draw(self, cell: int, number: int, first_ue: str | None) -> _PlantedFault:
         random = np.random.default_rng([self._seed, cell, number])
         shift = self._shifts.draw(random, first_ue is not None)
-        return _Strike(shift, first_ue if random.random() < _OF_ONE_UE else None)
+        return _PlantedFault(shift, first_ue if random.random() < _OF_ONE_UE else None)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ranwatch.comparison.captures import Comparison
-from ranwatch.comparison.episodes import Episode, Fault
+from ranwatch.comparison.episodes import Episode, KnownFault
 from ranwatch.comparison.trial import FEWEST_FAULTS
 from ranwatch.comparison.verdict import objections
 from ranwatch.terminal import printable
@@ -132,7 +132,7 @@ def _verdict(comparison: Comparison) -> str:
 
 
 def _lanes(
-    comparison: Comparison, differences: list[Section], faults: list[Fault]
+    comparison: Comparison, differences: list[Section], faults: list[KnownFault]
 ) -> dict[str, dict[str, list[tuple[int, int]]]]:
     """By cell and by row, the spans to draw. Cells in which the models differ come first."""
     pages = [[it for it in found if it.ue is None] for found in comparison.found]

@@ -8,7 +8,14 @@ import numpy as np
 
 from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.comparison.episodes import Episode, Fault, Overlaps, delays, episodes, unexplained
+from ranwatch.comparison.episodes import (
+    Episode,
+    KnownFault,
+    Overlaps,
+    delays,
+    episodes,
+    unexplained,
+)
 from ranwatch.comparison.planting import Planting
 from ranwatch.engine.baselines.stored import StoredCell
 from ranwatch.engine.pipeline import Engine
@@ -60,7 +67,7 @@ class Figures:
         return float(np.nanmedian(self.delays)) if self.found else None
 
 
-def against_labels(found: Sequence[Episode], faults: Sequence[Fault]) -> Figures:
+def against_labels(found: Sequence[Episode], faults: Sequence[KnownFault]) -> Figures:
     return Figures.of(unexplained(found, faults), delays(faults, found))
 
 

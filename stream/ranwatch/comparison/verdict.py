@@ -1,6 +1,6 @@
 """Whether a candidate is worse than the model that it would replace."""
 
-from ranwatch.codecs.times import spoken
+from ranwatch.codecs.durations import format_duration
 from ranwatch.comparison.trial import Figures
 
 REASONS = ("more_false_pages", "fewer_faults", "more_ue_incidents")
@@ -19,8 +19,9 @@ def objections(live: Figures, candidate: Figures) -> dict[str, str]:
         )
     elif candidate.false_page_ms > _LONGER * live.false_page_ms:
         found["more_false_pages"] = (
-            f"its pages on normal data stay open far longer ({spoken(candidate.false_page_ms)} "
-            f"against {spoken(live.false_page_ms)})"
+            "its pages on normal data stay open far longer "
+            f"({format_duration(candidate.false_page_ms)} "
+            f"against {format_duration(live.false_page_ms)})"
         )
     if candidate.found < live.found:
         found["fewer_faults"] = (

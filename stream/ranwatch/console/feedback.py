@@ -5,7 +5,7 @@ from typing import Literal
 
 from ranwatch import actions
 from ranwatch.actions import Action
-from ranwatch.codecs.times import duration_ms
+from ranwatch.codecs.durations import duration_ms
 from ranwatch.console.pages import BadRequest, View
 from ranwatch.console.queries import Search
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranwatch import excerpts, limits
-from ranwatch.console.history import History
+from ranwatch.console.history import CellHistory
 from ranwatch.events import Incident
 from ranwatch.kpis.signals import UES, WITH_TRAFFIC
 from ranwatch.web import drawing
@@ -85,7 +85,7 @@ def _only_observed(values: np.ndarray, *rest: float) -> np.ndarray:
     return np.column_stack([values, others])
 
 
-def _curves(history: History, values: np.ndarray) -> Curves:
+def _curves(history: CellHistory, values: np.ndarray) -> Curves:
     steps = np.maximum(history.step_ms[1:], history.step_ms[:-1])
     return Curves(history.ts, values, 1 + np.flatnonzero(np.diff(history.ts) > 2.5 * steps))
 
@@ -102,7 +102,7 @@ def _figure(
     )
 
 
-def of_cell(history: History, end: int) -> CellFigures | None:
+def of_cell(history: CellHistory, end: int) -> CellFigures | None:
     if len(history.ts) < 2:
         return None
     axis = Axis(int(history.ts[0]), max(int(history.ts[-1]), end))
@@ -120,7 +120,9 @@ def of_cell(history: History, end: int) -> CellFigures | None:
     return CellFigures(axis, figures, len(measured) - len(figures))
 
 
-def of_incident(incident: Incident, history: History | None, end: int) -> IncidentFigures | None:
+def of_incident(
+    incident: Incident, history: CellHistory | None, end: int
+) -> IncidentFigures | None:
     """`history` is its cell's, and `end` is the time that the incident has lasted until."""
     traces = excerpts.read(incident)
     if traces and not (len(traces.ts) and (abs(traces.ts.astype(float)) < limits.LATEST_TS).all()):
@@ -162,7 +164,7 @@ def _phases(incident: Incident, ts: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _kpi_curves(
-    incident: Incident, history: History | None, traces: excerpts.Traces | None, end: int
+    incident: Incident, history: CellHistory | None, traces: excerpts.Traces | None, end: int
 ) -> dict[str, Curves]:
     """A cell's summaries go on during and after its incident. An excerpt is only as of an event."""
     if incident.is_outage:
@@ -182,7 +184,7 @@ def _kpi_curves(
     return series
 
 
-def _reports(incident: Incident, history: History, end: int) -> Curves:
+def _reports(incident: Incident, history: CellHistory, end: int) -> Curves:
     """A silent cell has no summaries. Its reports are drawn as zero until the outage ends."""
     counts = np.maximum(history.kpis[UES][:, OBSERVED], 1) if history.kpis else np.zeros(0)
     before, after = history.ts < incident.since, history.ts > end

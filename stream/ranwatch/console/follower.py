@@ -22,7 +22,7 @@ from confluent_kafka import (
 
 from ranwatch.actions import Action, now_ms
 from ranwatch.console import store
-from ranwatch.console.ingest import Entry, Ingest, Kind, checksum
+from ranwatch.console.ingest import Ingest, Kind, TopicMessage, checksum
 from ranwatch.errors import BrokerError, Unreachable
 from ranwatch.kafka.action_log import ActionLog
 from ranwatch.kafka.connection import client_config, describe_cluster
@@ -232,7 +232,7 @@ class _Reading:
         # The incidents come first, so that each can keep its cell's history as that goes by.
         if "cells" not in self._assigned and not self.lag("incidents"):
             self._assign("cells")
-        entries: defaultdict[Kind, list[Entry]] = defaultdict(list)
+        entries: defaultdict[Kind, list[TopicMessage]] = defaultdict(list)
         is_live = self.behind == 0
         messages = self._reader.consume(_BATCH, _BATCH_SECONDS if is_live else 0.1)
         now = now_ms()
@@ -244,7 +244,7 @@ class _Reading:
             # By our own clock where we can, since the worker's may be set differently.
             published = now if (is_live and kind == "cells") or sent < 0 else min(sent, now)
             place = message.partition() or 0, message.offset() or 0
-            entries[kind].append(Entry(*place, published, message.value() or b""))
+            entries[kind].append(TopicMessage(*place, published, message.value() or b""))
         skipped = sum(self._ingest.add(kind, batch) for kind, batch in entries.items())
         if not is_live:
             self.behind = sum(map(self.lag, self._topics))

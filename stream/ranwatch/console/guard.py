@@ -26,7 +26,7 @@ HEADERS = {
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?")
 
 
-class Refusal(NamedTuple):
+class Denial(NamedTuple):
     status: int
     text: str
 
@@ -62,19 +62,19 @@ class Guard:
         # still lacks the password.
         self._takes_any_name = not (is_local or self._names)
 
-    def check(self, method: str, headers: Mapping[str, str]) -> Refusal | None:
+    def check(self, method: str, headers: Mapping[str, str]) -> Denial | None:
         host = headers.get("Host", "").lower()
         name = _name(host)
         if not (name and (self._takes_any_name or name in self._names or _is_loopback(name))):
-            return Refusal(
+            return Denial(
                 403, "The console does not answer to this name. Add it with --allowed-host."
             )
         origin = headers.get("Origin")
         is_own = origin is not None and origin.lower() in (f"http://{host}", f"https://{host}")
         if not is_own and (origin is not None or method not in ("GET", "HEAD")):
-            return Refusal(403, "Only the console's own pages may send this request.")
+            return Denial(403, "Only the console's own pages may send this request.")
         if self._password and not self._is_logged_in(headers.get("Authorization", "")):
-            return Refusal(401, "Give any user name, and the console's password.")
+            return Denial(401, "Give any user name, and the console's password.")
         return None
 
     def _is_logged_in(self, authorization: str) -> bool:

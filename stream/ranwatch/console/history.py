@@ -41,14 +41,14 @@ def rings(interval_ms: int) -> list[Ring]:
     return [Ring(0, interval_ms, _FULL_SLOTS), *thinned]
 
 
-class History(NamedTuple):
+class CellHistory(NamedTuple):
     ts: np.ndarray  # (points,) in order
     step_ms: np.ndarray  # (points,) the time that each stands for
     score: np.ndarray  # (points,)
     kpis: dict[str, np.ndarray]  # each (points, 4): the value, and the expected, low and high ones
 
 
-class Writer:
+class HistoryWriter:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._layouts: dict[tuple[str, ...], int] = {}
@@ -89,7 +89,7 @@ class Writer:
 
 def read(
     database: sqlite3.Connection, cell: int, among: Sequence[Ring], start: int, end: int
-) -> History:
+) -> CellHistory:
     """The points from `start` to `end`. Each ring supplies what is older than the one before."""
     rows: list[sqlite3.Row] = []
     steps: list[int] = []
@@ -114,10 +114,12 @@ def read(
             curves = kpis.setdefault(name, np.full((len(rows), 4), np.nan))
             curves[layouts == layout] = values[:, column]
     ts = np.array([row["ts"] for row in rows], np.int64)
-    return History(ts, np.array(steps, np.int64), np.array([row["score"] for row in rows]), kpis)
+    return CellHistory(
+        ts, np.array(steps, np.int64), np.array([row["score"] for row in rows]), kpis
+    )
 
 
-def packed(history: History, kpis: Iterable[str], most: int) -> bytes:
+def packed(history: CellHistory, kpis: Iterable[str], most: int) -> bytes:
     """At most `most` points of these KPIs: of each run of points, the one with the top score."""
     runs = np.arange(len(history.ts)) * most // max(len(history.ts), most)
     starts = np.flatnonzero(np.diff(runs, prepend=-1))
@@ -133,9 +135,9 @@ def packed(history: History, kpis: Iterable[str], most: int) -> bytes:
     )
 
 
-def unpacked(data: bytes) -> History:
+def unpacked(data: bytes) -> CellHistory:
     ts, steps, score, kpis = msgspec.msgpack.decode(data)
-    return History(
+    return CellHistory(
         np.frombuffer(ts, "<i8"),
         np.frombuffer(steps, "<f4").astype(np.int64),
         np.frombuffer(score, "<f4").astype(float),

@@ -29,7 +29,7 @@ _decode_incident = msgspec.json.Decoder(Incident).decode
 _decode_summary = msgspec.json.Decoder(CellSummary).decode
 
 
-class Entry(NamedTuple):
+class TopicMessage(NamedTuple):
     """A message of a topic."""
 
     partition: int
@@ -56,7 +56,7 @@ class Ingest:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        self._history = history.Writer(database)
+        self._history = history.HistoryWriter(database)
         self._cells: dict[str, int] = dict(database.execute("SELECT name, number FROM cells"))
         # For each cell, a heap of the (end, since, id) of incidents that await its history.
         self._awaiting: defaultdict[str, list[tuple[int, int, str]]] = defaultdict(list)
@@ -68,7 +68,7 @@ class Ingest:
         query = "SELECT partition, offset, checksum FROM positions WHERE kind = ?"
         return {row[0]: Position(*row[1:]) for row in self._database.execute(query, [kind])}
 
-    def add(self, kind: Kind, entries: Sequence[Entry]) -> int:
+    def add(self, kind: Kind, entries: Sequence[TopicMessage]) -> int:
         """Returns how many of them were not events of that topic."""
         last = {entry.partition: entry for entry in entries}.values()
         with self._database:
@@ -82,7 +82,7 @@ class Ingest:
             )
         return len(entries) - used
 
-    def _add_incident(self, entry: Entry) -> bool:
+    def _add_incident(self, entry: TopicMessage) -> bool:
         try:
             it = _decode_incident(entry.value)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -111,7 +111,7 @@ class Ingest:
                 heapq.heappush(self._awaiting[it.cell], (it.ts, it.since, it.id))
         return True
 
-    def _add_summaries(self, entries: Sequence[Entry]) -> int:
+    def _add_summaries(self, entries: Sequence[TopicMessage]) -> int:
         part: list[tuple[CellSummary, int]] = []
         counts: Counter[str] = Counter()
         used = 0
@@ -163,7 +163,7 @@ class Ingest:
                 if len(found.ts) > 1:
                     self._attach(number, found)
 
-    def _attach(self, number: int, found: history.History) -> None:
+    def _attach(self, number: int, found: history.CellHistory) -> None:
         query = "SELECT message FROM events WHERE number = ?"
         incident = _decode_incident(self._database.execute(query, [number]).fetchone()[0])
         data = history.packed(found, [UES, *(kpi.name for kpi in incident.kpis)], _KEPT_POINTS)

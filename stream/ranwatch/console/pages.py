@@ -14,7 +14,7 @@ from ranwatch import actions
 from ranwatch.actions import Action
 from ranwatch.console import figures, history, regimes, states
 from ranwatch.console.follower import Status
-from ranwatch.console.queries import Open, Queries, Search
+from ranwatch.console.queries import OpenIncident, Queries, Search
 from ranwatch.errors import BundleError, RanwatchError
 from ranwatch.events import Cause, Incident, Severity
 from ranwatch.settings import KafkaSettings
@@ -62,7 +62,7 @@ class View:
         self.answers = {(it.kind, it.incident): it for it in self.in_force.values()}
 
     @cached_property
-    def open(self) -> list[Open]:
+    def open(self) -> list[OpenIncident]:
         return self.queries.open()
 
     @cached_property
@@ -88,7 +88,7 @@ class View:
 
 
 def network(view: View, query: Query) -> Page:
-    def urgency(it: Open) -> tuple[bool, bool, int, int]:
+    def urgency(it: OpenIncident) -> tuple[bool, bool, int, int]:
         is_taken = ("acknowledge", it.id) in view.answers
         return it.of_ue, is_taken, -_SEVERITIES.index(it.severity), -it.since
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 
 from ranwatch.console import history
-from ranwatch.console.history import History, Ring
+from ranwatch.console.history import CellHistory, Ring
 from ranwatch.events import Incident
 
 _decode = msgspec.json.Decoder(Incident).decode
 
 
-class Cell(NamedTuple):
+class CellRow(NamedTuple):
     """With its latest summary."""
 
     number: int
@@ -46,7 +46,7 @@ class Search(NamedTuple):
     other_than_cell: str | None = None
 
 
-class Found(NamedTuple):
+class SearchHit(NamedTuple):
     since: int
     number: int
     message: bytes
@@ -56,7 +56,7 @@ class Found(NamedTuple):
         return _decode(self.message)
 
 
-class Open(NamedTuple):
+class OpenIncident(NamedTuple):
     """Enough of an open incident to rank it."""
 
     number: int
@@ -73,15 +73,15 @@ class Queries:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def cells(self) -> dict[str, Cell]:
-        return {row["name"]: Cell(*row) for row in self._database.execute("SELECT * FROM cells")}
+    def cells(self) -> dict[str, CellRow]:
+        return {row["name"]: CellRow(*row) for row in self._database.execute("SELECT * FROM cells")}
 
-    def history(self, cell: Cell, rings: Sequence[Ring], start: int, end: int) -> History:
+    def history(self, cell: CellRow, rings: Sequence[Ring], start: int, end: int) -> CellHistory:
         return history.read(self._database, cell.number, rings, start, end)
 
-    def open(self) -> list[Open]:
-        query = f"SELECT {', '.join(Open._fields)} FROM incidents INDEXED BY still_open"
-        return list(map(Open._make, self._database.execute(f"{query} WHERE is_open")))
+    def open(self) -> list[OpenIncident]:
+        query = f"SELECT {', '.join(OpenIncident._fields)} FROM incidents INDEXED BY still_open"
+        return list(map(OpenIncident._make, self._database.execute(f"{query} WHERE is_open")))
 
     def numbered(self, numbers: Iterable[int]) -> list[Incident]:
         query = "SELECT message FROM events WHERE number = ?"
@@ -92,7 +92,7 @@ class Queries:
         row = self._database.execute(query, [id]).fetchone()
         return row and _decode(row[0])
 
-    def kept_history(self, id: str) -> History | None:
+    def kept_history(self, id: str) -> CellHistory | None:
         query = "SELECT history FROM incidents JOIN events USING (number) WHERE id = ?"
         [data] = self._database.execute(query, [id]).fetchone()
         return data and history.unpacked(data)
@@ -108,7 +108,7 @@ class Queries:
         )
         return self.numbered([number for number, _ in rows])
 
-    def search(self, search: Search, most: int) -> list[Found]:
+    def search(self, search: Search, most: int) -> list[SearchHit]:
         """The newest first."""
         conditions = {
             "cell": "instr(lower(cell), lower(?))",
@@ -133,7 +133,7 @@ class Queries:
             "ORDER BY since DESC, number DESC",
             (*given.values(), *(search.before or (2**62, 0)), most),
         )
-        return list(map(Found._make, rows))
+        return list(map(SearchHit._make, rows))
 
     def incidents(self, search: Search, most: int) -> list[Incident]:
         return [found.incident for found in self.search(search, most)]

@@ -16,7 +16,7 @@ from ranwatch.console import feedback, pages, regimes, rendering, store
 from ranwatch.console.follower import Follower
 from ranwatch.console.guard import HEADERS, Guard
 from ranwatch.console.pages import BadRequest, Page, View
-from ranwatch.console.queries import Found, Queries, Search
+from ranwatch.console.queries import Queries, Search, SearchHit
 from ranwatch.errors import BrokerError, RanwatchError
 from ranwatch.kafka.action_log import write_actions
 from ranwatch.settings import ConsoleSettings, KafkaSettings
@@ -34,7 +34,7 @@ class PortError(RanwatchError):
     """The console cannot listen where it was told to."""
 
 
-class Site:
+class ConsoleApp:
     def __init__(
         self, kafka: KafkaSettings, settings: ConsoleSettings, path: Path, follower: Follower
     ) -> None:
@@ -118,7 +118,7 @@ class Site:
         except BadRequest as error:
             return web.json_response({"error": str(error)}, status=400)
 
-        def read(search: Search) -> list[Found]:
+        def read(search: Search) -> list[SearchHit]:
             with closing(store.connect(self._path)) as database:
                 return Queries(database).search(search, _API_ROWS)
 
@@ -202,7 +202,7 @@ def serving(
     """Runs the console while the block lasts, and gives its address. A failure sets `stop`."""
     path = settings.store or store.default_path(kafka)
     follower = Follower(kafka, path)
-    app = Site(kafka, settings, path, follower).application()
+    app = ConsoleApp(kafka, settings, path, follower).application()
     if settings.model:
         regimes.descriptions(settings.model)
     failures: list[Exception] = []

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from ranwatch import actions
 from ranwatch.actions import Action
 from ranwatch.console.follower import Status
-from ranwatch.console.queries import Cell, Open
+from ranwatch.console.queries import CellRow, OpenIncident
 from ranwatch.settings import KafkaSettings
 from ranwatch.web.templating import lasting
 
@@ -26,17 +26,19 @@ class Notice(NamedTuple):
 class CellState(NamedTuple):
     name: str
     state: State
-    latest: Cell | None  # None if only its incidents are known
-    incident: Open | None  # the cell's own
+    latest: CellRow | None  # None if only its incidents are known
+    incident: OpenIncident | None  # the cell's own
     ue_incidents: int
     maintenance: Action | None
 
 
-def is_silent(cell: Cell, now: int) -> bool:
+def is_silent(cell: CellRow, now: int) -> bool:
     return now - cell.published > max(_SILENT_MS, _SILENT_INTERVALS * cell.interval_ms)
 
 
-def notice(status: Status, cells: Iterable[Cell], kafka: KafkaSettings, now: int) -> Notice | None:
+def notice(
+    status: Status, cells: Iterable[CellRow], kafka: KafkaSettings, now: int
+) -> Notice | None:
     if status.problem:
         return Notice("The console cannot read from Kafka", status.problem)
     if status.behind is None:
@@ -67,14 +69,14 @@ def notice(status: Status, cells: Iterable[Cell], kafka: KafkaSettings, now: int
 
 
 def cell_states(
-    cells: Mapping[str, Cell],
-    still_open: Iterable[Open],
+    cells: Mapping[str, CellRow],
+    still_open: Iterable[OpenIncident],
     in_force: Iterable[Action],
     now: int,
     is_current: bool,
 ) -> dict[str, CellState]:
     """Unless `is_current`, no cell is called healthy: it has an incident, or it is unknown."""
-    own: dict[str, Open] = {}
+    own: dict[str, OpenIncident] = {}
     of_ues: Counter[str] = Counter()
     for incident in still_open:
         if incident.of_ue:

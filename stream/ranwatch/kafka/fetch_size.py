@@ -19,7 +19,7 @@ _LONG_LAG = 500  # messages
 _SUSPECT_BYTES = 2**23  # decompressed, in one batch of messages
 
 
-class Trial:
+class FetchTrial:
     """A stretch of time with small fetches. Times are monotonic seconds."""
 
     def __init__(self, now: float) -> None:

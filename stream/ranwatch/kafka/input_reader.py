@@ -21,7 +21,7 @@ from confluent_kafka import (
 from ranwatch.errors import BrokerError, Unreachable
 from ranwatch.kafka.batches import CONSUMER_CONFIG, Batches
 from ranwatch.kafka.connection import client_config, is_final, list_topics
-from ranwatch.kafka.fetch_size import SMALL_FETCHES, Trial
+from ranwatch.kafka.fetch_size import SMALL_FETCHES, FetchTrial
 from ranwatch.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class InputReader:
         self._client = self._assigned(SMALL_FETCHES)
         self._batches = Batches()
         self._heard = time.monotonic()
-        self._trial: Trial | None = Trial(self._heard)
+        self._trial: FetchTrial | None = FetchTrial(self._heard)
 
     def read(self, ends: Mapping[int, int] | None = None) -> list[Message]:
         """The messages that are ready, which may be none.
@@ -129,11 +129,11 @@ class InputReader:
         self.positions[number] = offset + 1
         self._client.seek(TopicPartition(self._kafka.topic, number, offset + 1))
 
-    def _choose_fetch_size(self, trial: Trial) -> None:
+    def _choose_fetch_size(self, trial: FetchTrial) -> None:
         places = self._places()
         ends = [self._client.get_watermark_offsets(place, cached=True)[1] for place in places]
         lag = sum(max(end - place.offset, 0) for place, end in zip(places, ends, strict=True))
-        self._trial = Trial(time.monotonic())
+        self._trial = FetchTrial(time.monotonic())
         if trial.needs_large_fetches(lag):
             self._before_large_fetches()
             self._client.close()

@@ -72,7 +72,7 @@ class Sender:
         if self._failure:
             raise BrokerError(self._failure)
 
-    def hurry(self) -> None:
+    def send_now(self) -> None:
         """Sends what is queued now, where the client would linger for more."""
         if len(self.producer):
             # With no wait, it is over before the client's thread wakes.

@@ -16,7 +16,7 @@ _DIRECTIONS = {
 }
 
 
-class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class CatalogueEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The catalogue describes these fields."""
 
     kind: Kind
@@ -34,23 +34,23 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 # For a KPI whose kind the user gave, and whose unit is not known.
-_BY_KIND: dict[Kind, Entry] = {
-    "errors": Entry("errors", role="errors", material=0.02, counts=True),
-    "success": Entry("success", role="availability", material=0.02),
-    "delay": Entry("delay", relative=1.0, skewed=True, idle=True),
-    "load": Entry("load", counts=True),
-    "unknown": Entry("unknown", counts=True),
+_BY_KIND: dict[Kind, CatalogueEntry] = {
+    "errors": CatalogueEntry("errors", role="errors", material=0.02, counts=True),
+    "success": CatalogueEntry("success", role="availability", material=0.02),
+    "delay": CatalogueEntry("delay", relative=1.0, skewed=True, idle=True),
+    "load": CatalogueEntry("load", counts=True),
+    "unknown": CatalogueEntry("unknown", counts=True),
 }
 
 
-def look_up(name: str, kind: Kind | None = None) -> Entry:
+def look_up(name: str, kind: Kind | None = None) -> CatalogueEntry:
     """The entry for a name. A `kind` overrides the catalogue's."""
     text = words(name)
     found = next((entry for entry in _entries() if re.search(entry.match, text)), None)
     if found and kind in (None, found.kind) and (kind is None or found.pages):
         return found
     kind = kind or "unknown"
-    return _BY_KIND.get(kind, Entry(kind))
+    return _BY_KIND.get(kind, CatalogueEntry(kind))
 
 
 def words(name: str) -> str:
@@ -64,6 +64,6 @@ def direction(name: str) -> str | None:
 
 
 @cache
-def _entries() -> list[Entry]:
+def _entries() -> list[CatalogueEntry]:
     text = files(__package__).joinpath("catalogue.toml").read_text("utf-8")
-    return msgspec.convert(tomllib.loads(text)["kpi"], list[Entry])
+    return msgspec.convert(tomllib.loads(text)["kpi"], list[CatalogueEntry])

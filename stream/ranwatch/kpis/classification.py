@@ -8,7 +8,7 @@ import numpy as np
 from ranwatch.codecs import names
 from ranwatch.engine import groups
 from ranwatch.errors import RanwatchError
-from ranwatch.kpis.catalogue import Entry, look_up
+from ranwatch.kpis.catalogue import CatalogueEntry, look_up
 from ranwatch.kpis.signals import Kind
 from ranwatch.records import Records, Series
 
@@ -18,7 +18,7 @@ _RISES_PER_RESET = 30
 
 
 class Classified(NamedTuple):
-    entry: Entry
+    entry: CatalogueEntry
     counter: bool
 
 
@@ -45,7 +45,7 @@ def given_kinds(
     return kinds
 
 
-class Classifier:
+class KpiClassifier:
     """Watches a capture's values go by, in time order."""
 
     def __init__(self, kpis: Sequence[str], given: Mapping[str, Kind]) -> None:
@@ -94,6 +94,6 @@ class Classifier:
         for index, (name, entry) in enumerate(zip(self._kpis, entries, strict=True)):
             constant = self.low[index] == self.high[index]
             if constant and entry.kind == "unknown" and name not in self._given:
-                entry = Entry("setting")
+                entry = CatalogueEntry("setting")
             found[name] = Classified(entry, bool(counter[index]))
         return found

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ranwatch.kpis.catalogue import Entry, direction, words
+from ranwatch.kpis.catalogue import CatalogueEntry, direction, words
 from ranwatch.kpis.signals import MODELS, UES, WITH_TRAFFIC, Signal, Zero
 
 _LOAD_FALL = 1 / 3  # a cell's load must fall by this share at least
@@ -27,7 +27,7 @@ _ROLE_WORDS = re.compile(
 
 
 def derive(
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, CatalogueEntry],
     rows: np.ndarray,
     units: Mapping[str, str],
     models: str,
@@ -37,7 +37,7 @@ def derive(
 
     `rows` is (n, KPIs), with NaN where missing. `models` tells these models from any others.
     """
-    sample = _Sample(entries, rows, units, counters)
+    sample = _SignalChooser(entries, rows, units, counters)
     signals = [sample.own_signal(name) for name in entries]
     signals += [signal for name in entries for signal in sample.relations(name)]
     unknown = [entry.kind == "unknown" and entry.pages for entry in entries.values()]
@@ -65,10 +65,10 @@ def derive(
     ]
 
 
-class _Sample:
+class _SignalChooser:
     def __init__(
         self,
-        entries: Mapping[str, Entry],
+        entries: Mapping[str, CatalogueEntry],
         rows: np.ndarray,
         units: Mapping[str, str],
         counters: Collection[str],
@@ -300,7 +300,7 @@ def _may_share_link(name: str, other: str) -> bool:
     return len(links) == 1 or None in links
 
 
-def _spared(entry: Entry) -> float:
+def _spared(entry: CatalogueEntry) -> float:
     """One or two dropped calls are chance. Block errors are many, and are averaged instead."""
     return 2.0 if entry.material < 0.1 and entry.role != "unavailability" else 0.0
 

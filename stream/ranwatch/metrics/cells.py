@@ -41,7 +41,7 @@ class CellMeter:
     def __init__(self, totals: Totals, worst_ues: int) -> None:
         self._totals = totals
         self._worst_ues = worst_ues
-        self._counts = np.zeros((0, WIDTH))  # by cell slot, since the last `settle`
+        self._counts = np.zeros((0, WIDTH))  # by cell slot, since the last `flush_counts`
         self._kpis = KpiMeter(totals)
         self._latest = np.zeros(0, np.float32)  # score, by series slot
         self._blamed: dict[str, tuple[Incident, float]] = {}  # and until when
@@ -71,7 +71,7 @@ class CellMeter:
             rows[np.arange(len(opened)), columns] = list(opened.values())
             self._totals.add_cells([name for name, _ in opened], rows)
 
-    def settle(self, engine: Engine) -> None:
+    def flush_counts(self, engine: Engine) -> None:
         """Adds the counts to the totals."""
         slots = np.flatnonzero(self._counts.any(axis=1))
         names = [engine.tracker.cells.names[slot][1] for slot in slots.tolist()]
@@ -80,7 +80,7 @@ class CellMeter:
 
     def forget_cells(self, engine: Engine, cells: np.ndarray) -> None:
         """Call it before the engine drops them, while its slots still name them."""
-        self.settle(engine)
+        self.flush_counts(engine)
         self._kpis.forget(engine, cells)
 
     def forget_slots(self) -> None:
@@ -92,7 +92,7 @@ class CellMeter:
     ) -> dict[str, CellGauges]:
         """`silent_seconds` is by cell slot. Where a cell has moved between partitions, the one
         that heard it last speaks for it."""
-        self.settle(engine)
+        self.flush_counts(engine)
         tracker = engine.tracker
         active = tracker.active_series()
         cell = tracker.state["cell"][active]

@@ -25,7 +25,7 @@ _SWITCH_SECONDS = 50e-6
 _ONE_SCRAPE = threading.Lock()
 
 
-class Page(Protocol):
+class MetricsSource(Protocol):
     def text(self) -> bytes: ...
 
 
@@ -49,7 +49,7 @@ class _Handler(WSGIRequestHandler):
 
 
 @contextmanager
-def _giving_way() -> Iterator[None]:
+def _switching_threads_often() -> Iterator[None]:
     with _ONE_SCRAPE:
         usual = sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_SECONDS)
@@ -60,11 +60,11 @@ def _giving_way() -> Iterator[None]:
 
 
 @contextmanager
-def serving(metrics: Page, probes: Probes, settings: Address) -> Iterator[None]:
+def serving(metrics: MetricsSource, probes: Probes, settings: Address) -> Iterator[None]:
     checks = {"/healthz": probes.is_healthy, "/readyz": probes.is_ready}
 
     def scrape(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        with _giving_way():
+        with _switching_threads_often():
             body = metrics.text()
         headers = [("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)]
         if gzip_accepted(environ.get("HTTP_ACCEPT_ENCODING", "")):

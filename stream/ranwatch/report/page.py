@@ -10,7 +10,7 @@ from ranwatch.guidance import GUIDANCE
 from ranwatch.records import Records
 from ranwatch.report.cases import Case, Cases
 from ranwatch.report.charts import charts
-from ranwatch.report.timeline import Timeline
+from ranwatch.report.timeline import ScoreTimeline
 from ranwatch.web import drawing
 from ranwatch.web.templating import templates
 
@@ -24,7 +24,7 @@ class Report:
         engine.detection.with_expected = True
         self._manifest = manifest = engine.manifest
         self._title = title
-        self._timeline = Timeline(manifest.period_ms, len(manifest.regimes))
+        self._timeline = ScoreTimeline(manifest.period_ms, len(manifest.regimes))
         self._cases = Cases(manifest)
         self._cells: set[str] = set()
         self._span: list[int] = []  # the first and last timestamps

@@ -8,7 +8,7 @@ _MOST_BINS = 600
 _WIDEST_GAP = 5  # in bins: a longer pause is drawn this wide
 
 
-class Timeline:
+class ScoreTimeline:
     def __init__(self, period_ms: float, regimes: int) -> None:
         self.bin_ms = max(1, round(period_ms))
         self.bins = np.zeros(0, np.int64)  # (bins,) ts // bin_ms, ascending

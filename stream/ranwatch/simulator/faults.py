@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranwatch.codecs.times import spoken
+from ranwatch.codecs.durations import format_duration
 from ranwatch.errors import RanwatchError
 from ranwatch.settings import SimulationSettings
 from ranwatch.simulator.population import (
@@ -48,7 +48,7 @@ class Fault(NamedTuple):
     whole_cell: bool  # it strikes every UE that is in the cell, or that comes
 
 
-class Strike(NamedTuple):
+class PlannedFault(NamedTuple):
     """A fault, by steps and seats."""
 
     fault: Fault
@@ -74,12 +74,12 @@ class FaultPlan:
             if self.every < 8:
                 raise RanwatchError(
                     f'--fault-every "{settings.fault_every}" leaves too little healthy time. '
-                    f"Give at least 8 periods, which is {spoken(8 * period)}."
+                    f"Give at least 8 periods, which is {format_duration(8 * period)}."
                 )
         self._shortest = max(1, min(max(10, 180_000 / period), self.every / 20))
         self._longest = min(max(2 * HOUR_MS / period, 2 * self._shortest), self.every / 8)
 
-    def round(self, number: int) -> list[Strike]:
+    def round(self, number: int) -> list[PlannedFault]:
         """The faults of one round that have time to show in the run. An added cell has none."""
         settings, timeline = self._settings, self._timeline
         if not settings.faults:
@@ -100,7 +100,7 @@ class FaultPlan:
             starts[0], strengths[0] = rng.integers(6 * STEPS_PER_SECOND, 9 * STEPS_PER_SECOND), 1
         starts += number * self.every
         strikes = (
-            self._strike(
+            self._plan_fault(
                 self._kinds[(number + 2 * cell) % len(self._kinds)],
                 cell,
                 int(starts[cell]),
@@ -113,9 +113,9 @@ class FaultPlan:
         )
         return [strike for strike in strikes if strike is not None]
 
-    def _strike(
+    def _plan_fault(
         self, kind: str, cell: int, start: int, end: int, strength: float, rng: np.random.Generator
-    ) -> Strike | None:
+    ) -> PlannedFault | None:
         population, timeline = self._population, self._timeline
         seats = np.arange(population.cell_seats)
         # A stronger interferer reaches more of the cell. Half of the long ones reach all of it.
@@ -129,7 +129,7 @@ class FaultPlan:
         felt_steps = 0
         for steps in self._pieces(start, end):
             seating = population.at(steps, cell)
-            felt = feels(kind, seating)[:, seats]
+            felt = is_visible(kind, seating)[:, seats]
             ues.update(np.unique(seating.ue[:, seats][felt]).tolist())
             felt_steps += int(felt.any(axis=1).sum())
         # A fault needs somebody to suffer it: all the time if it is brief, or else half of it.
@@ -146,7 +146,7 @@ class FaultPlan:
             (str(rng.choice(kpis)),) if kind == "stuck_counter" else kpis,
             whole_cell=kind not in _OF_ONE_UE and len(seats) == population.cell_seats,
         )
-        return Strike(fault, start, end, cell * population.cell_seats + seats)
+        return PlannedFault(fault, start, end, cell * population.cell_seats + seats)
 
     def _staying(
         self, cell: int, start: int, end: int, count: int, rng: np.random.Generator
@@ -168,7 +168,7 @@ class FaultPlan:
         return (np.arange(first, min(first + size, end)) for first in range(start, end, size))
 
 
-def feels(kind: str, seating: Seating) -> np.ndarray:
+def is_visible(kind: str, seating: Seating) -> np.ndarray:
     """(steps, seats): whether this kind of fault would show. An idle UE waits for nothing."""
     return seating.present & (seating.regime != IDLE) if kind in _OF_TRAFFIC else seating.present
 

@@ -14,7 +14,7 @@ _SHIFTED_MIX = np.array([0.7, 0.6, 2, 1.8])  # times each regime's odds
 _CROWD_MIX = np.array([0.7, 1, 1.8, 1])
 
 
-class Conditions(NamedTuple):
+class CellConditions(NamedTuple):
     """Each is (steps, cells), or (1, cells) while it is constant."""
 
     occupancy: np.ndarray  # the share of the regular seats in use
@@ -57,7 +57,7 @@ class Network:
             for name in ("occupancy", "mix", "floor_dbm", "delay_ms", "evening_video")
         )
 
-    def at(self, steps: np.ndarray, cells: slice) -> Conditions:
+    def at(self, steps: np.ndarray, cells: slice) -> CellConditions:
         timeline = self._timeline
         ts = timeline.origin + steps * timeline.period_ms
         occupancy, mix = self._occupancy[:, cells], self._mix[:, cells]
@@ -85,7 +85,7 @@ class Network:
             turns = days / (8 + 12 * floor_cycle) + floor_phase
             floor = floor + span / 4 * np.sin(2 * np.pi * turns)
         mix = mix / mix.sum(axis=2, keepdims=True)
-        return Conditions(occupancy, crowd, mix, power, floor, delay)
+        return CellConditions(occupancy, crowd, mix, power, floor, delay)
 
     def _calendar(
         self, ts: np.ndarray, weekly: np.ndarray, cells: slice

@@ -14,7 +14,7 @@ from ranwatch.simulator.randomness import episode_share, uniform
 
 if TYPE_CHECKING:
     from ranwatch.settings import SimulationSettings
-    from ranwatch.simulator.network import Conditions, Network
+    from ranwatch.simulator.network import CellConditions, Network
     from ranwatch.simulator.timeline import Timeline
 
 # The default period and start.
@@ -37,7 +37,7 @@ class Seating(NamedTuple):
     regime: np.ndarray
     level: np.ndarray  # mean RSRP where the UE is, dBm
     testing: np.ndarray  # the share of the period that a speed test takes
-    conditions: Conditions
+    conditions: CellConditions
 
 
 class Population:

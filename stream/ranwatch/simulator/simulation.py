@@ -13,7 +13,7 @@ from ranwatch.records import Records
 from ranwatch.settings import SimulationSettings
 from ranwatch.simulator.averages import AVERAGED_FROM_MS, AveragedLinks
 from ranwatch.simulator.effects import Effects
-from ranwatch.simulator.faults import ALL_KINDS, Fault, FaultPlan, Strike, feels
+from ranwatch.simulator.faults import ALL_KINDS, Fault, FaultPlan, PlannedFault, is_visible
 from ranwatch.simulator.link import KPIS, Links, reported
 from ranwatch.simulator.network import Network
 from ranwatch.simulator.population import (
@@ -114,7 +114,7 @@ class Simulation:
 
             fault = np.zeros(seating.present.shape, int)
             for kind, strength in strengths.items():
-                fault[~np.isnan(strength) & feels(kind, seating)] = 1 + ALL_KINDS.index(kind)
+                fault[~np.isnan(strength) & is_visible(kind, seating)] = 1 + ALL_KINDS.index(kind)
             yield self._chunk(steps, seating, kpis, fault)
 
     def _seatings(self) -> Iterator[tuple[np.ndarray, Seating]]:
@@ -181,7 +181,9 @@ def _check_size(settings: SimulationSettings) -> None:
         )
 
 
-def _stick(strike: Strike, span: slice, values: np.ndarray, last: np.ndarray, begins: bool) -> None:
+def _stick(
+    strike: PlannedFault, span: slice, values: np.ndarray, last: np.ndarray, begins: bool
+) -> None:
     """The subtlest third keep their last reading. The rest stick up to 15 dB below it."""
     reading = (values[span.start - 1] if span.start else last)[strike.seats]
     jump = 22.5 * max(strike.fault.strength - 1 / 3, 0)

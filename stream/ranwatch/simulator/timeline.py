@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
-from ranwatch.codecs.times import duration_ms, spoken
+from ranwatch.codecs.durations import duration_ms, format_duration
 from ranwatch.errors import RanwatchError
 from ranwatch.settings import SimulationSettings
 from ranwatch.simulator.population import START_TS
@@ -35,7 +35,8 @@ class Timeline:
         self.end = self.first + round(settings.seconds * self.steps_per_second)
         if self.end == self.first:
             raise RanwatchError(
-                f"--seconds {settings.seconds:g} is shorter than the period of {spoken(period)}. "
+                f"--seconds {settings.seconds:g} is shorter than the period of "
+                f"{format_duration(period)}. "
                 "Raise --seconds."
             )
 

@@ -41,6 +41,6 @@ def _csv(chunk: Chunk, simulation: Simulation) -> bytes:
 
 
 def _native(chunk: Chunk, _: Simulation) -> bytes:
-    from ranwatch.codecs.results import encode_records
+    from ranwatch.codecs.json_output import encode_records
 
     return b"\n".join([*encode_records(chunk.records, KPIS), b""])

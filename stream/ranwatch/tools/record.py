@@ -17,7 +17,7 @@ from confluent_kafka import Message
 from ranwatch import limits
 from ranwatch.atomic import replacing_file
 from ranwatch.bundle.manifest import Columns
-from ranwatch.codecs.times import moment_ms
+from ranwatch.codecs.durations import moment_ms
 from ranwatch.codecs.wire import Decoder
 from ranwatch.errors import BrokerError, CaptureError
 from ranwatch.kafka.input_reader import END, OLDEST, InputReader, offsets_at
@@ -54,7 +54,7 @@ def check_target(out: Path, overwrite: bool) -> None:
         raise CaptureError(f"{out} exists. Name another file, or replace it with --overwrite.")
 
 
-def stretch(
+def read_range(
     kafka: KafkaSettings, last_ms: float | None, duration_ms: float | None, stop: Event
 ) -> Iterator[list[Message]]:
     """The `last_ms` before now, then `duration_ms` more. With neither, all that the topic holds."""
@@ -98,22 +98,22 @@ def save(
                     raise
                 failure = error
         causes = ", ".join(f"{number:,} {cause}" for cause, number in refused.items())
-        account = (
+        totals = (
             f"{count['records']:,} records and {count['heartbeats']:,} heartbeats; "
             f"ignored {count['ignored']:,} other messages; skipped {causes or 'none'}"
         )
         if wanted.start or wanted.end:
-            account += f"; left out {count['other times']:,} of other times"
+            totals += f"; left out {count['other times']:,} of other times"
         if (only_cell := wanted.only_cell) is not None:
-            account += f"; left out {count['other cells']:,} of cells other than {only_cell!r}"
+            totals += f"; left out {count['other cells']:,} of cells other than {only_cell!r}"
         if not count["records"]:
             raise CaptureError(
-                f"That stretch of the topic holds {account}. Nothing was written.\n"
+                f"That stretch of the topic holds {totals}. Nothing was written.\n"
                 "Check --topic and that the feed is running, or give a longer stretch of time."
             )
     if failure:
-        raise BrokerError(f"{failure}\n{out} holds what came before that: {account}.")
-    return account
+        raise BrokerError(f"{failure}\n{out} holds what came before that: {totals}.")
+    return totals
 
 
 def _lines(

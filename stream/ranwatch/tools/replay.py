@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ranwatch.codecs.framing import record_encoder
+from ranwatch.codecs.frame_output import record_encoder
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Records
 from ranwatch.training_settings import TrainingSettings

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ranwatch import actions
 from ranwatch.actions import Action
-from ranwatch.codecs.times import spoken
+from ranwatch.codecs.durations import format_duration
 from ranwatch.terminal import printable
 
 
@@ -49,7 +49,8 @@ def meaning(action: Action) -> str:
     if action.kind == "maintenance":
         return f"maintenance from {_time(start)} to {_time(end)} UTC, by the records' own time"
     how = {
-        "daily": f"each day at about {_time(start, '%H:%M')} UTC, for {spoken(end - start)}",
+        "daily": f"each day at about {_time(start, '%H:%M')} UTC, for "
+        f"{format_duration(end - start)}",
         "level": "at all times",
         "auto": "at all times, or only at this time of day if it ends within 12 hours",
     }

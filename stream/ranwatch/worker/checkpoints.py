@@ -27,7 +27,7 @@ _CHUNK_BYTES = 2**19
 _BYTES_IN_FLIGHT = 2**21  # or the client would hold a second copy of all the state
 
 
-class Unusable(RanwatchError):
+class UnusableState(RanwatchError):
     """There is no state to resume from. `cause` labels ranwatch_fresh_starts_total."""
 
     def __init__(self, cause: str, message: str) -> None:
@@ -83,7 +83,7 @@ def decode(payload: bytes) -> Checkpoint:
     try:
         checkpoint, arrays = decode_state(payload, Checkpoint)
     except StateError as error:
-        raise Unusable("checkpoint_damaged", "its checkpoint cannot be decoded") from error
+        raise UnusableState("checkpoint_damaged", "its checkpoint cannot be decoded") from error
     return msgspec.structs.replace(checkpoint, arrays=arrays)
 
 
@@ -106,11 +106,13 @@ def read_pointer(metadata: str | None, width: int) -> Pointer:
     try:
         pointer = msgspec.json.decode(metadata or "", type=Pointer)
     except msgspec.DecodeError:
-        raise Unusable("offsets_reset", "its offset was set from outside ranwatch") from None
+        raise UnusableState("offsets_reset", "its offset was set from outside ranwatch") from None
     if not 1 <= pointer.version <= FORMAT_VERSION:
-        raise Unusable("checkpoint_unfit", f"its checkpoint has format version {pointer.version}")
+        raise UnusableState(
+            "checkpoint_unfit", f"its checkpoint has format version {pointer.version}"
+        )
     if pointer.partition >= width:
-        raise Unusable("checkpoint_gone", "its checkpoint was in another topic")
+        raise UnusableState("checkpoint_gone", "its checkpoint was in another topic")
     return pointer
 
 
@@ -178,10 +180,10 @@ class Checkpoints:
                 if len(chunks) == len(keys):
                     break
             else:
-                raise Unusable("checkpoint_gone", "its checkpoint has expired or was deleted")
+                raise UnusableState("checkpoint_gone", "its checkpoint has expired or was deleted")
         payload = b"".join(map(chunks.pop, keys))
         if zlib.crc32(payload) != pointer.crc32:
-            raise Unusable("checkpoint_damaged", "its checkpoint does not match its checksum")
+            raise UnusableState("checkpoint_damaged", "its checkpoint does not match its checksum")
         return payload
 
     def delete(self, pointer: Pointer) -> None:

@@ -7,7 +7,7 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from ranwatch.errors import BrokerError
 from ranwatch.kafka.batches import CONSUMER_CONFIG, Batches
 from ranwatch.kafka.connection import client_config
-from ranwatch.kafka.fetch_size import SMALL_FETCHES, Trial
+from ranwatch.kafka.fetch_size import SMALL_FETCHES, FetchTrial
 from ranwatch.worker.worker import Worker
 
 _RETRY_SECONDS = 0.5
@@ -36,7 +36,7 @@ class Fetching:
         # A client's fetch size is fixed, so large fetches take a second one, outside the group.
         self._large: Consumer | None = None
         self._reader = self._client  # whichever of the two fetches now
-        self._trial = Trial(time.monotonic())
+        self._trial = FetchTrial(time.monotonic())
         self._batches = Batches()
         self._rebalanced = False
         self._assigned: list[int] | None = None  # by a rebalance, and not yet taken up
@@ -99,7 +99,7 @@ class Fetching:
         if self._worker.assign(self._client, numbers):
             self._assigned, self._numbers = None, numbers
             self._fetch_from_positions()
-            self._trial = Trial(time.monotonic())
+            self._trial = FetchTrial(time.monotonic())
         else:
             time.sleep(_RETRY_SECONDS)
 
@@ -114,7 +114,7 @@ class Fetching:
         self._fetched = {(place.topic, place.partition) for place in places}
 
     def _choose_fetch_size(self) -> None:
-        trial, self._trial = self._trial, Trial(time.monotonic())
+        trial, self._trial = self._trial, FetchTrial(time.monotonic())
         if self._assigned is not None:
             return
         places = self._positions()

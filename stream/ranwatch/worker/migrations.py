@@ -15,7 +15,7 @@ from ranwatch.engine.series.tracker import Tracker
 from ranwatch.engine.state import State, packed
 from ranwatch.events import Incident
 from ranwatch.records import Series
-from ranwatch.worker.checkpoints import Checkpoint, Unusable
+from ranwatch.worker.checkpoints import Checkpoint, UnusableState
 
 _RENAMED = {
     "clocks": "tracker.clocks",
@@ -62,7 +62,7 @@ def from_format_1(payload: bytes, bundle: Bundle) -> Checkpoint:
         }
         arrays |= _detection(old, arrays, bundle)
     except Exception as error:  # NumPy's errors for a bad header have no narrower base
-        raise Unusable("checkpoint_damaged", "its checkpoint cannot be decoded") from error
+        raise UnusableState("checkpoint_damaged", "its checkpoint cannot be decoded") from error
     of_ues = [run.incident for runs, _ in old.incidents.values() for run in runs if run.ue]
     of_cells = [incident for _, incident in old.incidents.values()]
     incidents = SavedIncidents(list(filter(None, of_ues)), list(filter(None, of_cells)))

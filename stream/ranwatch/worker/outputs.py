@@ -9,9 +9,9 @@ import numpy as np
 from confluent_kafka import Message
 
 from ranwatch.codecs import refusals, wire
+from ranwatch.codecs.frame_output import result_frames
 from ranwatch.codecs.frames import is_frame
-from ranwatch.codecs.framing import result_frames
-from ranwatch.codecs.results import encoder, result_messages
+from ranwatch.codecs.json_output import encoder, result_messages
 from ranwatch.engine.pipeline import Outcome
 from ranwatch.events import DeadLetter, Incident
 from ranwatch.kafka.incident_log import SOURCE_HEADER, unclosed_incidents

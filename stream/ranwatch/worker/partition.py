@@ -9,7 +9,7 @@ from ranwatch.engine.baselines.stored import StoredCell
 from ranwatch.engine.pipeline import Engine
 from ranwatch.engine.state import StateError
 from ranwatch.events import Incident
-from ranwatch.worker.checkpoints import Checkpoint, Pointer, Unsent, Unusable
+from ranwatch.worker.checkpoints import Checkpoint, Pointer, Unsent, UnusableState
 from ranwatch.worker.routing.inbox import Inbox
 
 MOVING_SECONDS = 600  # by when every producer has learned of added partitions
@@ -82,12 +82,16 @@ class Partition:
         """After Unusable, the engine is as it was: other partitions share it."""
         manifest = engine.manifest
         if checkpoint.next_offset != self.next_offset:
-            raise Unusable("offsets_reset", "its offset was moved from that of its checkpoint")
+            raise UnusableState("offsets_reset", "its offset was moved from that of its checkpoint")
         if (checkpoint.kpis, checkpoint.window) != (manifest.kpis, manifest.window):
-            raise Unusable("checkpoint_unfit", "its checkpoint is for other KPIs or another window")
+            raise UnusableState(
+                "checkpoint_unfit", "its checkpoint is for other KPIs or another window"
+            )
         try:
             engine.restore(checkpoint.arrays, self.number)
         except StateError as error:
-            raise Unusable("checkpoint_damaged", "its checkpoint's parts do not fit") from error
+            raise UnusableState(
+                "checkpoint_damaged", "its checkpoint's parts do not fit"
+            ) from error
         self.inbox, self.last_seen = checkpoint.inbox, checkpoint.last_seen
         self.grown_at, self.unsent = checkpoint.grown_at, checkpoint.unsent

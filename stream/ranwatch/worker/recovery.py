@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 from ranwatch.bundle.reload import LiveModel
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings
-from ranwatch.worker.checkpoints import Checkpoint, Checkpoints, Unusable, decode, read_pointer
+from ranwatch.worker.checkpoints import Checkpoint, Checkpoints, UnusableState, decode, read_pointer
 from ranwatch.worker.migrations import from_format_1
 from ranwatch.worker.partition import Partition
 from ranwatch.worker.routing.service import Routing
@@ -73,13 +73,13 @@ class Recovery:
                     pointer := read_pointer(committed.metadata, self._topics.checkpoints_width)
                 ]
                 if not (held := held and pointer.topic_id == self._topics.input_id):
-                    raise Unusable("input_deleted", f"offset {offset} was deleted, unread")
+                    raise UnusableState("input_deleted", f"offset {offset} was deleted, unread")
                 checkpoint = self._decode(self.checkpoints.read(pointer), pointer.version)
                 partition = Partition(number, offset, pointers=pointers, repeats_until=end)
                 scoring.restore(partition, checkpoint)
                 self._note_changes(partition, checkpoint, end)
                 return partition
-        except Unusable as why:
+        except UnusableState as why:
             log.warning(
                 "Fresh start for %s[%d]: %s. Its windows start empty, and its incidents close.",
                 *(self._topic, number, why),

@@ -7,8 +7,8 @@ from itertools import groupby
 import numpy as np
 from confluent_kafka import Message
 
+from ranwatch.codecs.json_output import encoder, summaries
 from ranwatch.codecs.refusals import refusals_of
-from ranwatch.codecs.results import encoder, summaries
 from ranwatch.codecs.wire import Decoded, Decoder, Refusal
 from ranwatch.engine.baselines.stored import StoredCell
 from ranwatch.engine.pipeline import LARGEST_BATCH, Engine, EngineOutput, Received
@@ -102,7 +102,7 @@ class Scoring:
             received = self.engine.receive(decoded.records[rows], places[rows])
             self._publish(received)
             if is_last:
-                self._outputs.sender.hurry()
+                self._outputs.sender.send_now()
             refusals += refusals_of(received.arrived.status, decoded.message[rows])
             self._silence.hear(received.arrived.cell[received.arrived.cell >= 0])
         return refusals
@@ -129,7 +129,7 @@ class Scoring:
             partition.unsent.releases, partition.uncommitted = waited, True
             return True
         found = list(filter(None, [self._silence.handle_silence(partition)]))
-        if len(cells := self._silence.given_up(partition)):
+        if len(cells := self._silence.cells_to_drop(partition)):
             self._meter.forget_cells(engine, cells)
             learned = engine.detection.learned(cells)
             partition.dropped |= learned
@@ -183,7 +183,7 @@ class Scoring:
 
     def change_engine(self, engine: Engine) -> None:
         """Moves every window and open incident to a new engine, and so to its model."""
-        self.settle()
+        self.flush_counts()
         self._meter.forget_slots()
         old, silence = self.engine, self._silence
         self._use(engine)
@@ -192,6 +192,6 @@ class Scoring:
             self._silence.load(partition, silence.save(partition))
             partition.uncommitted = True
 
-    def settle(self) -> None:
+    def flush_counts(self) -> None:
         """Brings the counters up to date."""
-        self._meter.settle(self.engine)
+        self._meter.flush_counts(self.engine)

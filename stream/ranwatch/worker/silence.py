@@ -68,7 +68,7 @@ class Silence:
         self._has_expired[cells] = self._ms[cells] > engine.tracker.silence_ms
         return output if output.events or not were_silent else None
 
-    def given_up(self, partition: Partition) -> np.ndarray:
+    def cells_to_drop(self, partition: Partition) -> np.ndarray:
         """The slots of the cells to drop. Call it after `handle_silence`."""
         cells, state = self._overdue(partition), self._engine.detection.memory.cells
         # A cell that is often silent has an outage later: at twice its usual silence.

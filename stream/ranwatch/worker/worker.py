@@ -117,7 +117,7 @@ class Worker:
 
     def revoke(self) -> None:
         """Forgets all partitions. Whatever is not committed, their next owner does again."""
-        self._scoring.settle()
+        self._scoring.flush_counts()
         self._scoring = self._new_scoring()
         self._ends.clear()
         self._commit_queue = []

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ranwatch import Detector, actions, api
 from ranwatch.bundle.contents import Bundle
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.engine.pipeline import Engine
 from tests.engine.building import T0, cut, learning_engine, level_engine, records, streams
 from tests.engine.networks import DAY, HOUR, MONDAY, SECOND, fitted, hourly, of_ues

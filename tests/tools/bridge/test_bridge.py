@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from websockets.sync.server import serve
 
-from ranwatch.codecs.results import encode_records
+from ranwatch.codecs.json_output import encode_records
 from ranwatch.kafka.connection import list_topics
 from ranwatch.kafka.reader import read_topic
 from ranwatch.settings import KafkaSettings
@@ -167,7 +167,7 @@ def test_with_frames_each_report_of_a_cell_is_one_message(kafka, tmp_path):
 
 
 def test_what_waits_for_kafka_is_limited_by_its_bytes_too():
-    room, large = forwarding._Room(), [bytes(2**20)] * 20
+    room, large = forwarding._QueueLimit(), [bytes(2**20)] * 20
     assert [room.take(large, waiting) for waiting in (0, 20, 40, 20)] == [True, True, False, True]
 
 

@@ -6,7 +6,7 @@ from ranwatch.bundle.manifest import Columns
 from ranwatch.records import Records
 from ranwatch.tools.retrain.dataset import Dataset
 from ranwatch.tools.retrain.pseudonyms import Pseudonyms
-from ranwatch.tools.retrain.sample import Sample
+from ranwatch.tools.retrain.sample import FeedSample
 
 START, HOUR, DAY = 1_767_225_600_000, 3_600_000, 86_400_000
 WALL = (START + 400 * DAY) / 1000
@@ -23,7 +23,7 @@ def steady(steps, period, cells=("a", "b"), ues=("001010123456789", "00101098765
 
 class Sampler:
     def __init__(self, most_bytes=1e9, age=28 * DAY, window=4):
-        self.sample, self.pseudonyms = Sample(most_bytes, age), Pseudonyms()
+        self.sample, self.pseudonyms = FeedSample(most_bytes, age), Pseudonyms()
         self.sample.use_kpis(["x", "y"])
         self.sample.window = window
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from msgspec import msgpack, structs
 
-from ranwatch.bundle.history import History
+from ranwatch.bundle.history import BundleHistory
 from ranwatch.bundle.manifest import Columns
-from ranwatch.bundle.store import BASELINES, load_bundle, read_manifest, sealed
+from ranwatch.bundle.store import BASELINES, load_bundle, read_manifest, with_checksums
 from ranwatch.cli import build
 from ranwatch.engine import layouts
 from ranwatch.errors import RanwatchError
@@ -20,7 +20,7 @@ from ranwatch.retrain_settings import FirstModelSettings
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.tools.retrain import candidate
 from ranwatch.tools.retrain.feed import Feed
-from ranwatch.tools.retrain.sample import Sample
+from ranwatch.tools.retrain.sample import FeedSample
 from tests.codecs.messages import EXAMPLES
 from tests.tools.retrain.feeds import DAY, Sampler
 from tests.worker.rig import flags
@@ -54,7 +54,7 @@ def once(rig, **settings):
 
 def read_all(rig, live=None):
     """As a new process would."""
-    feed = Feed(rig.kafka, Sample(1e8, 28 * DAY), rig.folder / "sample.npz")
+    feed = Feed(rig.kafka, FeedSample(1e8, 28 * DAY), rig.folder / "sample.npz")
     feed.read_for(live, Columns(), 28)
     ends = feed.ends()
     while not feed.read(ends):
@@ -68,7 +68,10 @@ def test_the_gate_keeps_a_worse_model_out_and_a_rollback_is_not_undone(rig, capl
     with pytest.raises(RanwatchError, match="about 4h more is needed"):
         once(rig)
     rig.send(hours(8, 24))
-    first, history = once(rig, window=6, kpi_kind="cqi=unknown", exclude="rssi"), History(rig.model)
+    first, history = (
+        once(rig, window=6, kpi_kind="cqi=unknown", exclude="rssi"),
+        BundleHistory(rig.model),
+    )
     rig.send(hours(24, 48))
     trained = []
 
@@ -99,7 +102,7 @@ def test_the_gate_keeps_a_worse_model_out_and_a_rollback_is_not_undone(rig, capl
 
     bundle, graphs = trained  # a twin of the next candidate, with another id
     files = graphs | {BASELINES: msgpack.encode(bundle.baselines)}
-    twin, files = sealed(structs.replace(bundle.manifest, trained_on={}), files)
+    twin, files = with_checksums(structs.replace(bundle.manifest, trained_on={}), files)
     history.keep(twin, files, "replaced")
     history.roll_back(None, 3600)
     assert with_threshold(1)[0].id == twin.id and "After a rollback" in caplog.text

@@ -13,7 +13,7 @@ from ranwatch.records import SUSPECT
 from ranwatch.retrain_settings import FirstModelSettings
 from ranwatch.tools.retrain import sample_file
 from ranwatch.tools.retrain.candidate import NotEnoughData, plan
-from ranwatch.tools.retrain.exclusions import Span, mark
+from ranwatch.tools.retrain.exclusions import IncidentSpan, mark
 from ranwatch.tools.retrain.schedule import Attempt, before_first
 from tests.tools.retrain.feeds import DAY, HOUR, START, WALL, Sampler, steady
 
@@ -99,9 +99,9 @@ def at(step):
 def test_incidents_and_maintenance_are_left_out_and_stay_so():
     sampler = Sampler().take(steady(range(48), HOUR))
     incidents = {
-        "1": Span("a", None, at(10), at(12)),
-        "2": Span("b", "001010987654321", at(20), at(20)),
-        "3": Span("b", "a UE that was never sampled", at(0), at(47)),
+        "1": IncidentSpan("a", None, at(10), at(12)),
+        "2": IncidentSpan("b", "001010987654321", at(20), at(20)),
+        "3": IncidentSpan("b", "a UE that was never sampled", at(0), at(47)),
     }
     [planned] = actions.maintenance(["b"], 1.5 * HOUR, start=at(30))
     expected = {0: [9, 10, 11, 12], 1: [9, 10, 11, 12], 2: [30, 31], 3: [19, 20, 30, 31]}
@@ -116,7 +116,10 @@ def test_maintenance_by_the_wall_clock_goes_by_when_the_records_were_sent():
 
 
 def test_after_an_accept_the_new_level_is_normal_and_the_old_one_is_not():
-    sampler, spans = Sampler().take(steady(range(48), HOUR)), {"1": Span("a", None, at(5), at(47))}
+    sampler, spans = (
+        Sampler().take(steady(range(48), HOUR)),
+        {"1": IncidentSpan("a", None, at(5), at(47))},
+    )
     incident = Incident(
         **{"id": "1", "event": "open", "ts": at(5), "since": at(5), "cell": "a", "ue": None},
         **{"severity": "major", "score": 2, "ues": 2, "kpis": [Blame("x", 1, 2)], "model": "m"},

@@ -26,13 +26,13 @@ Folds = list[tuple[np.ndarray, np.ndarray]]  # the rows to train on, and to test
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledRecords:
     values: np.ndarray  # (n, D) in the user's units
     label: np.ndarray  # (n,) bool
     ue: np.ndarray  # (n,) text; the cell where a record has no UE
 
     @classmethod
-    def of(cls, source: Source) -> "Labelled":
+    def of(cls, source: Source) -> "LabelledRecords":
         """A uniform draw of the capture's labelled records."""
         share = _MOST / max(sum((label >= 0).sum() for _, label, _ in placed(source)), 1)
         random, parts = np.random.default_rng(0), []
@@ -70,7 +70,7 @@ class Labelled:
 
 
 def _verdicts(
-    data: Labelled, train: np.ndarray, test: np.ndarray, settings: TrainingSettings
+    data: LabelledRecords, train: np.ndarray, test: np.ndarray, settings: TrainingSettings
 ) -> Iterator[tuple[str, np.ndarray]]:
     scaled, label = data.scaled(train), data.label[train]
     known, unknown = torch.from_numpy(scaled[train]), torch.from_numpy(scaled[test])
@@ -96,7 +96,9 @@ def _swept(trees: int, contamination: float) -> str:
     return f"Isolation Forest ({trees} trees, {contamination:.2f})"
 
 
-def compare(data: Labelled, split: str, folds: Folds, settings: TrainingSettings) -> list[Table]:
+def compare(
+    data: LabelledRecords, split: str, folds: Folds, settings: TrainingSettings
+) -> list[Table]:
     """Each class's precision, recall and F1 over all folds; then the paper's table II."""
     verdicts: dict[str, np.ndarray] = {}
     for train, test in folds:

@@ -26,7 +26,7 @@ OURS = "ESN-DAGMM, our recipe"
 AS_TRAINED = "the same, at a third of the epochs, as in `train`"
 
 
-class Outcome(NamedTuple):
+class ClusteringQuality(NamedTuple):
     mse: float
     silhouette: float  # over the clusters that count; 0 where fewer than two do
     shares: list[float]
@@ -103,7 +103,9 @@ MODELS: dict[str, Callable[[Tensor, TrainingSettings], Fitted]] = {
 }
 
 
-def measure(model: str, train: Tensor, test: Tensor, settings: TrainingSettings) -> Outcome:
+def measure(
+    model: str, train: Tensor, test: Tensor, settings: TrainingSettings
+) -> ClusteringQuality:
     """`train` and `test` are full windows. K is 2 unless the settings give it."""
     settings = replace(settings, regimes=settings.regimes or 2)
     torch.manual_seed(settings.seed)
@@ -114,12 +116,14 @@ def measure(model: str, train: Tensor, test: Tensor, settings: TrainingSettings)
     shares = cluster.bincount(minlength=settings.regimes or 0) / len(cluster)
     counts = shares[cluster] >= SMALLEST_SHARE
     quality = silhouette(code[counts], cluster[counts])
-    return Outcome(error.mean().item(), quality, sorted(shares.tolist(), reverse=True), seconds)
+    return ClusteringQuality(
+        error.mean().item(), quality, sorted(shares.tolist(), reverse=True), seconds
+    )
 
 
 def compare(
     train: Tensor, test: Tensor, settings: TrainingSettings, seeds: Sequence[int]
-) -> dict[str, Outcome]:
+) -> dict[str, ClusteringQuality]:
     """From random weights the baselines need more steps, so all get three times the epochs.
 
     Our recipe is also shown as `train` runs it.
@@ -131,7 +135,7 @@ def compare(
 
 def _median(
     model: str, train: Tensor, test: Tensor, settings: TrainingSettings, seeds: Sequence[int]
-) -> Outcome:
+) -> ClusteringQuality:
     """The shares go with the median silhouette."""
     runs = [measure(model, train, test, replace(settings, seed=seed)) for seed in seeds]
     middle = sorted(runs, key=lambda run: run.silhouette)[len(runs) // 2]
@@ -140,7 +144,7 @@ def _median(
     )
 
 
-def table(outcomes: dict[str, Outcome], train: Tensor, test: Tensor) -> Table:
+def table(outcomes: dict[str, ClusteringQuality], train: Tensor, test: Tensor) -> Table:
     """Table I of the paper."""
     rows = [
         [

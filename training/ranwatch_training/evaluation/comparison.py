@@ -44,7 +44,7 @@ def evaluate(source: Source, settings: TrainingSettings, report: Path | None) ->
         )
 
         has_labels = len(prepared.samples.labelled) > 0
-        labelled = classification.Labelled.of(prepared.inputs) if has_labels else None
+        labelled = classification.LabelledRecords.of(prepared.inputs) if has_labels else None
         splits = labelled.splits(settings.seed) if labelled else {}
         for split, folds in splits.items():
             assert labelled

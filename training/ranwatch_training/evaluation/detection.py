@@ -23,10 +23,10 @@ from ranwatch_training.evaluation.planting import Planted
 from ranwatch_training.evaluation.tables import Table
 from ranwatch_training.fitting.dagmm import DagmmTrainer
 from ranwatch_training.fitting.descent import apply
-from ranwatch_training.fitting.detector import fit_detector
+from ranwatch_training.fitting.fused import fit_detector
 from ranwatch_training.fitting.thresholds import passed_by
-from ranwatch_training.models.detector import Detector
 from ranwatch_training.models.encoders import EchoState
+from ranwatch_training.models.fused import FusedModel
 from ranwatch_training.pipeline import Prepared, build
 from ranwatch_training.sampling import Among, Source, placed
 
@@ -43,7 +43,7 @@ class Quality(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scored:
+class LabelledScores:
     label: np.ndarray  # (n,) bool
     score: np.ndarray  # (n,)
     threshold: float
@@ -59,7 +59,9 @@ class Scored:
         )
 
 
-def score_all(prepared: Prepared, settings: TrainingSettings) -> tuple[dict[str, Scored], str]:
+def score_all(
+    prepared: Prepared, settings: TrainingSettings
+) -> tuple[dict[str, LabelledScores], str]:
     """Returns each detector's scores of the same records, and a note on how those were chosen.
 
     Each is fitted to the records `prepared.among`, and gets its threshold from a part of them that
@@ -71,10 +73,10 @@ def score_all(prepared: Prepared, settings: TrainingSettings) -> tuple[dict[str,
     stream, note = _test_stream(prepared, bundle.manifest, settings.seed)
     most = min(prepared.windowing.room(), _MOST_TESTED)
     label, ours, tested = _run(bundle, stream, prepared.among, most)
-    scored = {OURS: Scored(label, ours, 1)}
+    scored = {OURS: LabelledScores(label, ours, 1)}
     for name, score in _others(prepared, detector, settings).items():
         threshold = passed_by(score(samples.held_out.window), settings.false_alarms)
-        scored[name] = Scored(label, score(tested).numpy(), threshold)
+        scored[name] = LabelledScores(label, score(tested).numpy(), threshold)
     return scored, note
 
 
@@ -120,7 +122,7 @@ def _run(
 
 
 def _others(
-    prepared: Prepared, detector: Detector, settings: TrainingSettings
+    prepared: Prepared, detector: FusedModel, settings: TrainingSettings
 ) -> dict[str, Callable[[Tensor], Tensor]]:
     """The detectors that ours is compared with. Each scores windows."""
     samples, fit = prepared.samples, prepared.samples.fit

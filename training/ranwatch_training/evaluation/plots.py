@@ -21,7 +21,7 @@ def sweeps(by_latent: clustering.Sweep, by_k: clustering.Sweep) -> bytes:
     return _png(figure, panels[0])
 
 
-def roc(tasks: dict[str, dict[str, detection.Scored]]) -> bytes:
+def roc(tasks: dict[str, dict[str, detection.LabelledScores]]) -> bytes:
     figure, panels = _figure(len(tasks))
     for panel, (task, detectors) in zip(panels, tasks.items(), strict=True):
         for name, scored in detectors.items():

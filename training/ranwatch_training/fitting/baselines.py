@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 from msgspec.structs import replace
 
-from ranwatch.bundle.manifest import Manifest, Scoring
+from ranwatch.bundle.manifest import Manifest, ScoreSettings
 from ranwatch.engine import layouts
 from ranwatch.engine.baselines.expectations import MATERIAL
 from ranwatch.engine.baselines.stored import BundleBaselines, nothing_pooled
@@ -26,7 +26,7 @@ _DEFAULT_BUDGET = 0.001
 
 def fit_baselines(
     source: Source, among: Among, manifest: Manifest, scorer: Scorer
-) -> tuple[BundleBaselines, Scoring]:
+) -> tuple[BundleBaselines, ScoreSettings]:
     passes = _Passes(source, among, manifest, scorer)
     for _ in passes.run(layouts.FITTING_LEVELS):
         pass

@@ -16,7 +16,7 @@ def fit_scaling(rows: np.ndarray) -> Scaling:
 
 
 def usual_range(rows: np.ndarray) -> list[tuple[float, float]]:
-    points = (np.quantile(_tamed(_present(column)), [0.005, 0.995]) for column in rows.T)
+    points = (np.quantile(_winsorised(_present(column)), [0.005, 0.995]) for column in rows.T)
     return [(float(low), float(high)) for low, high in points]
 
 
@@ -26,7 +26,7 @@ def _present(column: np.ndarray) -> np.ndarray:
 
 
 def _fit(column: np.ndarray) -> tuple[float, float, float, float]:
-    values = _tamed(_present(column))
+    values = _winsorised(_present(column))
     median = float(np.quantile(values, 0.5, method="higher"))
     deviations = values - median
     if deviations.std() <= 1e-6 * abs(median) + 1e-30:
@@ -40,7 +40,7 @@ def _fit(column: np.ndarray) -> tuple[float, float, float, float]:
     return median, width, bent.mean(), max(bent.std(), farthest / _FARTHEST_USUAL)
 
 
-def _tamed(values: np.ndarray) -> np.ndarray:
+def _winsorised(values: np.ndarray) -> np.ndarray:
     """Sorted, with the few most extreme values pulled in to the next."""
     values = np.sort(values)
     few = min(max(len(values) // 2000, 2), len(values) // 2)
@@ -49,12 +49,12 @@ def _tamed(values: np.ndarray) -> np.ndarray:
 
 def plausible_range(rows: np.ndarray) -> np.ndarray:
     """(2, D) in the user's units. A value outside it is no measurement, as 2³² − 1 is no delay."""
-    low, high = np.array([_tamed(_present(column))[[0, -1]] for column in rows.T]).T
+    low, high = np.array([_winsorised(_present(column))[[0, -1]] for column in rows.T]).T
     margin = np.where(high > low, _IMPLAUSIBLE * (high - low), np.inf)
     return np.array([low - margin, high + margin])
 
 
-def wild_beyond(rows: np.ndarray, scaling: Scaling) -> np.ndarray:
+def outlier_limits(rows: np.ndarray, scaling: Scaling) -> np.ndarray:
     """(D,) scaled: a value past this is a glitch, which must shape neither a model nor its line."""
-    extremes = np.array([_tamed(_present(column))[[0, -1]] for column in rows.T]).T
+    extremes = np.array([_winsorised(_present(column))[[0, -1]] for column in rows.T]).T
     return 2 * np.abs(Scaler(scaling).scale(extremes)).max(0) + 1

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ranwatch.bundle.manifest import Scoring, Thresholds
+from ranwatch.bundle.manifest import ScoreSettings, Thresholds
 from ranwatch.engine.models import model_outputs
 from ranwatch_training.fitting.descent import apply
-from ranwatch_training.models.detector import Detector
-from ranwatch_training.sampling import Sample, Samples
+from ranwatch_training.models.fused import FusedModel
+from ranwatch_training.sampling import TrainingSamples, WindowSample
 
 _FEWEST_OVER = 50  # values over a quantile, for it to be trusted: they come in runs
 _LEAST_USUAL = (1.0, 0.1, 1.0, 0.1)
@@ -29,8 +29,8 @@ def passed_by(values: Tensor, share: float) -> float:
 
 
 def calibrate(
-    detector: Detector, samples: Samples, false_alarms: float
-) -> tuple[Thresholds, Scoring]:
+    detector: FusedModel, samples: TrainingSamples, false_alarms: float
+) -> tuple[Thresholds, ScoreSettings]:
     """The thresholds of the flag `unusual`, and each of the models' distances in training."""
     held = samples.held_out
     full = held[held.full] if held.full.any() else held
@@ -47,9 +47,11 @@ def calibrate(
     )
     # A distance that never moved in training must not outweigh the rest when it does.
     usual = np.maximum(np.quantile(distances, 0.9, axis=1), _LEAST_USUAL)
-    return thresholds, Scoring(least_energy=least_energy, usual_distances=tuple(usual.tolist()))
+    return thresholds, ScoreSettings(
+        least_energy=least_energy, usual_distances=tuple(usual.tolist())
+    )
 
 
-def _outputs(detector: Detector, sample: Sample) -> dict[str, Tensor]:
+def _outputs(detector: FusedModel, sample: WindowSample) -> dict[str, Tensor]:
     columns = apply(lambda window: torch.column_stack(detector(window)), sample.window)
     return dict(zip(detector.outputs, columns.T, strict=True))

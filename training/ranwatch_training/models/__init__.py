@@ -1,1 +1,1 @@
-"""The torch modules. Each becomes part of an ONNX graph, so `layout` must know its operators."""
+"""The torch modules. Each is exported to ONNX, so `batch_last` must know its operators."""

@@ -1,7 +1,7 @@
 """The rules that give an incident its probable cause. The first rule that holds decides.
 
-A rule reads *signs*, such as "power" or "queue", and so works with any feed's KPIs. `kpis/signs.py`
-lists them. Each test is (n,) bool, for n incidents.
+A rule reads *signs*, such as "power" or "queue", and so works with any feed's KPIs.
+`kpis/fault_signs.py` lists them. Each test is (n,) bool, for n incidents.
 """
 
 from collections.abc import Callable

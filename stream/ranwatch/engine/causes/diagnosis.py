@@ -19,7 +19,7 @@ _AS_PERCENT = (SHARE, SHARE_OF_BOTH, FAILED_SHARE, IN_USE)
 class Diagnosis(NamedTuple):
     """A list for each field, with an entry for each incident."""
 
-    cause_rules: list[Cause]
+    causes: list[Cause]
     summaries: list[str]  # empty where no rule has figures to give
 
 

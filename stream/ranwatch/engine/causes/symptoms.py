@@ -11,8 +11,8 @@ from typing import get_args
 import numpy as np
 
 from ranwatch.kpis.catalogue import direction
+from ranwatch.kpis.fault_signs import Sign, sign_of
 from ranwatch.kpis.signals import Signal
-from ranwatch.kpis.signs import Sign, sign_of
 
 _CLEAR, _SLIGHT = 0.6, 0.35  # sizes
 _HALF, _GONE = 0.5, 0.15  # of the expected load

@@ -8,8 +8,8 @@ import numpy as np
 
 from ranwatch.engine.compiled import compiled, inlined
 from ranwatch.engine.layouts import SIGNAL
+from ranwatch.kpis.fault_signs import sign_of
 from ranwatch.kpis.signals import Form, Signal, Zero
-from ranwatch.kpis.signs import sign_of
 
 PLAIN, SHORTFALL, SHARE, SHARE_OF_BOTH, FAILED_SHARE, PER, DIFFERENCE = range(7)
 LIGHT_LOAD, IN_USE, UES, MODELS = range(7, 11)

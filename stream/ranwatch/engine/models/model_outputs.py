@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ranwatch.bundle.manifest import Scoring, Thresholds
+from ranwatch.bundle.manifest import ScoreSettings, Thresholds
 
 ModelOutputs = dict[str, np.ndarray]  # of the scorer, by name
 
@@ -16,7 +16,7 @@ def distances(outputs: ModelOutputs, least_energy: float) -> np.ndarray:
     return np.array([outputs["record_distance"], *map(np.sqrt, squares)])
 
 
-def evidence(outputs: ModelOutputs, scoring: Scoring) -> np.ndarray | float:
+def evidence(outputs: ModelOutputs, scoring: ScoreSettings) -> np.ndarray | float:
     """The harmonic mean of the record's distance and the window's, each about 1 in training.
 
     It is high only if both are. So it stays low for a noisy record in a calm window, and falls as
@@ -29,7 +29,7 @@ def evidence(outputs: ModelOutputs, scoring: Scoring) -> np.ndarray | float:
     return record * window / (record + window + 1e-9)
 
 
-def least_score(outputs: ModelOutputs, scoring: Scoring) -> np.ndarray | float:
+def least_score(outputs: ModelOutputs, scoring: ScoreSettings) -> np.ndarray | float:
     """A classifier's score is 1 at even odds."""
     if scoring.graph_decides:
         return outputs["score"]

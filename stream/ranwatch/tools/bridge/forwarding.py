@@ -6,7 +6,7 @@ from collections import Counter, deque
 from functools import lru_cache, partial
 from threading import Event
 
-from ranwatch.codecs.framing import record_encoder
+from ranwatch.codecs.frame_output import record_encoder
 from ranwatch.errors import BrokerError
 from ranwatch.kafka.sender import Sender
 from ranwatch.kafka.topics import ensure_topics
@@ -23,7 +23,7 @@ _LOG_SECONDS = 60
 _FLUSH_SECONDS = 10
 
 
-class _Room:
+class _QueueLimit:
     """Counts what waits in the producer, whose own count is of messages and not of their bytes."""
 
     def __init__(self) -> None:
@@ -53,9 +53,9 @@ def forward(
     ensure_topics(kafka, [kafka.topic])
     sender, translator = Sender(kafka, patience_seconds=0), Translator(site, dropped)
     encoder_for = lru_cache(64)(partial(record_encoder, frames=frames))
-    room = _Room()
+    room = _QueueLimit()
 
-    def account() -> str:
+    def totals() -> str:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.items() if count)
         return (
             f"Sent {sent['records']:,} records and {sent['heartbeats']:,} heartbeats to "
@@ -79,9 +79,9 @@ def forward(
         sender.poll()
         if time.monotonic() - logged > _LOG_SECONDS:
             logged = time.monotonic()
-            log.info("%s", account())
+            log.info("%s", totals())
     translator.finish()
     if lost := sender.producer.flush(_FLUSH_SECONDS):
-        raise BrokerError(f"{account()}.\nKafka is away, and the last {lost:,} never reached it.")
+        raise BrokerError(f"{totals()}.\nKafka is away, and the last {lost:,} never reached it.")
     sender.poll()
-    return account()
+    return totals()

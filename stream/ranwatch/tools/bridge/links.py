@@ -16,8 +16,8 @@ from ranwatch.errors import RanwatchError
 
 log = logging.getLogger(__name__)
 
-Heard = tuple[str, int, bytes]  # the gNB's host, its port, and some of its text
-_Link = Iterator[Heard | None]  # None says that nothing more is waiting
+LinkData = tuple[str, int, bytes]  # the gNB's host, its port, and some of its text
+_Link = Iterator[LinkData | None]  # None says that nothing more is waiting
 
 _BATCH_BYTES = 2**18
 _WAIT_SECONDS = 0.2
@@ -27,7 +27,7 @@ _SO_RXQ_OVFL = 40  # Linux: each datagram then tells how many the kernel has had
 _SUBSCRIBE = '{"cmd":"metrics_subscribe"}'
 
 
-def link(source: str, stop: Event, dropped: Counter[str]) -> Iterator[list[Heard]]:
+def link(source: str, stop: Event, dropped: Counter[str]) -> Iterator[list[LinkData]]:
     """What is heard, in batches that grow with the backlog. An empty one marks a wait.
 
     Checks the address, and for UDP binds it, before anything is asked of the iterator.
@@ -49,7 +49,7 @@ def link(source: str, stop: Event, dropped: Counter[str]) -> Iterator[list[Heard
     return _batched(_websocket(source, host, stop))
 
 
-def _batched(heard: _Link) -> Iterator[list[Heard]]:
+def _batched(heard: _Link) -> Iterator[list[LinkData]]:
     batch, size = [], 0
     for one in heard:
         if one:

@@ -13,7 +13,7 @@ from ranwatch import limits
 from ranwatch.codecs.splitter import Splitter
 from ranwatch.codecs.wire import Decoder
 from ranwatch.records import Records
-from ranwatch.tools.bridge.links import Heard, site_of
+from ranwatch.tools.bridge.links import LinkData, site_of
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,8 @@ class Translator:
         self._sites: dict[str, str] = {}
         self.ignored = 0  # messages about the gNB's other layers
 
-    def records(self, heard: list[Heard]) -> Iterator[tuple[Sequence[str], Records]]:
-        """Runs of records with the same KPIs. Reading the messages together is much cheaper."""
+    def records(self, heard: list[LinkData]) -> Iterator[tuple[Sequence[str], Records]]:
+        """Batches of records with the same KPIs. Reading the messages together is much cheaper."""
         senders: list[tuple[str, bool]] = []
         found = []
         for host, port, data in heard:
@@ -50,11 +50,11 @@ class Translator:
                 about = {"timestamp": message.get("timestamp"), "cell": site}
                 senders.append((site, is_empty))
                 found.append(about if is_empty else message)
-        runs, refusals, ignored = self._decoder.runs(found)
+        batches, refusals, ignored = self._decoder.decode_all_kpis(found)
         self.ignored += ignored
         for refusal in refusals:
             self._drop(refusal.cause, refusal.detail)
-        for kpis, records, message in runs:
+        for kpis, records, message in batches:
             yield kpis, self._named(records, message, senders)
 
     def _messages(self, sender: tuple[str, int], data: bytes) -> list[Any]:

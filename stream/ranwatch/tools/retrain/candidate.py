@@ -9,10 +9,10 @@ import numpy as np
 from ranwatch import training_extra
 from ranwatch.bundle.contents import Bundle
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.bundle.store import BASELINES, sealed
+from ranwatch.bundle.store import BASELINES, with_checksums
 from ranwatch.codecs import names
+from ranwatch.codecs.durations import format_duration
 from ranwatch.codecs.layout import listed, quoted
-from ranwatch.codecs.times import spoken
 from ranwatch.engine import layouts
 from ranwatch.engine.baselines.stored import StoredCell
 from ranwatch.errors import TrainingError
@@ -73,7 +73,7 @@ def _check_enough(data: Dataset, window: int, factor: float, share: float) -> No
     if not data.full_windows(2):
         raise NotEnoughData(
             f"Not enough data yet: {data.sources[0]} has given {records:,} normal records.{aside} "
-            f"A model needs {spoken(factor * _SHORTEST_MS)} or "
+            f"A model needs {format_duration(factor * _SHORTEST_MS)} or "
             f"{round(factor * _FEWEST_PERIODS)} periods of the feed, whichever is longer.",
             math.nan,
         )
@@ -82,7 +82,7 @@ def _check_enough(data: Dataset, window: int, factor: float, share: float) -> No
     seen_ms = covered_ms if share == 1 else np.ptp(data.rows["ts"][data.is_normal])
     rate, windows = records / max(seen_ms, covered_ms), data.full_windows(window)
     lacking_ms = {
-        f"{spoken(needed_ms)} of the feed": needed_ms - seen_ms,
+        f"{format_duration(needed_ms)} of the feed": needed_ms - seen_ms,
         f"{factor * _FEWEST_RECORDS:.0f} records": (factor * _FEWEST_RECORDS - records) / rate,
         f"{factor * _FEWEST_WINDOWS:.0f} full windows of {window} records, and has {windows}": (
             (factor * _FEWEST_WINDOWS - windows) / rate
@@ -93,8 +93,9 @@ def _check_enough(data: Dataset, window: int, factor: float, share: float) -> No
     if more_ms > 1e-6 * data.period_ms:
         more_ms = math.ceil(more_ms / data.period_ms - 1e-6) * data.period_ms
         raise NotEnoughData(
-            f"Not enough data yet: about {spoken(more_ms)} more is needed. The sample has "
-            f"{records:,} normal records over {spoken(covered_ms)}.{aside} A model needs {need}.",
+            f"Not enough data yet: about {format_duration(more_ms)} more is needed. The sample has "
+            f"{records:,} normal records over {format_duration(covered_ms)}.{aside} A model needs "
+            f"{need}.",
             more_ms,
         )
 
@@ -132,7 +133,7 @@ def train(plan: Plan, live: Manifest | None) -> tuple[Bundle, dict[str, bytes]]:
     if plan.is_thinned:
         cells = {name: _never_silent(cell) for name, cell in baselines.cells.items()}
         baselines = msgspec.structs.replace(baselines, cells=cells)
-    manifest, files = sealed(
+    manifest, files = with_checksums(
         bundle.manifest, graphs | {BASELINES: msgspec.msgpack.encode(baselines)}
     )
     return replace(bundle, manifest=manifest, baselines=baselines), files

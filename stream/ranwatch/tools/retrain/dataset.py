@@ -9,7 +9,7 @@ import numpy as np
 from ranwatch.bundle.manifest import Columns
 from ranwatch.engine import groups
 from ranwatch.records import SUSPECT, Records
-from ranwatch.tools.retrain.sample import HEARTBEAT, LEFT_OUT, Sample
+from ranwatch.tools.retrain.sample import HEARTBEAT, LEFT_OUT, FeedSample
 
 _GAP_PERIODS = 10  # training's default
 _HELD_OUT_MS = 2 * 86_400_000
@@ -31,7 +31,7 @@ class Dataset:
     sources: list[str]
 
     @classmethod
-    def of(cls, sample: Sample, columns: Columns, period_ms: float, name: str) -> "Dataset":
+    def of(cls, sample: FeedSample, columns: Columns, period_ms: float, name: str) -> "Dataset":
         rows, values, position = _merged(*sample.arrays())
         kpis, cells = list(sample.header.kpis), list(sample.header.cells)
         return cls(rows, position, values, kpis, cells, kpis, columns, period_ms, [name])

@@ -21,14 +21,14 @@ class FeedDecoder:
     def decode(self, payloads: Sequence[Any]) -> Decoded:
         if not self.discovers:
             return self._decoder.decode(payloads)
-        runs, refusals, ignored = self._decoder.runs(payloads)
-        names = dict.fromkeys([*self.kpis, *(name for run in runs for name in run.kpis)])
+        batches, refusals, ignored = self._decoder.decode_all_kpis(payloads)
+        names = dict.fromkeys([*self.kpis, *(name for batch in batches for name in batch.kpis)])
         self.kpis = list(names)[: limits.KPIS]
         column = {name: number for number, name in enumerate(self.kpis)}
-        parts = [run.records for run in runs]
+        parts = [batch.records for batch in batches]
         values = np.full((sum(map(len, parts)), len(self.kpis) + 1), np.nan)  # and the excess
         start = 0
-        for kpis, part, _ in runs:
+        for kpis, part, _ in batches:
             rows = slice(start, start := start + len(part))
             values[rows, [column.get(name, -1) for name in kpis]] = part.values
         none = np.zeros(0, np.int64)
@@ -39,5 +39,5 @@ class FeedDecoder:
             values[:, :-1],
             np.concatenate([none, *(part.heartbeat for part in parts)]).astype(bool),
         )
-        message = np.concatenate([none, *(run.message for run in runs)])
+        message = np.concatenate([none, *(batch.message for batch in batches)])
         return Decoded(records, message, refusals, ignored)

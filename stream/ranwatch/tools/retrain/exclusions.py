@@ -19,12 +19,12 @@ from ranwatch.kafka.input_reader import OLDEST
 from ranwatch.kafka.reader import read_topic
 from ranwatch.settings import KafkaSettings
 from ranwatch.tools.retrain.pseudonyms import Pseudonyms
-from ranwatch.tools.retrain.sample import INCIDENT, MAINTENANCE, OUTDATED, Sample
+from ranwatch.tools.retrain.sample import INCIDENT, MAINTENANCE, OUTDATED, FeedSample
 
 _SLOW_PERIOD_MS = 600_000  # as in training's own search for faults
 
 
-class Span(NamedTuple):
+class IncidentSpan(NamedTuple):
     """An incident, without the rest of its event."""
 
     cell: str
@@ -38,7 +38,7 @@ class Exclusions:
 
     def __init__(self, kafka: KafkaSettings) -> None:
         self._kafka = kafka
-        self.spans: dict[str, Span] = {}  # by the incident's id
+        self.spans: dict[str, IncidentSpan] = {}  # by the incident's id
         self.has_incidents_topic = False
         self._actions = ActionLog()
         self._offsets: dict[tuple[str, int], int] = {}  # to read next, by topic and partition
@@ -60,12 +60,12 @@ class Exclusions:
     def note(self, events: Sequence[Incident]) -> None:
         for event in events:
             if event.event == "close":
-                self.spans[event.id] = Span(event.cell, event.ue, event.since, event.ts)
+                self.spans[event.id] = IncidentSpan(event.cell, event.ue, event.since, event.ts)
             else:
-                span = Span(event.cell, event.ue, event.since, limits.LATEST_TS)
+                span = IncidentSpan(event.cell, event.ue, event.since, limits.LATEST_TS)
                 self.spans.setdefault(event.id, span)
 
-    def apply(self, sample: Sample, pseudonyms: Pseudonyms, period_ms: float) -> None:
+    def apply(self, sample: FeedSample, pseudonyms: Pseudonyms, period_ms: float) -> None:
         mark(sample, pseudonyms, self.spans, self._actions.actions(), period_ms)
 
     def forget(self, cells_before: float, ues_before: float) -> None:
@@ -78,9 +78,9 @@ class Exclusions:
 
 
 def mark(
-    sample: Sample,
+    sample: FeedSample,
     pseudonyms: Pseudonyms,
-    incidents: dict[str, Span],
+    incidents: dict[str, IncidentSpan],
     given: Sequence[Action],
     period_ms: float,
 ) -> None:

@@ -19,7 +19,7 @@ from ranwatch.tools.retrain.dataset import Dataset
 from ranwatch.tools.retrain.decoding import FeedDecoder
 from ranwatch.tools.retrain.exclusions import Exclusions
 from ranwatch.tools.retrain.pseudonyms import Pseudonyms
-from ranwatch.tools.retrain.sample import ROW, Header, Sample
+from ranwatch.tools.retrain.sample import ROW, FeedSample, SampleHeader
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _INCIDENT_DELAY_MS = 3_600_000  # a worker may be this late with the incident of
 
 
 class Feed:
-    def __init__(self, kafka: KafkaSettings, sample: Sample, path: Path) -> None:
+    def __init__(self, kafka: KafkaSettings, sample: FeedSample, path: Path) -> None:
         self.sample, self.exclusions = sample, Exclusions(kafka)
         self.lost = 0  # messages that retention deleted before they were read
         self.refused = 0
@@ -73,7 +73,7 @@ class Feed:
                 *(live.id, min(new)),
             )
             self.close()
-            sample.restore(Header(), np.zeros(0, ROW), np.zeros((0, 0)))
+            sample.restore(SampleHeader(), np.zeros(0, ROW), np.zeros((0, 0)))
             self._offsets, self._pseudonyms = {}, Pseudonyms()
         sample.use_kpis(live.kpis if live else sample.header.kpis)
         sample.window = live.window if live else window
@@ -159,7 +159,7 @@ class Feed:
         self.exclusions.forget(
             self._caught_up_ts - self.sample.age_ms, self._caught_up_ts - memory_ms
         )
-        saved = sample_file.Saved(
+        saved = sample_file.SampleState(
             topic=self._kafka.topic,
             offsets=self._offsets,
             header=self.sample.header,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ranwatch.bundle.contents import Bundle
-from ranwatch.bundle.history import History
+from ranwatch.bundle.history import BundleHistory
 from ranwatch.comparison.trial import FEWEST_FAULTS, Conditions, against_planted
 from ranwatch.comparison.verdict import objections, objections_to_baselines
 from ranwatch.errors import TrainingError
@@ -53,7 +53,7 @@ def compare(live: Bundle, candidate: Bundle, held_out: Dataset, conditions: Cond
 
 
 def decide(
-    history: History,
+    history: BundleHistory,
     live_id: str | None,
     candidate: Bundle,
     files: Mapping[str, bytes],

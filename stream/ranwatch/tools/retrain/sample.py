@@ -21,7 +21,7 @@ ROW = np.dtype(
         ("ts", "<i8"),
         ("sent", "<i8"),  # Kafka's timestamp on the message, in epoch milliseconds
         ("added", "<u4"),  # epoch seconds
-        ("cell", "<u4"),  # a position in `Header.cells`
+        ("cell", "<u4"),  # a position in `SampleHeader.cells`
         ("ue", "<i8"),  # a serial number, or 0 for the cell's own series
         ("flags", "u1"),
     ]
@@ -38,7 +38,7 @@ _CLOCK_RECORDS = 51
 _PERIOD_RECORDS = 200_000
 
 
-class Header(msgspec.Struct, kw_only=True):
+class SampleHeader(msgspec.Struct, kw_only=True):
     kpis: list[str] = []
     cells: list[str] = []
     seen: int = 0  # records and heartbeats, kept or not
@@ -48,14 +48,14 @@ class Header(msgspec.Struct, kw_only=True):
     block_ms: int = 0  # set when the feed is first thinned out
 
 
-class Sample:
+class FeedSample:
     def __init__(self, most_bytes: float, most_age_ms: float) -> None:
         self._most_bytes, self._most_age_ms = most_bytes, most_age_ms
         self.age_ms = most_age_ms  # the limit in force
         self.window = 1  # of the model that will be trained
-        self.restore(Header(), np.zeros(0, ROW), np.zeros((0, 0)))
+        self.restore(SampleHeader(), np.zeros(0, ROW), np.zeros((0, 0)))
 
-    def restore(self, header: Header, rows: np.ndarray, values: np.ndarray) -> None:
+    def restore(self, header: SampleHeader, rows: np.ndarray, values: np.ndarray) -> None:
         self.header, self._parts, self._count = header, [(rows, values)], len(rows)
         self._cells = {name: number for number, name in enumerate(header.cells)}
 

@@ -12,7 +12,7 @@ import numpy as np
 from ranwatch.atomic import replacing_file
 from ranwatch.errors import RanwatchError
 from ranwatch.tools.retrain.pseudonyms import Bookmark
-from ranwatch.tools.retrain.sample import ROW, Header
+from ranwatch.tools.retrain.sample import ROW, SampleHeader
 
 FORMAT_VERSION = 1
 
@@ -21,21 +21,21 @@ class DamagedSample(RanwatchError):
     """The sample's file cannot be used."""
 
 
-class Saved(msgspec.Struct, frozen=True, kw_only=True):
+class SampleState(msgspec.Struct, frozen=True, kw_only=True):
     topic: str
     offsets: dict[int, int]  # by partition: the first message that is not in the sample
-    header: Header
+    header: SampleHeader
     ues: int  # the numbers that were given to UEs
     bookmarks: list[Bookmark]
 
 
-def write(path: Path, saved: Saved, rows: np.ndarray, values: np.ndarray) -> None:
+def write(path: Path, saved: SampleState, rows: np.ndarray, values: np.ndarray) -> None:
     state = np.frombuffer(msgspec.json.encode(saved), np.uint8)
     with replacing_file(path) as file:
         np.savez(file, version=FORMAT_VERSION, state=state, rows=rows, values=values)
 
 
-def read(path: Path) -> tuple[Saved, np.ndarray, np.ndarray]:
+def read(path: Path) -> tuple[SampleState, np.ndarray, np.ndarray]:
     try:
         with path.open("rb") as opened, np.lib.npyio.NpzFile(opened) as file:
             if (version := int(file["version"])) != FORMAT_VERSION:
@@ -43,7 +43,7 @@ def read(path: Path) -> tuple[Saved, np.ndarray, np.ndarray]:
                     f"{path} has format version {version}, and this ranwatch reads version "
                     f"{FORMAT_VERSION}. Upgrade ranwatch, or delete the file to start a new sample."
                 )
-            saved = msgspec.json.decode(file["state"].tobytes(), type=Saved)
+            saved = msgspec.json.decode(file["state"].tobytes(), type=SampleState)
             rows, values = file["rows"], file["values"]
         shapes = (rows.dtype, rows.ndim, values.dtype, values.shape)
         if shapes != (ROW, 1, np.float64, (len(rows), len(saved.header.kpis))):

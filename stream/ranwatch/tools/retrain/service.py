@@ -10,10 +10,10 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 
 from ranwatch import training_extra
-from ranwatch.bundle.history import History
+from ranwatch.bundle.history import BundleHistory
 from ranwatch.bundle.manifest import Columns, Manifest
-from ranwatch.bundle.store import check_replaceable, is_empty, load_bundle, read_manifest, try_out
-from ranwatch.codecs.times import duration_ms, spoken
+from ranwatch.bundle.store import check_replaceable, is_empty, load_bundle, read_manifest, self_test
+from ranwatch.codecs.durations import duration_ms, format_duration
 from ranwatch.comparison.trial import Conditions
 from ranwatch.errors import BrokerError, BundleError, RanwatchError, TrainingError, Unreachable
 from ranwatch.kafka.connection import list_topics
@@ -26,7 +26,7 @@ from ranwatch.tools.retrain import candidate, gate, schedule
 from ranwatch.tools.retrain.candidate import NotEnoughData, Plan
 from ranwatch.tools.retrain.feed import Feed
 from ranwatch.tools.retrain.metrics import RetrainMetrics
-from ranwatch.tools.retrain.sample import Sample
+from ranwatch.tools.retrain.sample import FeedSample
 from ranwatch.tools.retrain.schedule import Attempt
 from ranwatch.training_settings import TrainingSettings
 from ranwatch.worker.baselines import learned_baselines
@@ -41,7 +41,7 @@ _REPEAT_SECONDS = 600  # of a line that says what is being waited for
 class Retraining(ExitStack):
     def __init__(
         self,
-        history: History,
+        history: BundleHistory,
         kafka: KafkaSettings,
         settings: RetrainSettings,
         first: FirstModelSettings,
@@ -55,8 +55,8 @@ class Retraining(ExitStack):
         age_ms = duration_ms(settings.sample_age, "--sample-age")
         lines.by_cell()
         list_topics(kafka)  # a wrong address or password ends the command
-        self._claim()
-        sample = Sample(settings.sample_mb * 1e6, age_ms)
+        self._check_and_lock()
+        sample = FeedSample(settings.sample_mb * 1e6, age_ms)
         self._feed = Feed(kafka, sample, history.folder / "sample.npz")
         self.callback(self._feed.close)
         self._live = self._read_live()
@@ -69,10 +69,10 @@ class Retraining(ExitStack):
         self._last.save(self._attempt_file)
         self._metrics = RetrainMetrics()
         self._metrics.show(self._last)
-        self._said: dict[str, float] = {}  # by subject: when it may be said again
+        self._next_log_at: dict[str, float] = {}  # by subject: when it may be said again
         self._planned_at_seen = -1
 
-    def _claim(self) -> None:
+    def _check_and_lock(self) -> None:
         """Checks now what would else fail after the first training."""
         model, folder = self._history.model, self._history.folder
         model.mkdir(parents=True, exist_ok=True)
@@ -104,14 +104,18 @@ class Retraining(ExitStack):
     def run_forever(self) -> None:
         with serving(self._metrics, self._metrics, self._settings):
             training_extra.check_installed()
-            log.info("Sampling %s, to train every %s.", self._kafka.topic, spoken(self._every_ms))
+            log.info(
+                "Sampling %s, to train every %s.",
+                self._kafka.topic,
+                format_duration(self._every_ms),
+            )
             while True:
                 try:
                     self._catch_up()
                     self._train_if_due()
                 except (Unreachable, NoTopic, BundleError) as error:
                     self._metrics.connected.set(isinstance(error, BundleError))
-                    self._say(type(error).__name__, f"Waiting: {error}", logging.WARNING)
+                    self._log_seldom(type(error).__name__, f"Waiting: {error}", logging.WARNING)
                     self._metrics.note_turn()
                     self._feed.close()
                     time.sleep(_LOOK_SECONDS)
@@ -150,7 +154,7 @@ class Retraining(ExitStack):
             self._attempt(plan)
         except NotEnoughData as lack:
             self._metrics.needed.set(lack.more_ms / 1000)
-            self._say(f"data {math.isnan(lack.more_ms)} {self._last.at}", str(lack))
+            self._log_seldom(f"data {math.isnan(lack.more_ms)} {self._last.at}", str(lack))
         except BrokerError:
             raise
         except Exception as error:  # an exit would stop the sampling, and repeat the failure
@@ -171,7 +175,11 @@ class Retraining(ExitStack):
         live, left_out = self._live, plan.training.left_out
         log.info(
             "Training on %s records over %s, less %s for incidents or maintenance.",
-            *(f"{plan.training.records:,}", spoken(plan.training.span_ms), f"{left_out:,}"),
+            *(
+                f"{plan.training.records:,}",
+                format_duration(plan.training.span_ms),
+                f"{left_out:,}",
+            ),
         )
         if live and not self._feed.exclusions.has_incidents_topic:
             log.warning(
@@ -180,7 +188,7 @@ class Retraining(ExitStack):
             )
         bundle, files = candidate.train(plan, live)
         try:
-            try_out(bundle)
+            self_test(bundle)
         except (ValueError, FloatingPointError) as error:
             raise TrainingError(f"Candidate {bundle.manifest.id} cannot score: {error}") from error
         verdict = gate.Verdict({}, {})
@@ -220,7 +228,7 @@ class Retraining(ExitStack):
         until = self._history.held_until()
         self._metrics.held.set(until is not None)
         if until:
-            self._say(
+            self._log_seldom(
                 f"hold {until}",
                 f"After a rollback, the live model is kept until "
                 f"{datetime.fromtimestamp(until, UTC):%Y-%m-%d %H:%M} UTC. "
@@ -228,9 +236,11 @@ class Retraining(ExitStack):
             )
         return until is not None
 
-    def _say(self, subject: str, text: str, level: int = logging.INFO) -> None:
+    def _log_seldom(self, subject: str, text: str, level: int = logging.INFO) -> None:
         now = time.monotonic()
-        self._said = {name: until for name, until in self._said.items() if until > now}
-        if subject not in self._said:
-            self._said[subject] = now + _REPEAT_SECONDS
+        self._next_log_at = {
+            name: until for name, until in self._next_log_at.items() if until > now
+        }
+        if subject not in self._next_log_at:
+            self._next_log_at[subject] = now + _REPEAT_SECONDS
             log.log(level, "%s", printable(text.replace("\n", " ")))

@@ -6,14 +6,14 @@ from ranwatch.training_settings import TrainingSettings
 from ranwatch_training.fitting.autoencoder import fit_autoencoder, fit_classifier
 from ranwatch_training.fitting.dagmm import DagmmTrainer
 from ranwatch_training.models.autoencoder import Autoencoder, Classifier
-from ranwatch_training.models.detector import Detector
 from ranwatch_training.models.encoders import EchoState
-from ranwatch_training.sampling import Sample, Samples
+from ranwatch_training.models.fused import FusedModel
+from ranwatch_training.sampling import TrainingSamples, WindowSample
 
 log = logging.getLogger("ranwatch.training")
 
 
-def fit_detector(samples: Samples, settings: TrainingSettings) -> Detector:
+def fit_detector(samples: TrainingSamples, settings: TrainingSettings) -> FusedModel:
     fit = samples.fit
     full, records = fit[fit.full], fit.window[:, -1].contiguous()
     kpis = records.shape[1]
@@ -22,10 +22,12 @@ def fit_detector(samples: Samples, settings: TrainingSettings) -> Detector:
     log.info("Fitting the autoencoder to %s records", f"{len(records):,}")
     autoencoder = fit_autoencoder(Autoencoder.deep(kpis), records, settings.epochs)
     classifier = _classifier(autoencoder, samples, settings.epochs)
-    return Detector(dagmm, autoencoder, records, classifier).eval()
+    return FusedModel(dagmm, autoencoder, records, classifier).eval()
 
 
-def _classifier(autoencoder: Autoencoder, samples: Samples, epochs: int) -> Classifier | None:
+def _classifier(
+    autoencoder: Autoencoder, samples: TrainingSamples, epochs: int
+) -> Classifier | None:
     labelled, share = samples.labelled, samples.anomalous_share
     if share == 0:
         if len(labelled):
@@ -34,7 +36,7 @@ def _classifier(autoencoder: Autoencoder, samples: Samples, epochs: int) -> Clas
     if share == 1:
         log.info("Only anomalies are labelled, so the other records are taken as normal")
         share = min(len(labelled) / len(samples.fit), 0.5)
-        labelled = Sample.join([labelled, samples.fit])
+        labelled = WindowSample.join([labelled, samples.fit])
     log.info("Fitting the classifier to %s records", f"{len(labelled):,}")
     records, label = labelled.window[:, -1].contiguous(), labelled.label.nan_to_num(0)
     return fit_classifier(autoencoder, records, label, share, epochs)

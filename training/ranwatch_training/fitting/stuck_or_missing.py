@@ -6,9 +6,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from ranwatch.engine.series.scaling import Scaler
-from ranwatch.kpis.catalogue import Entry
+from ranwatch.kpis.catalogue import CatalogueEntry
 from ranwatch.kpis.signals import Signal
-from ranwatch_training.sampling import Sample
+from ranwatch_training.sampling import WindowSample
 
 _OFTEN_MISSING = 0.05  # of the records: such a KPI is optional, and never missed
 _MOST_EPISODES, _RARE = 3, 0.01  # so few and so rare stays are faults in the capture
@@ -17,8 +17,8 @@ _FEWEST_AWAY = 500  # records away from a KPI's rests; fewer say too little of h
 
 def with_limits(
     signals: list[Signal],
-    entries: list[Entry],
-    full: Sample,
+    entries: list[CatalogueEntry],
+    full: WindowSample,
     rows: np.ndarray,
     scaler: Scaler,
     false_alarms: float,

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.codecs.typed import kpi_struct
+from ranwatch.codecs.native_parser import kpi_struct
 from ranwatch.engine.models.scorer import NO_CLUSTER
 from ranwatch.engine.pipeline import Outcome, Summaries
 from ranwatch.events import CellSummary, KpiSummary, Result

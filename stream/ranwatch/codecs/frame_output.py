@@ -10,8 +10,8 @@ import numpy as np
 from ranwatch import limits
 from ranwatch.codecs.columns import factorised
 from ranwatch.codecs.frames import DTYPES, VERSION
+from ranwatch.codecs.json_output import Messages, encode_records
 from ranwatch.codecs.precision import Precision
-from ranwatch.codecs.results import Messages, encode_records
 from ranwatch.engine.models.scorer import NO_CLUSTER
 from ranwatch.engine.pipeline import Outcome
 from ranwatch.records import Records

@@ -10,7 +10,7 @@ from ranwatch_training.models.mixture import Mixture, squared_length
 _LEAST_VARIANCE = 0.003  # suits scaled records: no direction is tighter than 0.05
 
 
-class Detector(nn.Module):
+class FusedModel(nn.Module):
     def __init__(
         self, dagmm: Dagmm, autoencoder: Autoencoder, records: Tensor, classifier: Classifier | None
     ) -> None:

@@ -13,7 +13,7 @@ from ranwatch import limits
 from ranwatch.bundle.manifest import Columns
 from ranwatch.codecs import dates, names, units, values
 from ranwatch.codecs.columns import factorised, floats
-from ranwatch.codecs.times import MS_PER
+from ranwatch.codecs.durations import MS_PER
 
 # Two more ways to write a date as a number, which are used in place of a unit.
 DIGITS, SPREADSHEET_DAYS = "digits", "days"  # 202603011200, and 46082.5

@@ -34,7 +34,7 @@ def moment_ms(text: str, flag: str) -> int:
     return round(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
-def spoken(ms: float) -> str:
+def format_duration(ms: float) -> str:
     """A duration as `duration_ms` takes it, in the unit that a person would choose."""
     unit = next((unit for unit in ("d", "h", "min", "s") if ms >= 2 * MS_PER[unit]), "ms")
     return f"{ms / MS_PER[unit]:.4g}{unit}"
