@@ -20,6 +20,7 @@ _OFTEN = 0.002  # of the records
 _SURGE = 2  # times the highest usual load
 _RATIO = re.compile(r"rat(e|io)|p(er)?c(en)?t|bler|\b[a-z]{0,4}[sdc]r\b|\b(ber|per|fer|plr)\b")
 _COUNT = re.compile(r"nack|nok|count|\bn(um|of)\b")
+_OF_PACKETS = re.compile(r"packet|pkt|\b(pdcp|[sp]du|rtp|gtp|plr|pdr)\b")
 _ROLE_WORDS = re.compile(
     r"succ[a-z]*|att(empts?)?|fail[a-z]*|nok|ok|n?ack|err(or)?s?|retx|retr[a-z]+|drop[a-z]*|"
     r"rounds| "
@@ -212,6 +213,8 @@ class _SignalChooser:
         """For a rate: where to read how many tries it is of, or an estimate of that."""
         spared = _spared(self._entries[name]) * self._whole(name)
         attempts = self._partner(name, "attempts", same_subject=True)
+        if not attempts and _OF_PACKETS.search(words(name)):
+            return {}  # each call has thousands of packets
         if attempts := attempts or self._partner(name, "attempts"):
             return {"tries": (attempts, 1.0), "spared": spared}
         users = self._partner(name, "users")

@@ -145,3 +145,32 @@ def test_a_checkpoint_without_tallies_loads_and_its_incidents_still_close():
 def test_a_figure_has_no_more_digits_than_are_shown(value):
     [short] = round_figures(np.array([value])).tolist()
     assert short == float(f"{short:.5g}") == pytest.approx(value, rel=0.0051)
+
+
+def counters(days, first_day=0, seed=0):
+    feed = hourly(days, first_day, seed)
+    rng, users = np.random.default_rng(seed), feed.kpis["users"]
+    feed.kpis["prb_utilization"] = users * rng.lognormal(0, 0.05, users.shape)
+    feed.kpis["delay"] = rng.gamma(100, 0.1, users.shape)
+    return feed
+
+
+@pytest.mark.parametrize(("resources", "cause"), [(0.6, "transport"), (1.9, "congestion")])
+def test_a_cell_that_uses_less_of_its_resources_is_not_congested(resources, cause):
+    feed = counters(2, first_day=14, seed=1)
+    feed.kpis["delay"][10:14] *= 6
+    feed.kpis["prb_utilization"][10:14] *= resources
+    opened, closed = events(fitted(counters(14)), feed)
+    assert (opened.cause, closed.cause) == (cause, cause)
+
+
+def test_packet_loss_in_a_cell_with_few_calls_is_a_fault():
+    def with_loss(feed):
+        feed.kpis["packet_loss_rate"] = np.random.default_rng(0).gamma(9, 0.0001, (len(feed.ts), 1))
+        return feed
+
+    feed = with_loss(counters(2, first_day=14, seed=1))
+    feed.kpis["packet_loss_rate"][23:27] = 0.04  # at night, with five users
+    _, closed = events(fitted(with_loss(counters(14))), feed)
+    assert closed.cause == "transport"
+    assert "packet_loss_rate is 0.04 (expected 0.000" in closed.summary

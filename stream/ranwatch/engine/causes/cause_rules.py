@@ -39,9 +39,15 @@ def _lost_its_traffic(s: Symptoms) -> np.ndarray:
     return s.gone("in_use") | (s.halved("demand") & (s.size("demand") >= 1))
 
 
+def _is_of_cell_counters(s: Symptoms) -> np.ndarray:
+    """Then the resources are those of the whole cell, and fewer in use mean that more are free."""
+    return (s.has("users") | s.has("availability")) & ~s.has("ues")
+
+
 def _is_starved(s: Symptoms, factor: float) -> np.ndarray:
     """The queues hold this many times as much data for each resource that they get."""
     is_short = (s.ratio("resources") < 0.85) & (s.size("loss") <= s.size("delay"))
+    is_short &= ~_is_of_cell_counters(s)
     return is_short & (s.ratio("queue") >= np.fmax(factor * s.ratio("resources"), 0.9))
 
 
@@ -54,7 +60,8 @@ def _rules_out_congestion(s: Symptoms) -> np.ndarray:
     is_steady = s.normal("resources") | (~s.has("resources") & s.normal("traffic"))
     loss_leads = s.size("loss") > 2 * s.size("delay")
     may_be_full = s.rising("queue", "resources", "users") | _is_starved(s, 1.3)
-    return ~may_be_full & (s.has("queue") | is_steady | loss_leads)
+    has_room = s.has("resources") & _is_of_cell_counters(s)
+    return ~may_be_full & (s.has("queue") | is_steady | loss_leads | has_room)
 
 
 RULES = (
@@ -142,6 +149,7 @@ RULES = (
             _radio_is_normal(s)
             & s.worse("delay")
             & s.lower("resources")
+            & ~_is_of_cell_counters(s)
             & ~s.has("queue")
             & ~s.worse("loss")
         ),

@@ -36,6 +36,7 @@ def columns_by_sign(signals: Sequence[Signal]) -> dict[str, np.ndarray]:
         "delay_or_loss": of["delay"] + of["loss"],
         "service": of["delay"] + of["loss"] + of["throughput"] + of["failures"],
     }
+    of["ues"] = [i for i, signal in enumerate(signals) if signal.form == "ues"]
     of["radio"] = of["power"] + of["quality"] + of["noise"]
     of["not_lost"] = [i for i, sign in enumerate(signs) if sign and sign not in _LOADS]
     of["lost"] = [i for i, signal in enumerate(signals) if signal.kpi == signal.name]
