@@ -14,12 +14,12 @@ from ranwatch.records import Records
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch_training.evaluation.tables import Table
 
-NETWORKS = (1, 10_000, 4_000), (1000, 100, 40_000)  # cells, UEs in each, and UEs that are struck
-PASSES, STRUCK = 68, range(32, 46)  # the windows have filled before the fault
+NETWORKS = (1, 10_000, 4_000), (1000, 100, 40_000)  # cells, UEs in each, and UEs that are affected
+PASSES, FAULTY = 68, range(32, 46)  # the windows have filled before the fault
 PERIOD_MS, RECOVERING_PERIOD_MS = 20, 150
 
 
-def measure(cells: int, ues: int, struck: int) -> list[str]:
+def measure(cells: int, ues: int, affected: int) -> list[str]:
     healthy = SimulationSettings(seconds=1, cells=1, faults=False)
     first, count = next(Simulation(healthy).batches()), cells * ues
     names = [f"c{number % cells}" for number in range(count)], list(map(str, range(count)))
@@ -29,9 +29,9 @@ def measure(cells: int, ues: int, struck: int) -> list[str]:
     for number in range(PASSES):
         noise = rng.normal(0, 0.01, (count, len(KPIS))) * (first.values[0] != 0)
         values = first.values[0] + noise
-        if number in STRUCK:
-            values[:struck, [KPIS.index("rsrp"), KPIS.index("sinr")]] -= 45
-        ts += PERIOD_MS if number < STRUCK.stop else RECOVERING_PERIOD_MS
+        if number in FAULTY:
+            values[:affected, [KPIS.index("rsrp"), KPIS.index("sinr")]] -= 45
+        ts += PERIOD_MS if number < FAULTY.stop else RECOVERING_PERIOD_MS
         records = Records(np.full(count, ts), *names, values, np.zeros(count, bool))
         batches = [records[at : at + LARGEST_BATCH] for at in range(0, count, LARGEST_BATCH)]
         start, events = time.thread_time(), []
@@ -43,7 +43,7 @@ def measure(cells: int, ues: int, struck: int) -> list[str]:
         seconds.append(time.thread_time() - start)
         opened.append(sum(event.event == "open" for event in events))
         closed.append(len(events) - opened[-1])
-    ordinary = float(np.median(seconds[STRUCK.start - 5 : STRUCK.start]))
+    ordinary = float(np.median(seconds[FAULTY.start - 5 : FAULTY.start]))
     row = [f"{cells:,} × {ues:,}", f"{1000 * ordinary:.0f} ms"]
     for events_by_pass in (opened, closed):
         busiest = int(np.argmax(events_by_pass))

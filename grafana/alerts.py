@@ -165,7 +165,7 @@ RULES = [
         "warning",
         "sum(ranwatch_lag_messages) > 1000 > sum(ranwatch_lag_messages offset 2m)",
         "5m",
-        "The workers are {{ $value | humanize }} messages behind, and losing ground.",
+        "The workers are {{ $value | humanize }} messages behind, and the lag is growing.",
         "ranwatch-pipeline",
     ),
     _rule(
@@ -190,7 +190,7 @@ RULES = [
         "warning",
         "max by (topic) (ranwatch_topic_unusable) == 1",
         "1m",
-        "The workers go on without topic {{ $labels.topic }}: it is missing, or an ACL is.",
+        "The workers run without topic {{ $labels.topic }}: the topic or its ACL is missing.",
         "ranwatch-pipeline",
     ),
     _rule(

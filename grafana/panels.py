@@ -73,13 +73,15 @@ def graph(
     about: str,
     unit: str,
     queries: dict[str, str],
-    line: float | None = None,
+    threshold: float | None = None,
     stacked: bool = False,
     link: dashboard.DashboardLink | None = None,
 ) -> timeseries.Panel:
-    """{legend: query} over time, with a threshold at `line`. "threshold" is drawn as one too."""
+    """{legend: query} over time, with a line at `threshold`. "threshold" is drawn as one too."""
     panel = (
-        _panel(timeseries.Panel(), title, about, unit, red_from(line) if line else NEUTRAL)
+        _panel(
+            timeseries.Panel(), title, about, unit, red_from(threshold) if threshold else NEUTRAL
+        )
         .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
         .legend(common.VizLegendOptions().show_legend(True))
         .tooltip(
@@ -100,9 +102,11 @@ def graph(
                 }
             )
             panel.override_by_query(reference, dashed)
-    if line:
+    if threshold:
         mode = style.GraphThresholdsStyleMode.DASHED
-        panel.thresholds_style(common.GraphThresholdsStyleConfig().mode(mode)).axis_soft_max(line)
+        panel.thresholds_style(common.GraphThresholdsStyleConfig().mode(mode)).axis_soft_max(
+            threshold
+        )
     if link:
         panel.data_links([link])
     if stacked:

@@ -13,9 +13,12 @@ class Site:
 
     job: str = field(default="ranwatch", metadata={"help": "the workers' job in Prometheus"})
     console_url: str = field(
-        default="http://127.0.0.1:8480", metadata={"help": "as those who are paged reach it"}
+        default="http://127.0.0.1:8480",
+        metadata={"help": "the console's address, for links in alerts"},
     )
-    grafana_url: str = field(default="http://127.0.0.1:3000", metadata={"help": "the same"})
+    grafana_url: str = field(
+        default="http://127.0.0.1:3000", metadata={"help": "Grafana's address, for links in alerts"}
+    )
     runbook_url: str = field(
         default="docs/runbook.md", metadata={"help": "your copy of docs/runbook.md"}
     )

@@ -70,7 +70,7 @@ def test_an_action_is_in_force_until_it_is_undone_or_over():
     assert actions.in_maintenance(given, "b", cell_time=NIGHT) == later
 
 
-def test_the_log_skips_what_is_no_action_and_obeys_tombstones():
+def test_the_log_skips_what_is_no_action_and_applies_tombstones():
     first, second = actions.maintenance(["a", "b"], HOUR)
     good = msgspec.json.encode(first)
     bad = [b"", b"\xff", b"[]", good.replace(b'"version":1', b'"version":2')]

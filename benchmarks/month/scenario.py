@@ -1,4 +1,4 @@
-"""What happens in the month, and how the pages are judged against it."""
+"""What happens in the month, and how the pages are compared with it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

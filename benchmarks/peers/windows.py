@@ -1,6 +1,6 @@
 """The peers' sliding windows: one series at a time, or all of a batch at once.
 
-Both skip a record that is no newer than its series' last, and start afresh after a gap.
+Both skip a record that is no newer than its series' last, and start a new window after a gap.
 """
 
 import struct

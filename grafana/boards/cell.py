@@ -39,7 +39,7 @@ from grafana.queries import (
 def cell() -> dashboard.Dashboard:
     here = "{THIS_CELL}"
 
-    def against_line(signal: str, about: str) -> Panel:
+    def against_threshold(signal: str, about: str) -> Panel:
         queries = quantiles(f"ranwatch_{signal}", here)
         queries["threshold"] = f'max(ranwatch_line{{signal="{signal}"}})'
         return graph(signal.replace("_", " ").capitalize(), about, "none", queries).span(8)
@@ -129,13 +129,15 @@ def cell() -> dashboard.Dashboard:
             )
             .min(0)
             .max(1),
-            against_line(
+            against_threshold(
                 "score", "How much worse than expected. On or over the threshold is an anomaly."
             ),
-            against_line(
+            against_threshold(
                 "energy", "How unlikely the windows are under the regimes seen in training."
             ),
-            against_line("reconstruction_error", "How badly the model reproduces the windows."),
+            against_threshold(
+                "reconstruction_error", "How badly the model reproduces the windows."
+            ),
             against_range(
                 "$kpi",
                 "The cell's total of a load, or its typical value, against the expected range.",

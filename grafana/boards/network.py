@@ -79,7 +79,7 @@ def network() -> dashboard.Dashboard:
             "The share of a cell's records on or over the threshold, for the ten worst cells.",
             "percentunit",
             {"{{cell}}": f"topk(10, {anomalous(by='cell')})"},
-            line=0.1,
+            threshold=0.1,
             link=by_cell,
         ),
         graph(

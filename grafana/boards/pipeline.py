@@ -60,7 +60,7 @@ def pipeline() -> dashboard.Dashboard:
             "Messages waiting in each partition. If it keeps rising, add workers.",
             "short",
             {"partition {{partition}}": "max by (partition) (ranwatch_lag_messages)"},
-            line=1000,
+            threshold=1000,
         ),
         graph(
             "Latency",
@@ -91,7 +91,7 @@ def pipeline() -> dashboard.Dashboard:
             "The share of recent values outside their training range, as a mean over cells.",
             "percentunit",
             {"{{kpi}}": "topk(10, avg by (kpi) (ranwatch_drift_ratio))"},
-            line=0.2,
+            threshold=0.2,
         ),
         graph(
             "Commits and fresh starts",
@@ -107,7 +107,7 @@ def pipeline() -> dashboard.Dashboard:
             "A worker uses little more than one core. Near one core, add workers.",
             "percentunit",
             {"{{instance}}": rate("process_cpu_seconds_total", "instance")},
-            line=0.8,
+            threshold=0.8,
         ),
         graph(
             "Memory",

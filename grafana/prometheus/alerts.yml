@@ -131,7 +131,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: The workers are {{ $value | humanize }} messages behind, and losing ground.
+      summary: The workers are {{ $value | humanize }} messages behind, and the lag is growing.
       dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
       runbook: docs/runbook.md#ranwatchlaggrowing
   - alert: RanwatchDeadLetters
@@ -165,7 +165,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: 'The workers go on without topic {{ $labels.topic }}: it is missing, or an ACL is.'
+      summary: 'The workers run without topic {{ $labels.topic }}: the topic or its ACL is missing.'
       dashboard: http://127.0.0.1:3000/d/ranwatch-pipeline
       runbook: docs/runbook.md#ranwatchtopicunusable
   - alert: RanwatchModelRefused

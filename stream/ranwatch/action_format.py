@@ -1,4 +1,4 @@
-"""The messages of `ranwatch.control`. `actions.py` makes them, and the engine obeys them.
+"""The messages of `ranwatch.control`. `actions.py` makes them, and the engine applies them.
 
 All times are epoch milliseconds. An action is never changed: `undo` is one more action.
 """
@@ -52,9 +52,13 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ] = None
     duration_ms: Annotated[
         Annotated[int, Meta(ge=1, le=LONGEST_MAINTENANCE_MS)] | None,
-        Meta(description="Of maintenance, or of the accepted incident if that is known."),
+        Meta(
+            description="How long the maintenance lasts, or the accepted incident if that is known."
+        ),
     ] = None
-    kpis: Annotated[tuple[Blame, ...], Meta(description="For accept: the incident's own.")] = ()
+    kpis: Annotated[
+        tuple[Blame, ...], Meta(description="For accept: the `kpis` of the incident.")
+    ] = ()
 
     def __post_init__(self) -> None:
         needed = {

@@ -83,7 +83,7 @@ def _has_ended(incident: Incident) -> bool:
 
 
 def _follows(later: Incident, earlier: Incident) -> bool:
-    """A change near the threshold opens incidents with pauses that are short beside them."""
+    """Whether two incidents are one episode: the pause between them is short compared with them."""
     pause_ms = max(_SAME_EPISODE_MS, *((it.ts - it.since) // 2 for it in (earlier, later)))
     return _has_ended(earlier) and earlier.since < later.since <= earlier.ts + pause_ms
 
@@ -102,7 +102,7 @@ def _episode(incident: Incident, alike: list[Incident]) -> tuple[int, int, int |
 
 
 def _usual_duration(start: int, alike: list[Incident]) -> int | None:
-    """How long it lasted on the last day of the week before that had it at this time."""
+    """The duration of the latest similar incident at this time of day, in the past week."""
     for other in sorted(alike, key=lambda it: -it.since):
         days = round((start - other.since) / _DAY)
         if 1 <= days <= 7 and abs(start - other.since - days * _DAY) <= _SAME_TIME_MS:
@@ -153,7 +153,7 @@ def undone(actions: Iterable[Action]) -> dict[str, Action]:
 
 
 def in_force(actions: Iterable[Action], now: int | None = None) -> list[Action]:
-    """The oldest first: those not undone, less maintenance that is over by the wall clock.
+    """The actions in force, oldest first: not undone, and not maintenance that has ended.
 
     Maintenance with a `start` is in the records' own time, so it stays: see `in_maintenance`.
     """

@@ -114,7 +114,8 @@ def score(
         raise CaptureError(
             f"{capture.title}: its KPIs are not the model's. Pass bundle= to read_capture."
         )
-    inputs = list(map(capture.kpis.index, bundle.manifest.kpis))  # a setting is none
+    # A KPI of the kind `setting` is not an input.
+    inputs = list(map(capture.kpis.index, bundle.manifest.kpis))
     height = capture.frame_rows
     places = np.arange(capture.records) if height is None else capture.positions()
     size = capture.records if height is None else height
@@ -202,7 +203,7 @@ class Detector:
         return update
 
     def apply(self, actions: Action | Iterable[Action]) -> list[Incident]:
-        """Obeys actions from `ranwatch.actions`, and returns the closings that they cause."""
+        """Applies actions from `ranwatch.actions`, and returns the closings that they cause."""
         feedback, cells = self._engine.detection.feedback, []
         for action in [actions] if isinstance(actions, Action) else actions:
             cells += feedback.apply(action, 0, now_ms(), _NO_SILENCE)
@@ -239,7 +240,7 @@ def _payload(message: Mapping[str, Any] | bytes | str) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """numpy's numbers as Python's. Any other stranger becomes text, which is refused by name."""
+    """Converts numpy's numbers to Python's. Any other type becomes text, which is then refused."""
     if isinstance(value, Mapping):
         return dict(value)
     return value.item() if isinstance(value, np.generic) else str(value)

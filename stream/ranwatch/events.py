@@ -23,7 +23,7 @@ class Result(Struct, gc=False):
     """The scores of one record. The cluster, its confidence, the energy and the reconstruction
     error describe the window, and are null while it fills."""
 
-    ts: Annotated[int, Meta(description="The record's own, in epoch milliseconds.")]
+    ts: Annotated[int, Meta(description="The record's time, in epoch milliseconds.")]
     cell: str
     ue: Ue
     model: ModelId
@@ -85,16 +85,18 @@ class Incident(Struct, frozen=True, kw_only=True, gc=False):
     severity: Annotated[
         Severity, Meta(description="Follows the depth, the duration and the UEs affected.")
     ]
-    score: Annotated[float, Meta(description="The highest so far.")]
+    score: Annotated[float, Meta(description="The highest score so far.")]
     ues: Annotated[int, Meta(description="The most UEs that were affected at once.")]
-    kpis: Annotated[list[Blame], Meta(description="As at the opening, most to blame first.")]
+    kpis: Annotated[
+        list[Blame], Meta(description="The KPIs at the opening, the most affected first.")
+    ]
     parent: Annotated[str | None, Meta(description="The id of its cell's incident.")] = None
     reason: Annotated[
         Literal["recovered", "silent", "state_lost", "accepted", "maintenance"] | None,
         Meta(description="Why it closed."),
     ] = None
     model: ModelId
-    cause: Annotated[Cause, Meta(description="The probable one. `close` has the final view.")] = (
+    cause: Annotated[Cause, Meta(description="The probable cause. `close` has the final one.")] = (
         "unknown"
     )
     summary: Annotated[str, Meta(description="One sentence with the figures behind it.")] = ""

@@ -25,7 +25,10 @@ class RetrainSettings:
         float, Option(min=0.01, help="The sample's size limit. A larger feed is thinned out.")
     ] = 128
     metrics_port: Annotated[
-        int, Option(min=0, max=65535, help="Serves /metrics and /healthz, except with --once.")
+        int,
+        Option(
+            min=0, max=65535, help="The port for /metrics and /healthz. It is not used with --once."
+        ),
     ] = 9465
     metrics_host: Annotated[str, Option(help="The address to serve them on.")] = "127.0.0.1"
 

@@ -26,11 +26,15 @@ class KafkaSettings:
     output_prefix: Annotated[
         str, Option(help="Output goes to PREFIX.scores, PREFIX.incidents and so on.")
     ] = "ranwatch"
-    partitions: Annotated[int, Option(min=1, help="For topics that ranwatch creates.")] = 6
+    partitions: Annotated[
+        int, Option(min=1, help="The partitions of each topic that ranwatch creates.")
+    ] = 6
     replicas: Annotated[
         int | None,
         Option(
-            min=1, help="For topics that ranwatch creates. By default 3, or one on each broker."
+            min=1,
+            help="The replicas of each topic that ranwatch creates. "
+            "By default 3, or one on each broker.",
         ),
     ] = None
     tls: Annotated[
@@ -59,7 +63,9 @@ class KafkaSettings:
     ] = None
     kafka_property: Annotated[
         list[str] | None,
-        Option(metavar="NAME=VALUE", help="One such property, if it is no secret. May repeat."),
+        Option(
+            metavar="NAME=VALUE", help="One librdkafka property that is not a secret. May repeat."
+        ),
     ] = None
 
     @property
@@ -142,7 +148,7 @@ class CaptureSettings:
         Option(help="Each file is a separate run or site: its name is added to each cell's name."),
     ] = False
     allow_misfit: Annotated[
-        bool, Option(help="Go on when the capture's KPIs, units or period are not the model's.")
+        bool, Option(help="Continue when the capture's KPIs, units or period are not the model's.")
     ] = False
 
     def __post_init__(self) -> None:
@@ -158,10 +164,18 @@ class LineSettings:
     """Sensitivity"""
 
     line: Annotated[
-        float, Option(min=0.001, help="Scores are divided by this: above 1, fewer are anomalous.")
+        float,
+        Option(
+            min=0.001,
+            help="The threshold. Scores are divided by it, so a value above 1 gives fewer "
+            "anomalies.",
+        ),
     ] = 1.0
     cell_line: Annotated[
-        list[str] | None, Option(metavar="CELL=LINE", help="Another line for one cell. May repeat.")
+        list[str] | None,
+        Option(
+            metavar="CELL=LINE", help="The threshold of one cell, in place of --line. May repeat."
+        ),
     ] = None
 
     def by_cell(self) -> dict[str, float]:
@@ -192,7 +206,12 @@ class WorkerSettings:
         bool, Option(help="Publish results as binary frames, one for each cell and period.")
     ] = False
     metrics_port: Annotated[
-        int, Option(min=0, max=65535, help="Serves /metrics, /healthz and /readyz. 0 takes any.")
+        int,
+        Option(
+            min=0,
+            max=65535,
+            help="The port for /metrics, /healthz and /readyz. 0 takes any free port.",
+        ),
     ] = 9464
     metrics_host: Annotated[str, Option(help="The address to serve them on.")] = "127.0.0.1"
     worst_ues: Annotated[
@@ -200,10 +219,19 @@ class WorkerSettings:
     ] = 0
     commit_seconds: Annotated[
         float,
-        Option(min=0.1, help="Time between checkpoints, and so the most that a crash repeats."),
+        Option(
+            min=0.1,
+            help="The time between checkpoints. After a crash, at most this much is processed "
+            "again.",
+        ),
     ] = 5.0
     session_seconds: Annotated[
-        float, Option(min=1, max=300, help="A worker unheard for this long loses its partitions.")
+        float,
+        Option(
+            min=1,
+            max=300,
+            help="A worker loses its partitions if Kafka gets no heartbeat from it for this long.",
+        ),
     ] = 18.0  # a cluster takes up to 15 s to replace a frozen coordinator
     cell_timeout_seconds: CellTimeout = 60.0
 
@@ -216,17 +244,24 @@ class ConsoleSettings:
         str,
         Option(
             envvar="RANWATCH_CONSOLE_HOST",
-            help="The address to serve on. Beyond loopback, set RANWATCH_CONSOLE_PASSWORD.",
+            help="The address to serve on. For any but a loopback address, set "
+            "RANWATCH_CONSOLE_PASSWORD.",
         ),
     ] = "127.0.0.1"
     port: Annotated[
-        int, Option(envvar="RANWATCH_CONSOLE_PORT", min=0, max=65535, help="0 takes any free port.")
+        int,
+        Option(
+            envvar="RANWATCH_CONSOLE_PORT",
+            min=0,
+            max=65535,
+            help="The port to serve on. 0 takes any free port.",
+        ),
     ] = 8480
     store: Annotated[
         Path | None,
         Option(
             envvar="RANWATCH_CONSOLE_STORE",
-            help="Its SQLite file. By default, one in ~/.local/state/ranwatch.",
+            help="The console's SQLite file. By default, one in ~/.local/state/ranwatch.",
         ),
     ] = None
     model: Annotated[
@@ -239,7 +274,10 @@ class ConsoleSettings:
     ] = None
     published_on_loopback: Annotated[
         bool,
-        Option(help="Need no password: for a container whose port only its host's loopback has."),
+        Option(
+            help="Do not require a password. Use it only in a container whose port is published "
+            "on the host's loopback address alone."
+        ),
     ] = False
 
 

@@ -1,4 +1,4 @@
-"""The runtime's one door to training, which needs the extra `train`."""
+"""The only module of the runtime that imports training, which needs the extra `train`."""
 
 from __future__ import annotations
 

@@ -36,15 +36,16 @@ class TrainingSettings:
 
     window: Annotated[int, Option(help="Records in a window.")] = 28
     false_alarms: Annotated[
-        float, Option(help="The most that may be anomalous of the normal records; 0.001 is 0.1%.")
+        float,
+        Option(help="The largest share of normal records that may be anomalous. 0.001 is 0.1%."),
     ] = 0.001
     kpi_kind: KpiKinds = None
     seed: Annotated[int, Option(help="The same seed and capture give the same model.")] = 0
     keep_all: Annotated[
-        bool, Option(help="The capture has no faults: leave out no stretch that looks like one.")
+        bool, Option(help="The capture has no faults, so keep the parts that look like faults too.")
     ] = False
     gap_periods: Annotated[
-        float, Option(help="A pause of more than this many periods starts a window afresh.")
+        float, Option(help="A pause of more than this many periods starts a new window.")
     ] = 10
     regimes: Annotated[
         int | None, Option(help="K, the mixture's components. By default the data decides.")
@@ -52,7 +53,9 @@ class TrainingSettings:
     epochs: Annotated[int, Option(help="Passes over the sample of windows.")] = 10
     reservoir: Annotated[int, Option(help="Units in the echo state network.")] = 8
     leak: Annotated[float, Option(help="The reservoir's leak rate, α.")] = 1.0
-    spectral_radius: Annotated[float, Option(help="Of the reservoir's weights.")] = 0.9
+    spectral_radius: Annotated[
+        float, Option(help="The spectral radius of the reservoir's weights.")
+    ] = 0.9
     sparsity: Annotated[float, Option(help="The share of those weights that are zero.")] = 0.8
     latent: Annotated[int, Option(help="The size of a window's latent code.")] = 10
     lambda_energy: Annotated[float, Option(help="λ1, the weight of the energy in the loss.")] = 0.1

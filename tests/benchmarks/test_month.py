@@ -3,7 +3,7 @@ import numpy as np
 from benchmarks.month.scenario import FAULTS, HOUR_MS, Month
 
 
-def test_pages_are_judged_against_the_months_faults_and_its_upgrade():
+def test_pages_are_compared_with_the_months_faults_and_its_upgrade():
     month = Month(seed=0)
     first, upgrade = month.faults[0], month.upgrade
 

@@ -137,7 +137,7 @@ COARSE = "ts,ue,k\n" + "".join(f"{T0 // 1000 + at // 4},a,{at}\n" for at in rang
         ([table("k,label", 1, -1)], {"label": "label"}, "negative at line 2"),
     ],
 )
-def test_what_is_ambiguous_is_refused_with_the_flag_that_settles_it(
+def test_what_is_ambiguous_is_refused_with_the_flag_that_decides_it(
     contents, flags, said, tmp_path
 ):
     with pytest.raises(CaptureError, match=f"(?s){said}"):

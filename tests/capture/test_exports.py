@@ -66,7 +66,7 @@ def test_a_kpis_values_are_on_one_scale(name, kpi, lowest, highest):
 
 @pytest.mark.parametrize("name", ["pm_32435.xml", "oai_nrMAC_stats.log", "srsran_console.txt"])
 def test_a_kind_of_file_that_is_not_read_is_refused_with_those_that_are(name):
-    with pytest.raises(CaptureError, match=r"is not read.\nranwatch reads CSV"):
+    with pytest.raises(CaptureError, match=r"cannot read.\nranwatch reads CSV"):
         open_capture([CASES / name])
 
 

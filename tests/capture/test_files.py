@@ -126,7 +126,7 @@ def test_a_data_frame_reads_like_a_file_and_leads_back_to_its_rows(library):
         (SAVED["cut last line"], "a.csv: skipped line 6: fewer fields than the header"),
         (SAVED["total row"], 'skipped line 6: no usable time in "ts", e.g. "Total"'),
         (SAVED["title"], "skipped line 1 and 1 more: above the header"),
-        (SAVED["banner and a broken line"], "skipped line 3: not valid JSON"),
+        (SAVED["banner and a broken line"], "skipped line 3: it is not valid JSON"),
         (CLEAN + f'{T0},"c1,1,1,1,1\n{T0},c1,2,1,1,1\n', "skipped line 6 and 1 more: fewer fields"),
         (CLEAN.replace("18.5", "high"), 'read as missing, e.g. "high"'),
         (
@@ -137,7 +137,7 @@ def test_a_data_frame_reads_like_a_file_and_leads_back_to_its_rows(library):
         (gzip.compress(CLEAN.encode())[:-8], "gzip stream is cut short"),
     ],
 )
-def test_nothing_is_passed_over_in_silence(content, said, tmp_path, caplog):
+def test_nothing_is_skipped_silently(content, said, tmp_path, caplog):
     opened(tmp_path, content)
     assert said in caplog.text
 

@@ -56,7 +56,7 @@ def test_o_ran_sc_s_reports_and_its_csv_name_their_kpis_alike(captures):
     assert sorted(reports.kpis) == sorted(table.kpis)
 
 
-def test_two_trials_of_the_same_ues_are_not_merged_unasked(captures):
+def test_two_trials_of_the_same_ues_are_not_merged_by_default(captures):
     with pytest.raises(CaptureError, match="--separate-files"):
         open_capture([captures / "tractor/Multi-UE"])
     assert (

@@ -77,7 +77,7 @@ class Faults:
         workers, self.live = self.live, []
         for worker in workers:
             worker.kill()
-        assert any(f"did not take a message for topic {topic}" in w.said for w in workers)
+        assert any(f"did not accept a message for topic {topic}" in w.said for w in workers)
         self.add_worker()
 
     def restart_broker(self):

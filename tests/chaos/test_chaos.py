@@ -16,7 +16,7 @@ def test_scoring_goes_on_while_one_broker_of_three_is_frozen(tmp_path):
     assert stalls["freeze_coordinator"][0] < 55  # no client waited out its default timeout of 60 s
 
 
-def test_the_comparison_sees_a_loss_a_stranger_and_a_wrong_repeat():
+def test_the_comparison_sees_a_loss_an_extra_result_and_a_wrong_repeat():
     a, b, c = ({"cell": "c", "ue": "u", "ts": ts, "score": 0.5} for ts in range(3))
     found = differences([a, b], [a, a | {"score": 0.500001}, a | {"score": 0.501}, c], result_key)
     assert found == (2, 2, [b], [(a | {"score": 0.501}, a), (c, None)])

@@ -40,7 +40,7 @@ def test_fetch_alone_lists_each_capture_with_its_credit_and_licence(mirror, tmp_
     assert not list(tmp_path.iterdir())
 
 
-def test_fetch_all_lays_out_every_file_and_a_second_run_mends_only_what_changed(
+def test_fetch_all_lays_out_every_file_and_a_second_run_replaces_only_what_changed(
     mirror, captures, tmp_path
 ):
     mirror.update({it.path: (captures / it.path).read_bytes() for it in FILES})

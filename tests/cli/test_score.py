@@ -39,7 +39,7 @@ def test_settings_come_from_the_environment_too(scored):
     assert " 0 anomalous" in done.stderr
 
 
-def test_refused_rows_are_counted_aloud(scored, tmp_path):
+def test_refused_rows_are_counted_in_the_log(scored, tmp_path):
     lines = scored.capture.read_text().splitlines()[:500]
     (tmp_path / "twice.csv").write_text("\n".join([*lines, lines[-1], ""]))
     done = ranwatch("score", tmp_path / "twice.csv", *MODEL)

@@ -105,7 +105,7 @@ def test_a_frame_is_read_as_its_records_are_in_json(data, kpis, ues, cell, ts, m
     ],
     ids=lambda it: it if isinstance(it, str) else "",
 )
-def test_a_malformed_frame_is_refused_with_its_cause_and_spoils_no_other(payload, cause, said):
+def test_a_malformed_frame_is_refused_with_its_cause_and_affects_no_other(payload, cause, said):
     decoded = Decoder(KPIS).decode([frame(ues=["a"]), payload, frame(ues=["b"])])
     [refusal] = decoded.refusals
     assert refusal[:2] == (1, cause)

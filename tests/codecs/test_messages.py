@@ -127,7 +127,7 @@ def test_a_bad_message_is_refused_with_its_cause(payload, cause):
     ],
 )
 def test_a_format_that_is_not_read_is_named_with_those_that_are(payload, name, tmp_path):
-    said = f"(?s){name}.*is not read.*CSV.*VES"
+    said = f"(?s){name}.*cannot read.*CSV.*VES"
     assert re.search(said, as_sent([payload])[1][0].detail)
     with pytest.raises(CaptureError, match=said):
         opened(tmp_path, payload)

@@ -57,7 +57,7 @@ def test_kpis_are_found_by_name_in_any_order_and_spelling(kpis, values):
         pytest.param(b'{"x":' + b"[" * 100_000, "bad_syntax", id="deep"),
     ],
 )
-def test_a_bad_message_is_refused_with_its_cause_and_spoils_no_other(payload, cause):
+def test_a_bad_message_is_refused_with_its_cause_and_affects_no_other(payload, cause):
     decoded = Decoder(KPIS).decode([message(ue="a"), payload, message(ue="b"), payload])
     assert [refusal[:2] for refusal in decoded.refusals] == [(1, cause), (3, cause)]
     assert (decoded.records.ue, decoded.message.tolist()) == (["a", "b"], [0, 2])

@@ -336,7 +336,7 @@ CASES = [
             8: [
                 alert(
                     "LagGrowing",
-                    "The workers are 72k messages behind, and losing ground.",
+                    "The workers are 72k messages behind, and the lag is growing.",
                     "warning",
                 )
             ],
@@ -386,7 +386,7 @@ CASES = [
             2: [
                 alert(
                     "TopicUnusable",
-                    "The workers go on without topic t: it is missing, or an ACL is.",
+                    "The workers run without topic t: the topic or its ACL is missing.",
                     "warning",
                     topic="t",
                 )

@@ -60,6 +60,6 @@ def test_a_count_with_no_attempts_gives_way_to_a_rate_of_the_same_errors(rate, p
         ("availability", [100] * 999 + [1e30], 1),
     ],
 )
-def test_percent_is_told_from_a_share_despite_zeros_and_wild_values(name, values, material):
+def test_percent_is_told_from_a_share_despite_zeros_and_extreme_values(name, values, material):
     signal = derive({name: look_up(name)}, np.array(values, float)[:, None], {}, "")[0]
     assert signal.material == pytest.approx(material)

@@ -205,7 +205,7 @@ def test_a_cell_fault_changes_what_it_should_and_no_more(kind, period):
         assert not any(faulty[kpi][rows].any() for kpi in changed)
 
 
-def test_rare_faults_last_minutes_to_hours_and_say_whether_they_strike_the_whole_cell():
+def test_rare_faults_last_minutes_to_hours_and_say_whether_they_affect_the_whole_cell():
     options = SimulationSettings(14 * DAY, 6, period="1min", fault_kinds="all", fault_every="1d")
     run, faults = table(Simulation(options)), Simulation(options).faults
     assert 80 <= len(faults) <= 84

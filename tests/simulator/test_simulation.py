@@ -90,7 +90,7 @@ def test_ues_come_and_go(clean):
 
 
 @pytest.mark.parametrize("ues", [1, 8])
-def test_every_seed_opens_with_a_blatant_fault(ues):
+def test_every_seed_opens_with_a_strong_fault(ues):
     for seed in range(50):
         fault = Simulation(SimulationSettings(seconds=20, ues=ues, seed=seed)).faults[0]
         assert 5000 <= fault.start_ts - START_TS <= 10_000

@@ -16,7 +16,7 @@ from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.sender import Sender
 from ranwatch.kafka.topics import ensure_topics
 from ranwatch.settings import KafkaSettings
-from ranwatch.tools.record import save, selection, stretch
+from ranwatch.tools.record import read_range, save, selection
 from tests.codecs.messages import EXAMPLES, TS
 from tests.codecs.reading import rows
 from tests.commands import ranwatch, small_disk
@@ -101,7 +101,7 @@ def test_large_fetches_come_only_after_a_trial_and_lose_nothing(topic, monkeypat
     real = input_reader.Consumer
     monkeypatch.setattr(input_reader, "Consumer", lambda it: configs.append(it) or real(it))
     monkeypatch.setattr(fetch_size, "_FAST_FEED", -1)
-    found, batches = [], stretch(topic, None, None, Event())
+    found, batches = [], read_range(topic, None, None, Event())
     monkeypatch.setattr(fetch_batches, "BATCH", 500)
     while not found:
         found += next(batches)
@@ -120,7 +120,7 @@ def test_a_batch_that_is_too_large_to_decompress_is_skipped_and_the_rest_is_read
         producer.produce(topic.topic, b" " * 40 * 2**20, "c")
     producer.flush()
     send(topic, "after")
-    found = [it.value() for batch in stretch(topic, None, None, Event()) for it in batch]
+    found = [it.value() for batch in read_range(topic, None, None, Event()) for it in batch]
     assert found == [b"before", b"after"] and "cannot be decompressed" in caplog.text
 
 
@@ -139,7 +139,7 @@ def test_last_leaves_out_what_was_sent_before(topic, tmp_path):
 def test_a_duration_takes_what_comes_from_now_on_once_each(topic, stopped_early):
     send(topic, "before")
     stop = Event()
-    batches = stretch(topic, None, 600_000 if stopped_early else 300, stop)
+    batches = read_range(topic, None, 600_000 if stopped_early else 300, stop)
     found = next(batches)
     send(topic, "one", "two")
     for batch in batches:

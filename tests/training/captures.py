@@ -39,3 +39,15 @@ def output(bundle, source, name="score"):
 def truth(source, name):
     """A simulation's `fault` or `regime` for each record."""
     return np.concatenate([getattr(chunk, name) for chunk in source.chunks()])
+
+
+class Unlabelled:
+    """A capture with its labels withheld."""
+
+    def __init__(self, whole):
+        self._whole, self.records, self.series = whole, whole.records, whole.series
+        self.kpis, self.columns, self.period_ms = whole.kpis, whole.columns, whole.period_ms
+        self.sources = whole.sources
+
+    def batches(self, size=16_384):
+        return (replace(batch, label=None) for batch in self._whole.batches(size))

@@ -12,8 +12,8 @@ from ranwatch.bundle.store import load_bundle
 from ranwatch.simulator import KINDS, KPIS
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training import train
-from ranwatch_training.evaluation.sources import InMemory, Unlabelled
-from tests.training.captures import outcomes, output, simulation, truth
+from ranwatch_training.evaluation.sources import InMemory
+from tests.training.captures import Unlabelled, outcomes, output, simulation, truth
 
 FAULTY = simulation(seconds=40, cells=40, ues=4, seed=1)
 CLEAN = simulation(seconds=20, cells=50, seed=2, faults=False)

@@ -84,7 +84,7 @@ def test_a_kpi_that_was_constant_is_a_setting_if_its_kind_is_unknown(trained):
     assert (output(bundle, capture(fresh)) >= 1).mean() < 0.02
 
 
-def test_a_kpi_that_was_constant_is_judged_tightly_if_its_kind_is_known(trained):
+def test_a_kpi_that_was_constant_has_a_narrow_range_if_its_kind_is_known(trained):
     values, fresh = noise(3000), noise(600, seed=1)
     values[:, 1] = fresh[:, 1] = 100
     fresh[200:400, 1], fresh[400:, 1] = 99.99, 80

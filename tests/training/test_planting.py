@@ -32,7 +32,7 @@ def test_exactly_the_records_labelled_as_faults_change_and_only_for_the_worse(pl
     assert not by_kpi["prbs"].any()  # one UE's load is never a fault
 
 
-def test_a_fault_lasts_and_the_windows_that_still_hold_it_are_not_judged(planted):
+def test_a_fault_lasts_and_the_windows_that_still_hold_it_are_not_counted(planted):
     label, ue = joined(planted, "label"), joined(planted, "ue")
     lengths = []
     for name in set(ue):

@@ -9,10 +9,9 @@ from ranwatch.records import SUSPECT
 from ranwatch.simulator import Simulation, SimulationSettings
 from ranwatch.training_settings import TrainingSettings
 from ranwatch_training import train
-from ranwatch_training.evaluation.sources import Unlabelled
 from ranwatch_training.pipeline import prepare
 from ranwatch_training.sampling import placed
-from tests.training.captures import capture, noise
+from tests.training.captures import Unlabelled, capture, noise
 
 FAULT_S = 600
 

@@ -41,7 +41,7 @@ def test_an_outage_says_that_the_cell_stopped_reporting():
     assert line(outage).endswith("cell c1, 3 UEs: outage: the cell stopped reporting")
 
 
-def test_a_ues_incident_is_shown_only_when_its_cells_does_not_speak_for_it():
+def test_a_ues_incident_is_shown_only_when_it_is_not_part_of_its_cells():
     closed = replace(CELL, event="close")
     assert headline([UE, CELL]) == [CELL]
     assert headline([closed, UE]) == [UE, closed]

@@ -74,7 +74,7 @@ def test_bad_messages_among_good_ones_become_dead_letters_with_their_causes(rig)
         assert found.expected and found[1:] == (0, [], [])
 
 
-def test_wild_values_and_times_are_scored_or_refused_and_touch_no_other_series(rig):
+def test_extreme_values_and_times_are_scored_or_refused_and_touch_no_other_series(rig):
     seconds = list(traffic(3))
     cell, ts = seconds[0].cell[0], int(seconds[1].ts[0])
     values = [1e308, -1e308, 3e38, -3e38, 5e-324, None, float("nan"), float("inf"), 10**400]
@@ -115,7 +115,7 @@ def test_a_flood_fills_no_log_and_holds_up_no_good_record(rig):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps another process's memory")
-def test_messages_that_swell_as_they_are_read_are_refused_under_a_cap_on_memory(rig):
+def test_messages_that_expand_as_they_are_read_are_refused_under_a_cap_on_memory(rig):
     config = {"compression.type": "zstd", "partitioner": "murmur2", "linger.ms": 60_000}
     room = {"message.max.bytes": 10**9, "batch.size": 10**9}
     producer = Producer(client_config(rig.kafka) | config | room)
@@ -136,7 +136,7 @@ def test_messages_that_swell_as_they_are_read_are_refused_under_a_cap_on_memory(
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps another process's memory")
-def test_a_backlog_that_swells_to_twice_the_cap_on_memory_is_passed_with_no_crash(rig):
+def test_a_backlog_that_expands_to_twice_the_cap_on_memory_is_passed_with_no_crash(rig):
     config = {"compression.type": "zstd", "partitioner": "murmur2", "linger.ms": 60_000}
     room = {"message.max.bytes": 10**9, "batch.size": 10**9}
     producer = Producer(client_config(rig.kafka) | config | room)

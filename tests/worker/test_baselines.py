@@ -68,7 +68,7 @@ def test_nothing_is_saved_from_state_that_was_not_committed(rig):
     eventually(lambda: worker.samples("last_seen_timestamp_seconds"))
     rig.configure(rig.kafka.checkpoints_topic, "max.message.bytes", 100)
     worker.process.terminate()
-    assert "did not take a message" in worker.fails()
+    assert "did not accept a message" in worker.fails()
     assert not saved(rig)
 
 

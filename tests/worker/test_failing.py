@@ -48,7 +48,7 @@ def test_a_worker_waits_out_the_brokers_absence_and_can_be_stopped_in_it(tmp_pat
         eventually(lambda: staying.partitions() and leaving.partitions())
         rig.send(seconds[:5])
         broker.kill()
-        staying.says("is away")
+        staying.says("is unreachable")
         assert not staying.answers("readyz") and staying.answers("healthz")
         assert (staying.total("ready"), staying.total("healthy")) == (0, 1)
         leaving.stop()
@@ -57,7 +57,7 @@ def test_a_worker_waits_out_the_brokers_absence_and_can_be_stopped_in_it(tmp_pat
         rig.send(seconds[5:])
         rig.assert_undisturbed()
         assert staying.answers("readyz")
-        assert staying.said.count("is away") == 1
+        assert staying.said.count("is unreachable") == 1
         assert len(staying.said.splitlines()) < 12, staying.said
 
 
@@ -129,7 +129,7 @@ def test_ctrl_c_commits_and_frees_the_partitions(rig):
     assert [path.name for path in worker.folder.iterdir()] == ["server.log"]
 
 
-def test_sigterm_is_heard_while_the_broker_is_still_being_sought(rig):
+def test_sigterm_stops_a_worker_that_is_still_connecting(rig):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         arguments = flags(broker=f"127.0.0.1:{mute.getsockname()[1]}", model=rig.model)
         with subprocess.Popen([*RANWATCH, "run", *arguments], stderr=subprocess.PIPE) as worker:

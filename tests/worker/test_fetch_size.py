@@ -29,7 +29,7 @@ def test_only_a_fast_feed_or_a_lag_calls_for_large_fetches():
     assert trial.needs_large_fetches(lag=0)
 
 
-def test_input_that_swells_starts_the_trial_again():
+def test_input_that_expands_starts_the_trial_again():
     trial = FetchTrial(0)
     assert trial.is_over(TRIAL_SECONDS)
     trial.note([Message(value=b" " * 2**20)] * 20, TRIAL_SECONDS - 1)

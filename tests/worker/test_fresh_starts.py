@@ -62,7 +62,9 @@ HARMS = [
 ]
 
 
-def test_each_harm_to_a_checkpoint_gives_a_fresh_start_of_that_partition_alone(kafka, tmp_path):
+def test_each_kind_of_damage_to_a_checkpoint_gives_a_fresh_start_of_that_partition_alone(
+    kafka, tmp_path
+):
     seconds = list(traffic(12, cells=len(HARMS), ues=3))
     cells = sorted({cell for records in seconds for cell in records.cell})
 
@@ -102,7 +104,7 @@ def test_each_harm_to_a_checkpoint_gives_a_fresh_start_of_that_partition_alone(k
         assert lost == set(cells[1:])
 
 
-def test_input_deleted_under_a_running_worker_warms_the_series_up_afresh(rig):
+def test_input_deleted_under_a_running_worker_restarts_the_windows(rig):
     seconds = list(traffic(12))
     worker = rig.worker(session_seconds=120)
     rig.send(seconds[:7])
@@ -117,7 +119,7 @@ def test_input_deleted_under_a_running_worker_warms_the_series_up_afresh(rig):
     worker.resume()
     eventually(lambda: not opened & rig.unclosed(), what="closings, though the topic is empty")
     assert worker.total("fresh_starts_total", cause="input_deleted") == sum(map(bool, rig.ends()))
-    assert "was deleted, unread" in worker.said
+    assert "was deleted before it was read" in worker.said
     assert worker.total("lag_messages") == 0
     rig.send(seconds[8:])
     rig.drained()
@@ -169,7 +171,7 @@ def test_added_partitions_are_counted_and_the_cells_that_move_close_their_incide
     assert all(is_outage(event) and event["since"] > seconds[-1].ts[0] for event in unclosed)
 
 
-def test_what_a_crashed_worker_opened_is_closed_if_the_next_has_another_line(rig):
+def test_what_a_crashed_worker_opened_is_closed_if_the_next_has_another_threshold(rig):
     seconds = list(traffic(7))
     rig.send(seconds[:2])
     first = rig.worker()

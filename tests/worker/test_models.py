@@ -104,7 +104,7 @@ def test_publishing_changes_gives_anomalies_and_new_regimes_across_a_restart(rig
     assert differences(expected, rig.each("scores"), result_key)[1:] == (0, [], [])
 
 
-def test_the_line_moves_for_all_cells_or_one_and_incidents_shows_what_is_open(rig):
+def test_the_threshold_moves_for_all_cells_or_one_and_incidents_shows_what_is_open(rig):
     seconds = list(traffic(7))
     deaf = seconds[0].cell[0]
     lines = {"line": 2, "cell_line": f"{deaf}=1{'0' * 30}"}

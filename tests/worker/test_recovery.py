@@ -28,7 +28,7 @@ def test_a_killed_workers_windows_and_open_incidents_go_on_in_the_next(rig, seco
     assert len(rig.read("scores")) == sum(map(len, seconds + seconds[5:7]))
 
 
-def test_a_worker_paused_past_its_session_spoils_nothing_when_it_wakes(rig, seconds):
+def test_a_worker_paused_past_its_session_damages_nothing_when_it_wakes(rig, seconds):
     sleeper = rig.worker(commit_seconds=3600).ready()
     rig.send(seconds[:5])
     eventually(lambda: sleeper.total("open_incidents"))
@@ -78,7 +78,7 @@ def test_a_topic_that_refuses_writes_stops_the_worker_with_no_commit(rig, second
     before = rig.ends()
     rig.send(seconds[2:])
     worker.resume()
-    assert f"did not take a message for topic {rig.name}.{topic}" in worker.fails()
+    assert f"did not accept a message for topic {rig.name}.{topic}" in worker.fails()
     assert [place.offset for place in rig.committed()] == before
     rig.configure(f"{rig.name}.{topic}", "max.message.bytes", 2**20)
     rig.worker()

@@ -118,7 +118,7 @@ def allow(rig, rights):
 
 
 @pytest.mark.parametrize("way", ["sasl", "mutual"])
-def test_every_command_works_with_the_least_rights_on_topics_made_beforehand(rig, strict, way):
+def test_every_command_works_with_the_fewest_acls_on_topics_made_beforehand(rig, strict, way):
     allow(rig, [*WORKER_RIGHTS, ("kpis", "WRITE")])
     access = getattr(strict, way)
     for records in traffic(7):
@@ -201,11 +201,11 @@ def test_the_newest_python_creates_topics_through_a_private_ca_and_scores(rig, s
     [
         ((None, "READ"), "Group authorization failed"),
         (("kpis", "READ"), "Topic authorization failed"),
-        (("scores", "WRITE"), "did not take a message for topic"),
+        (("scores", "WRITE"), "did not accept a message for topic"),
         (("incidents", "READ"), "Cannot read topic"),
     ],
 )
-def test_a_right_that_is_lacking_stops_the_worker_and_is_named(rig, strict, lacking, words):
+def test_a_missing_acl_stops_the_worker_and_is_named(rig, strict, lacking, words):
     rights = [right for right in WORKER_RIGHTS if right != lacking]
     allow(rig, [*rights, (lacking[0], "DESCRIBE")])
     rig.send(traffic(1))
@@ -214,7 +214,7 @@ def test_a_right_that_is_lacking_stops_the_worker_and_is_named(rig, strict, lack
 
 
 @pytest.mark.parametrize("topics", ["missing", "visible", "readable"])
-def test_a_worker_with_the_first_releases_rights_goes_on_and_says_so_once(rig, strict, topics):
+def test_a_worker_with_the_first_releases_acls_goes_on_and_says_so_once(rig, strict, topics):
     names = rig.kafka.cells_topic, rig.kafka.baselines_topic, rig.kafka.control_topic
     extra = {"visible": "DESCRIBE", "readable": "READ"}.get(topics)
     rights = [("cells", extra), ("baselines", extra), ("control", "DESCRIBE")]

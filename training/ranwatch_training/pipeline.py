@@ -69,7 +69,7 @@ def seeded(seed: int) -> Iterator[None]:
     """On one thread, the sums come out the same whatever the machine's number of cores."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # vanishing gradients would else slow every product
+    torch.set_flush_denormal(True)  # vanishing gradients would otherwise slow every product
     try:
         with torch.random.fork_rng(devices=[]), threadpool_limits(1):
             torch.manual_seed(seed)
@@ -157,7 +157,7 @@ def prepare(
         raise TrainingError(
             f"{place}: {full} full windows of {settings.window} records are too few to train on; "
             f"{_FEWEST_WINDOWS} are needed. Give longer series, a shorter --window, or a larger "
-            f"--gap-periods (a pause of over {windowing.gap_ms:g} ms starts a window afresh)."
+            f"--gap-periods (a pause of over {windowing.gap_ms:g} ms starts a new window)."
         )
     if (fitted.window[:, -1] == fitted.window[0, -1]).all():
         raise TrainingError(

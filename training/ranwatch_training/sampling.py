@@ -124,7 +124,7 @@ class ReservoirSample:
 
 @dataclass(frozen=True)
 class TrainingSamples:
-    fit: WindowSample  # these two hold no wild value, and end in no record labelled as an anomaly
+    fit: WindowSample  # these two hold no outlier, and end in no record labelled as an anomaly
     held_out: WindowSample
     labelled: WindowSample
     anomalous_share: float  # of the labelled records, before they were sampled
@@ -139,7 +139,7 @@ def everywhere(position: np.ndarray) -> np.ndarray:
 
 
 def draw(
-    source: Source, windowing: Windowing, wild: np.ndarray, among: Among, seed: int
+    source: Source, windowing: Windowing, outlier_limits: np.ndarray, among: Among, seed: int
 ) -> TrainingSamples:
     """Holds out whole stretches, since neighbouring windows share all but one of their records."""
     random = np.random.default_rng(seed)
@@ -148,7 +148,7 @@ def draw(
     reservoirs = [ReservoirSample(size, random) for size in sizes]
     for windows, label, position in windowing.windows(source):
         held = position * _BLOCKS // source.records % 4 == 2
-        glitches = np.append(0, (np.abs(windows.tape) > wild).any(1).cumsum())
+        glitches = np.append(0, (np.abs(windows.tape) > outlier_limits).any(1).cumsum())
         normal = (glitches[windows.start + windows.length] == glitches[windows.start]) & is_normal(
             label
         )
@@ -163,7 +163,7 @@ def draw(
 
 
 def draw_any(source: Source, windowing: Windowing, among: Among = everywhere) -> WindowSample:
-    """Windows to test on: nothing is left out for being wild or labelled."""
+    """Windows to test on: nothing is left out for being an outlier or labelled."""
     reservoir = ReservoirSample(windowing.room(), np.random.default_rng(0))
     for windows, label, position in windowing.windows(source):
         reservoir.offer(windows, label, position, among(position))

@@ -1,7 +1,7 @@
 """The bundles that were replaced, and the way back to them.
 
 A model's folder is replaced as a whole, so its history is in another folder. Each bundle there is
-named NUMBER-ID, with `.rolled-back` or `.rejected` added if it is no step on the way back.
+named NUMBER-ID, with `.rolled-back` or `.rejected` added if a rollback must skip it.
 """
 
 import fcntl
@@ -90,7 +90,7 @@ class BundleHistory:
         try:
             live = read_files(self.model)
         except BundleError:
-            live = None  # nothing, or nothing that a worker could run again
+            live = None  # the folder is empty, or its bundle cannot be read
         if live and live[1] != files:
             self.keep(*live, status)
         replace_folder(self.model, files)
@@ -126,7 +126,7 @@ class BundleHistory:
             if it.id == to or (to is None and it.status == "replaced"):
                 return it
         if to is not None and to == live:
-            raise BundleError(f"Model {to} is live already.")
+            raise BundleError(f"Model {to} is already live.")
         missing = "no earlier bundle" if to is None else f"no bundle {to}"
         advice = "`ranwatch rollback --list` shows those that it has."
         raise BundleError(

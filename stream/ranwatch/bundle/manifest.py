@@ -11,7 +11,7 @@ FORMAT_VERSION = 2
 
 
 class Columns(msgspec.Struct, frozen=True, kw_only=True):
-    """The columns that the training capture was read by, so that no later command need be told."""
+    """How the training capture was read, so that later commands need no column flags."""
 
     time: str | None = None
     cell: str | None = None
@@ -44,7 +44,7 @@ class ScoreSettings(msgspec.Struct, frozen=True, kw_only=True):
     """How the evidence becomes a score."""
 
     threshold: float = 5.0  # in tail widths
-    usual_rarity: float = 1.0  # what 1% of the training records pass
+    usual_rarity: float = 1.0  # 1% of the training records are above this
     signals_weight: float = 1.0  # in the rarity, like the next
     models_weight: float = 0.0
     least_energy: float = 0.0
@@ -62,7 +62,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     scoring: ScoreSettings
     columns: Columns
     period_ms: float
-    gap_ms: float  # a longer step forward starts a window afresh
+    gap_ms: float  # a longer step forward starts a new window
     window: int
     scaling: Scaling
     usual_range: list[tuple[float, float]]  # each KPI's 0.5% and 99.5% points in training

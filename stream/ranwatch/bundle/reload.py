@@ -25,7 +25,7 @@ class LiveModel:
 
     @property
     def method(self) -> str:
-        """Names all that decides which incidents come of given records."""
+        """Identifies everything that decides which incidents the same records would open."""
         return f"{self.bundle.manifest.id} {self._rules}"
 
     def new_engine(self) -> Engine:
@@ -47,7 +47,9 @@ class LiveModel:
             return False
         self.refused = False
         if self.bundle.manifest.id != old:
-            log.info("Model %s takes over from %s, with all windows.", self.bundle.manifest.id, old)
+            log.info(
+                "Model %s takes over from %s. All windows are kept.", self.bundle.manifest.id, old
+            )
         return self.bundle.manifest.id != old
 
     def _checked(self, bundle: Bundle) -> Bundle:
@@ -55,12 +57,12 @@ class LiveModel:
         if new.kpis != old.kpis:
             raise BundleError(
                 f"its KPIs are {','.join(new.kpis)}, not {','.join(old.kpis)}. "
-                "Restart the worker to use it; windows then warm up afresh."
+                "Restart the worker to use it. All windows then start empty."
             )
         if new.window != old.window:
             raise BundleError(
                 f"its window is {new.window}, not {old.window}. "
-                "Restart the worker to use it; windows then warm up afresh."
+                "Restart the worker to use it. All windows then start empty."
             )
         return bundle
 

@@ -1,4 +1,4 @@
-"""A model bundle on disk: a folder of ONNX graphs and the manifest that vouches for them."""
+"""A model bundle on disk: a folder of ONNX graphs and a manifest with their checksums."""
 
 import hashlib
 import logging
@@ -60,7 +60,7 @@ def check_replaceable(folder: Path) -> None:
             names -= {MANIFEST, BASELINES, *(f"{graph}.onnx" for graph in _GRAPHS)}
     if names:
         raise BundleError(
-            f"{folder} holds {min(names)}, which is no part of a bundle and would be lost. "
+            f"{folder} holds {min(names)}, which is not part of a bundle and would be lost. "
             "Give a new or empty folder."
         )
 
@@ -133,7 +133,11 @@ def self_test(bundle: Bundle) -> None:
     count = len(values)
     cells = [next(iter(bundle.baselines.cells), "")] * count
     records = Records(np.arange(count), cells, [""] * count, values, np.zeros(count, bool))
-    notice = Timer(2, log.info, ["Compiling the detector for this machine: about 20 s, once."])
+    notice = Timer(
+        2,
+        log.info,
+        ["Compiling the detector for this machine. This takes about 20 s, and is done only once."],
+    )
     notice.start()
     try:
         outcome = Engine(bundle).process(records)
@@ -168,7 +172,7 @@ def _read(folder: Path, name: str) -> bytes:
                 f"{path} leads outside the bundle's folder. Copy the files themselves."
             )
         if not stat.S_ISREG(status.st_mode) or status.st_size > limits.BUNDLE_FILE_BYTES:
-            raise ValueError(f"not a plain file of up to {limits.BUNDLE_FILE_BYTES:,} bytes")
+            raise ValueError(f"it is not a plain file of up to {limits.BUNDLE_FILE_BYTES:,} bytes")
         return path.read_bytes()
     except (OSError, ValueError) as error:
         raise BundleError(

@@ -1,4 +1,4 @@
-"""What to do about a file's times, from a look at its first rows. No advice merges two series."""
+"""Advice for errors about a file's times, based on its first rows. It never merges two series."""
 
 import re
 from itertools import combinations

@@ -127,7 +127,7 @@ class CaptureBuilder:
         clock = self._clock.clock if self._clock else self.usual_clock
         must_fit = model_kpis and not (table.layout.long or self.settings.allow_misfit)
         part = conversion.converted(table, clock, self._units, model_kpis if must_fit else [])
-        if not clock:  # with no time column, a row of units or a note is known by having no numbers
+        if not clock:  # with no time column, a row of units or a note is one with no numbers
             for row in np.flatnonzero(~np.isfinite(part.records.values).any(axis=1)).tolist():
                 if part.records.cell[row] == DEFAULT_CELL and not part.records.ue[row]:
                     part.errors[row] = RowError(table.place[row], "", "no values")

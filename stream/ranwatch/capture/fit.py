@@ -61,8 +61,8 @@ def kpis_of(builder: CaptureBuilder, title: str) -> list[str]:
     for file, lacks in _lacking(builder, kpis).items():
         if 2 * len(lacks) > len(kpis):
             raise CaptureError(
-                f"{file} lacks {len(lacks)} of the {len(kpis)} KPIs that the files have between "
-                f"them: {quoted(lacks, 8)}.\n"
+                f"{file} lacks {len(lacks)} of the {len(kpis)} KPIs that are in any of the "
+                f"files: {quoted(lacks, 8)}.\n"
                 "Read each kind of file by itself, or name the KPIs they share with --kpis A,B,C"
             )
     return kpis
@@ -111,7 +111,7 @@ def check(builder: CaptureBuilder, manifest: Manifest, period_ms: float, title: 
         items = "".join(f"\n  - {problem}" for problem in problems)
         raise CaptureError(
             f"{title} does not fit the model:{items}\n"
-            "Train a model on data like this with `ranwatch train`, or go on with --allow-misfit"
+            "Train a model on data like this with `ranwatch train`, or continue with --allow-misfit"
         )
     for problem in problems:
         log.warning("%s", printable(f"{title} does not fit the model: {problem}"))

@@ -72,7 +72,7 @@ def has_time(row: list[str]) -> bool:
 
 
 def _is_figure(field: str) -> bool:
-    """A number, a date or a time: what no column is named."""
+    """Whether it is a number, a date or a time, and so is not a column's name."""
     return any(map(str.isdigit, field[:40])) and bool(_FIGURE.match(field) or values.number(field))
 
 

@@ -142,7 +142,7 @@ def _shift(first: int, last: int, title: str) -> int:
     if first < 0:
         raise CaptureError(
             f"{title}: some times are dates, and some are negative counts from a start.\n"
-            "Read the two kinds of file apart."
+            "Read the two kinds of file separately."
         )
     return 0
 

@@ -22,7 +22,7 @@ FirstRows = Mapping[str, Sequence[Any]]  # the first rows of a table, by column
 class Skipped:
     why: str
     advice: str
-    line: int  # the first's
+    line: int  # of the first such row
     rows: int = 0
 
 

@@ -76,7 +76,7 @@ def build() -> typer.Typer:
 def main() -> None:
     # No command uses numpy's pool of threads, yet each of them would spin as it is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # a batch's objects all go when it is done, with no search
+    gc.set_threshold(100_000)  # a batch's objects are freed by reference counting
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("ranwatch").setLevel(logging.INFO)
     try:

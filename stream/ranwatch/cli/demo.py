@@ -17,22 +17,29 @@ _SIMULATED_SECONDS, _WATCHED_SECONDS = 60, 3600
 def demo(
     columns: CaptureSettings,
     captures: Annotated[
-        list[Path] | None, Argument(metavar="[CAPTURE]...", help="In place of the simulator.")
+        list[Path] | None,
+        Argument(metavar="[CAPTURE]...", help="Captures to play in place of the simulator."),
     ] = None,
     model: Annotated[
-        Path | None, Option(help="A bundle. Without one, a capture is trained on first.")
+        Path | None, Option(help="A bundle. Without one, a model is first trained on the capture.")
     ] = None,
     duration: Annotated[
         float | None,
         Option(
             min=1,
-            help="Seconds. By default until Ctrl-C; with no terminal, 60 or a capture's length.",
+            help="How many seconds to run. By default it runs until Ctrl-C. "
+            "With no terminal, the default is 60, or the length of the capture.",
         ),
     ] = None,
-    speed: Annotated[float, Option(min=0.01, help="Times the records' own pace.")] = 1.0,
-    metrics_port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 0,
+    speed: Annotated[float, Option(min=0.01, help="The speed, as a multiple of real time.")] = 1.0,
+    metrics_port: Annotated[
+        int, Option(min=0, max=65535, help="The port for /metrics. 0 takes any free port.")
+    ] = 0,
     console_port: Annotated[
-        int, Option(min=0, max=65535, help="If it is taken, the console uses any free port.")
+        int,
+        Option(
+            min=0, max=65535, help="The console's port. If it is in use, any free port is taken."
+        ),
     ] = ConsoleSettings.port,
     frames: Frames = False,
 ) -> None:

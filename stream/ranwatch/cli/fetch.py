@@ -8,11 +8,15 @@ from typer import Argument, Option
 
 def fetch(
     names: Annotated[
-        list[str] | None, Argument(metavar="[NAME...]", help="Captures, or all. None lists them.")
+        list[str] | None,
+        Argument(
+            metavar="[NAME...]",
+            help="The captures to download, or all. With no name, they are listed.",
+        ),
     ] = None,
     out: Annotated[Path, Option(help="Each capture gets a folder in this one.")] = Path("captures"),
     base_url: Annotated[
-        str, Option(help="A server of OWNER/REPOSITORY/COMMIT/PATH.")
+        str, Option(help="The server to download from. It must serve OWNER/REPOSITORY/COMMIT/PATH.")
     ] = "https://raw.githubusercontent.com",
 ) -> None:
     """List the public captures, or download them from their makers' repositories."""

@@ -17,7 +17,9 @@ def incidents(
     ] = None,
     since: Annotated[
         str | None,
-        Option(help="Show all that were open in the last 2h, say, or since a time in UTC."),
+        Option(
+            help="Show all that were open within a duration such as 2h, or since a time in UTC."
+        ),
     ] = None,
     recent: Annotated[
         int | None,

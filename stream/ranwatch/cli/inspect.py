@@ -22,7 +22,7 @@ def inspect(
     kpi_kind: KpiKinds = None,
     window: Annotated[int, Option(help="Records in a window.")] = TrainingSettings.window,
     gap_periods: Annotated[
-        float, Option(help="A pause of more than this many periods starts a window afresh.")
+        float, Option(help="A pause of more than this many periods starts a new window.")
     ] = TrainingSettings.gap_periods,
 ) -> None:
     """Show how a capture is understood: its columns, KPI kinds, series, period and gaps."""

@@ -22,7 +22,7 @@ def maintenance(
     ] = False,
     note: Note = "",
 ) -> None:
-    """Suspend cells' incidents for a time. A fault that outlasts it pages."""
+    """Suspend cells' incidents for a time. A fault that lasts longer then opens an incident."""
     from ranwatch import actions
     from ranwatch.codecs.durations import duration_ms, moment_ms
     from ranwatch.kafka.action_log import write_actions

@@ -32,7 +32,10 @@ HistoryFolder = Annotated[
     ),
 ]
 IncidentId = Annotated[
-    str, Argument(metavar="INCIDENT_ID", help="As `ranwatch incidents` shows it, or its start.")
+    str,
+    Argument(
+        metavar="INCIDENT_ID", help="The id from `ranwatch incidents`, or its first characters."
+    ),
 ]
 Note = Annotated[str, Option(help="A note to keep with the action.")]
 

@@ -14,7 +14,8 @@ def record(
     kafka: KafkaSettings,
     last: Annotated[str | None, Option(help="Start this long ago, e.g. 2h.")] = None,
     duration: Annotated[
-        str | None, Option(help="Go on for this long from now, e.g. 10min, or seconds.")
+        str | None,
+        Option(help="Record for this long from now, e.g. 10min, or a number of seconds."),
     ] = None,
     from_: Annotated[
         str | None,
@@ -27,7 +28,7 @@ def record(
     cell: Annotated[str | None, Option(help="In flat messages, the key of the cell.")] = None,
     ue: Annotated[str | None, Option(help="In flat messages, the key of the UE.")] = None,
 ) -> None:
-    """Save a topic as a capture to train on: all that it holds, or the stretch that you name."""
+    """Save a topic as a capture to train on: all that it holds, or a range of time."""
     from ranwatch.bundle.manifest import Columns
     from ranwatch.codecs.durations import duration_ms
     from ranwatch.stopping import stop_on_signals

@@ -15,13 +15,19 @@ def replay(
     kafka: KafkaSettings,
     columns: CaptureSettings,
     model: Annotated[
-        Path | None, Option(help="Use this bundle's columns, and its gap limit between laps.")
+        Path | None,
+        Option(help="Use this bundle's columns, and its gap limit between repeats of --loop."),
     ] = None,
-    speed: Annotated[float, Option(min=0, help="Times its own pace; 0 is flat out.")] = 1.0,
-    loop: Annotated[bool, Option(help="Go round for ever, with timestamps moving on.")] = False,
+    speed: Annotated[
+        float,
+        Option(min=0, help="The speed, as a multiple of real time. 0 is as fast as possible."),
+    ] = 1.0,
+    loop: Annotated[
+        bool, Option(help="Repeat the capture without end. Its timestamps keep rising.")
+    ] = False,
     frames: Frames = False,
 ) -> None:
-    """Send a capture to Kafka at its own pace."""
+    """Send a capture to Kafka at the speed at which it was recorded."""
     from ranwatch.bundle.store import read_manifest
     from ranwatch.capture import open_capture
     from ranwatch.kafka.sender import Sender

@@ -21,7 +21,7 @@ def rollback(
     release: Annotated[bool, Option(help="Only end the hold of an earlier rollback.")] = False,
     history: HistoryFolder = None,
 ) -> None:
-    """Put an earlier bundle back in the model's folder. Running workers take it up."""
+    """Put an earlier bundle back in the model's folder. Running workers load it."""
     from ranwatch.bundle.history import BundleHistory
     from ranwatch.codecs.durations import duration_ms
 

@@ -126,6 +126,6 @@ def check_outputs(outputs: list[Path], captures: list[Path]) -> None:
         if is_read or (path.resolve() in taken and not path.is_char_device()):
             raise RanwatchError(
                 f"{path} is among the captures or the other outputs, and would be overwritten. "
-                "Give each output a file of its own."
+                "Give each output a separate file."
             )
         taken.append(path.resolve())

@@ -8,12 +8,12 @@ from ranwatch.settings import KafkaSettings
 
 def undo(
     action_ids: Annotated[
-        list[str], Argument(metavar="ACTION_ID...", help="As `ranwatch actions` shows them.")
+        list[str], Argument(metavar="ACTION_ID...", help="The ids from `ranwatch actions`.")
     ],
     kafka: KafkaSettings,
     note: Note = "",
 ) -> None:
-    """Take back an acknowledgement or an accept, or end maintenance early."""
+    """Undo an acknowledgement or an accept, or end maintenance early."""
     from ranwatch import actions
     from ranwatch.kafka.action_log import read_actions, write_actions
     from ranwatch.tools.lookup import find_action

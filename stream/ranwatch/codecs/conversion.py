@@ -142,7 +142,7 @@ def _placeholders(kpis: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray, np.nda
 
 
 def _check_absent(found: ConvertedTable, for_model: bool) -> None:
-    """Of the messages that lack KPIs, marks the heartbeats and refuses those that are of no use."""
+    """Among the messages that lack KPIs, marks the heartbeats and refuses the unusable ones."""
     table, kpis, records, errors, _, absent, _ = found
     others = [
         table.columns[it] for it, why in table.layout.left_out.items() if why == NOT_ASKED_FOR
@@ -167,7 +167,7 @@ def _check_absent(found: ConvertedTable, for_model: bool) -> None:
 
 
 def arrival_order(parts: list[ConvertedTable]) -> tuple[np.ndarray, np.ndarray]:
-    """Of all their rows, those with no error in order of arrival: the index and place of each."""
+    """The index and the place of each row that has no error, in order of arrival."""
     keys = [np.zeros((3, 0), np.int64)]
     for table, _, _, errors, *_ in parts:
         order = table.place if table.order is None else table.order

@@ -35,6 +35,6 @@ def moment_ms(text: str, flag: str) -> int:
 
 
 def format_duration(ms: float) -> str:
-    """A duration as `duration_ms` takes it, in the unit that a person would choose."""
+    """Writes a duration in a suitable unit, in a form that `duration_ms` reads."""
     unit = next((unit for unit in ("d", "h", "min", "s") if ms >= 2 * MS_PER[unit]), "ms")
     return f"{ms / MS_PER[unit]:.4g}{unit}"

@@ -40,7 +40,7 @@ class MessageError(Exception):
 
 
 def not_read(what: str) -> str:
-    return f"it is {what}, which is not read.\n{SUPPORTED}"
+    return f"it is {what}, which ranwatch cannot read.\n{SUPPORTED}"
 
 
 def unsupported(start: bytes) -> str | None:

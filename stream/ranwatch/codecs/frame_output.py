@@ -114,7 +114,7 @@ def _grouped(
 ) -> tuple[np.ndarray | None, list[int]]:
     """An order that brings each frame's rows together, or None if they are; and the frames' bounds.
 
-    A frame is a run of one cell's rows with one `ts`. A row marked `alone` shares its with none.
+    A frame is a run of one cell's rows with one `ts`. A row marked `alone` gets a frame of its own.
     """
     starts = _starts(ts, np.frombuffer(bytes(map(ne, cells, cells[1:])), bool), alone)
     firsts = starts.tolist()

@@ -60,7 +60,7 @@ _decode_names = msgspec.msgpack.Decoder(
 
 
 class _Malformed(Exception):
-    """Its arguments are the cause and the detail."""
+    """A frame cannot be read. The arguments are the cause and the detail."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)  # hashed by identity, which is quick
@@ -135,7 +135,9 @@ class FrameParser:
 
 def _read(payload: bytes) -> tuple[_Header, _Frame]:
     if len(payload) > limits.MESSAGE_BYTES:
-        raise _Malformed("too_large", f"the limit is {limits.MESSAGE_BYTES:,} bytes")
+        raise _Malformed(
+            "too_large", f"it is larger than the limit of {limits.MESSAGE_BYTES:,} bytes"
+        )
     try:
         frame = _decode(payload)
     except _FAILURES:
@@ -159,7 +161,7 @@ def _read_unusual(payload: bytes) -> _Frame:
         _check_version(_decode_version(payload))  # another version may have other fields
         return _decode_other(payload)
     except msgspec.ValidationError as error:
-        raise _Malformed("bad_frame", f"not laid out as a frame is: {error}") from None
+        raise _Malformed("bad_frame", f"it does not have the fields of a frame: {error}") from None
     except _FAILURES as error:
         raise _Malformed("bad_frame", f"the frame is not valid MessagePack: {error}") from None
 

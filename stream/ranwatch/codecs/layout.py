@@ -169,13 +169,13 @@ def _with_units_where_names_repeat(kpis: dict[str, str]) -> dict[str, str]:
         if len(columns) > 1:
             units = {column: names.unit_of(column) for column in columns}
             if len(set(units.values())) < len(columns):
-                raise CaptureError(f"the columns {quoted(columns)} have one name. Rename one.")
+                raise CaptureError(f"the columns {quoted(columns)} have the same name. Rename one.")
             kpis.update({column: f"{name} ({unit})" for column, unit in units.items() if unit})
     return kpis
 
 
 def _named(columns: Sequence[str], wanted: str, typed: bool) -> list[str]:
-    """The columns of a setting such as `site,cell`. None unless all are there."""
+    """The columns that a setting such as `site,cell` names. Empty unless all of them exist."""
     parts = [wanted] if wanted in columns else wanted.split(",")
     found = [column for part in parts if (column := names.find(columns, part, typed=typed))]
     return found if len(found) == len(parts) else []

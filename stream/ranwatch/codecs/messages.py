@@ -20,7 +20,10 @@ from ranwatch.errors import CaptureError
 _DECODER = msgspec.json.Decoder()
 _SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
 _MOST_SHAPES = 1000  # in one message, since each costs as much as a hundred rows
-_KEY_LIMITS = f"the limits are {2 * limits.KPIS} keys, of {limits.ID_LENGTH} characters"
+_KEY_LIMITS = (
+    "it has too many or too long keys: "
+    f"the limits are {2 * limits.KPIS} keys, of {limits.ID_LENGTH} characters"
+)
 
 
 class MessageParser:
@@ -98,7 +101,9 @@ def _parts(payload: Any) -> list[Any]:
     if type(payload) is dict:
         return [payload]
     if len(payload) > limits.MESSAGE_BYTES:
-        raise MessageError("too_large", f"the limit is {limits.MESSAGE_BYTES:,} bytes")
+        raise MessageError(
+            "too_large", f"it is larger than the limit of {limits.MESSAGE_BYTES:,} bytes"
+        )
     try:
         if not payload[:1].isalpha():
             found = _DECODER.decode(payload)
@@ -108,7 +113,7 @@ def _parts(payload: Any) -> list[Any]:
     try:
         text = payload.removeprefix(BOM_UTF8).decode().strip()
     except UnicodeDecodeError as error:
-        detail = formats.unsupported(payload) or f"not UTF-8 at byte {error.start}"
+        detail = formats.unsupported(payload) or f"it is not UTF-8 at byte {error.start}"
         raise MessageError("bad_encoding", detail) from None
     if text.startswith(("{", "[")):
         return [part for _, part in Splitter().feed(text, last=True)] or [""]
@@ -124,11 +129,11 @@ def _rows(part: Any, payload: Any) -> tuple[Format, list[Row]]:
             detail = f"it does not have the structure of {kind.name}"
             raise MessageError("bad_shape", detail) from None
     if type(part) is not str:
-        raise MessageError("bad_shape", "not a JSON object")
+        raise MessageError("bad_shape", "it is not a JSON object")
     try:
         return formats.LINE_PROTOCOL, [telegraf.from_line(part)]
     except ValueError:
         if _SURROGATE.search(part):
             raise MessageError("bad_encoding", "it holds half of a surrogate pair") from None
-        detail = formats.unsupported(payload) or "not valid JSON or Influx line protocol"
+        detail = formats.unsupported(payload) or "it is not valid JSON or Influx line protocol"
         raise MessageError("bad_syntax", detail) from None

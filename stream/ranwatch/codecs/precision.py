@@ -12,7 +12,8 @@ _MOST_COMPARED = 4096  # records of one batch
 
 
 class Precision:
-    """Rounding harms a KPI whose steps are small beside its value, such as a cumulative counter.
+    """Rounding harms a KPI whose steps are small compared with its value, such as a cumulative
+    counter.
 
     A sender cannot know those by name. So a KPI is rounded only once it has been seen to fall
     often and clearly, which such a KPI does not do.

@@ -40,7 +40,7 @@ def refused(status: np.ndarray) -> Iterator[tuple[np.ndarray, str, str]]:
 
 
 def refusals_of(status: np.ndarray, message: np.ndarray) -> list[Refusal]:
-    """The same by message, given the position of each record's."""
+    """Like `refused`, by message. `message` has the position of each record's message."""
     return [
         Refusal(position, cause, detail)
         for rows, cause, detail in refused(status)

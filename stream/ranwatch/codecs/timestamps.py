@@ -81,7 +81,7 @@ def usual_clock(columns: Columns) -> Clock:
 
 
 def iso_date(text: str) -> datetime | None:
-    """The usual format, which is much quicker to read than the rest."""
+    """Parses ISO 8601, which is the usual format and much faster to read than the others."""
     try:
         return datetime.fromisoformat(text) if text[13:14] == ":" else None
     except ValueError:
@@ -96,7 +96,7 @@ def epoch_ms(counts: Any) -> np.ndarray:
 
 @lru_cache(maxsize=256)
 def stated_unit(column: str) -> str | None:
-    """That of a name such as `time (ms)` or `time_s`. A count since 1970 goes by its size."""
+    """The unit that a name such as `time (ms)` or `time_s` states, if any."""
     unit = units.spelling(names.unit_of(column) or names.canonical(column).rpartition("_")[2])
     return unit if unit in MS_PER and "unix" not in column.lower() else None
 

@@ -43,7 +43,7 @@ def episodes(engine: Engine, batches: Iterable[Records]) -> list[Episode]:
 
 
 def allowance_ms(period_ms: float) -> int:
-    """A cell's summary is judged when its interval has ended, which the next record shows."""
+    """A cell's summary is scored when its interval has ended, which the next record shows."""
     return round(max(period_ms, 1000))
 
 
@@ -78,7 +78,7 @@ def delays(faults: Sequence[KnownFault], found: Iterable[Episode]) -> np.ndarray
 
 
 def unexplained(found: Iterable[Episode], faults: Iterable[KnownFault]) -> list[Episode]:
-    """Those with no fault in their cell between their first anomaly and their opening."""
+    """The episodes with no fault in their cell between their first anomaly and their opening."""
     of_cell: dict[str, list[KnownFault]] = defaultdict(list)
     for fault in faults:
         of_cell[fault.cell].append(fault)

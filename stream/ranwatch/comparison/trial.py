@@ -31,7 +31,7 @@ _ENOUGH_FAULTS, _USUAL_PASSES, _MOST_PASSES = 100, 8, 32
 
 @dataclass(frozen=True)
 class Conditions:
-    """What the models share."""
+    """The settings and the starting baselines that all compared models share."""
 
     lines: LineSettings = field(default_factory=LineSettings)
     learned: Mapping[str, StoredCell] = field(default_factory=dict)  # a worker's baselines
@@ -45,7 +45,7 @@ class Conditions:
 
 @dataclass(frozen=True)
 class Figures:
-    """Of one model. Outages are in no count of false alarms, since no model decides them."""
+    """One model's results. Outages are not counted as false alarms, since no model decides them."""
 
     false_pages: int
     false_page_ms: int  # for how long those were open, in all

@@ -11,7 +11,7 @@ _LONGER = 2  # times; a model whose pages never close has few of them
 
 
 def objections(live: Figures, candidate: Figures) -> dict[str, str]:
-    """By each of REASONS that applies, a clause about the candidate with the figures."""
+    """For each of REASONS that applies, a clause about the candidate with the figures."""
     found = {}
     if candidate.false_pages > live.false_pages:
         found["more_false_pages"] = (

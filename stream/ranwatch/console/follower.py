@@ -96,7 +96,7 @@ class Follower:
         return sorted((self._given | self._actions).values(), key=lambda action: action.ts)
 
     def note_given(self, action: Action) -> None:
-        """So that the page after a button shows what it did."""
+        """Remembers an action at once, so that the next page already shows it."""
         self._given[action.id] = action
 
     def run(self, stop: threading.Event) -> None:
@@ -124,9 +124,12 @@ class Follower:
     def _follow(self, ingest: Ingest, stop: threading.Event) -> None:
         ingest.expire(now_ms())
         describe_cluster(self._kafka)  # it says best why Kafka cannot be reached
-        # A question to the reader would wait behind its fetch, so another client asks.
-        with closing(Consumer(self._config)) as reader, closing(Consumer(self._config)) as asker:
-            ranges = self._ranges(asker)
+        # A request on the reader would wait for its fetch, so another client is used.
+        with (
+            closing(Consumer(self._config)) as reader,
+            closing(Consumer(self._config)) as metadata_client,
+        ):
+            ranges = self._ranges(metadata_client)
             reading = _Reading(reader, ingest, self._topics, ranges)
             kinds = {kind for kind, _ in ranges}
             missing = tuple(topic for kind, topic in self._topics.items() if kind not in kinds)
@@ -135,7 +138,7 @@ class Follower:
                 if time.monotonic() - asked > _OVERDUE_SECONDS:
                     raise _Changed  # the process was paused, so what comes next is not new
                 if time.monotonic() - asked > _PROBE_SECONDS:
-                    reading.note_ranges(self._ranges(asker))
+                    reading.note_ranges(self._ranges(metadata_client))
                     ingest.expire(now_ms())
                     asked = time.monotonic()
                 if reading.read() and not self._has_warned:
@@ -149,9 +152,9 @@ class Follower:
                     log.info("Reading from Kafka again.")
                 self._status = Status(None, missing, reading.behind, asked)
 
-    def _ranges(self, asker: Consumer) -> dict[Place, range]:
+    def _ranges(self, metadata_client: Consumer) -> dict[Place, range]:
         """The offsets that each partition has."""
-        known = asker.list_topics(timeout=_PATIENCE_SECONDS).topics
+        known = metadata_client.list_topics(timeout=_PATIENCE_SECONDS).topics
         for topic in self._topics.values():
             if topic in known and (error := known[topic].error):
                 raise Unreachable(f"Cannot read topic {topic}: {error.str()}.")
@@ -164,7 +167,7 @@ class Follower:
 
         def ends(which: int) -> list[int]:
             asked = [TopicPartition(self._topics[kind], number, which) for kind, number in places]
-            answers = asker.offsets_for_times(asked, _PATIENCE_SECONDS) if asked else []
+            answers = metadata_client.offsets_for_times(asked, _PATIENCE_SECONDS) if asked else []
             for answer in answers:
                 if answer.error:
                     raise Unreachable(f"Cannot read topic {answer.topic}: {answer.error.str()}.")
@@ -174,7 +177,7 @@ class Follower:
 
 
 class _Reading:
-    """One stretch of reading, for as long as the partitions stay the same."""
+    """One reading session, which lasts as long as the partitions stay the same."""
 
     def __init__(
         self, reader: Consumer, ingest: Ingest, topics: dict[Kind, str], ranges: dict[Place, range]

@@ -58,7 +58,7 @@ class Guard:
             if not (name := _name(given)):
                 raise RanwatchError(f"--allowed-host {given}: give a name such as noc.example.org.")
             self._names.add(name)
-        # Beyond loopback its names are not known. A page that borrows the address through DNS
+        # On other addresses its host names are not known. A page that uses DNS rebinding
         # still lacks the password.
         self._takes_any_name = not (is_local or self._names)
 
@@ -67,7 +67,7 @@ class Guard:
         name = _name(host)
         if not (name and (self._takes_any_name or name in self._names or _is_loopback(name))):
             return Denial(
-                403, "The console does not answer to this name. Add it with --allowed-host."
+                403, "The console does not accept this host name. Add it with --allowed-host."
             )
         origin = headers.get("Origin")
         is_own = origin is not None and origin.lower() in (f"http://{host}", f"https://{host}")

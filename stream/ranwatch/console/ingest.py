@@ -52,7 +52,7 @@ def _is_time(*times: int) -> bool:
 
 
 class Ingest:
-    """After an error it may remember what was rolled back: make a new one."""
+    """Do not use it after an error, since it may remember what was rolled back."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database

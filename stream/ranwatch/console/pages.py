@@ -92,7 +92,7 @@ def network(view: View, query: Query) -> Page:
         is_taken = ("acknowledge", it.id) in view.answers
         return it.of_ue, is_taken, -_SEVERITIES.index(it.severity), -it.since
 
-    # A cell's incident speaks for its UEs' incidents.
+    # A cell's incident is shown in place of its UEs' incidents.
     leading = [it for it in view.open if not (it.of_ue and view.states[it.cell].incident)]
     leading.sort(key=urgency)
     state, name = _choice(query, "state", _STATES), query.get("name", "").strip()

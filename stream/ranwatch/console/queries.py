@@ -14,7 +14,7 @@ _decode = msgspec.json.Decoder(Incident).decode
 
 
 class CellRow(NamedTuple):
-    """With its latest summary."""
+    """A cell, with its latest summary."""
 
     number: int
     name: str

@@ -1,4 +1,4 @@
-"""The console's HTTP server, and its life beside the follower."""
+"""The console's HTTP server, which starts and stops together with the follower."""
 
 import asyncio
 import logging
@@ -68,7 +68,9 @@ class ConsoleApp:
         return app
 
     async def _health(self, _: web.Request) -> web.Response:
-        """It passes with Kafka away too: the pages then say so, and a restart would not help."""
+        """It passes while Kafka is unreachable too: the pages say so, and a restart would not
+        help.
+        """
         return web.Response(text="ok\n")
 
     @contextmanager

@@ -44,7 +44,7 @@ class ActionLog:
                 self.by_id[action.id] = action
                 added.append(action)
         if first_skip:
-            log.warning("Skipped %s[%d] at offset %d, which is no action: %.200r", *first_skip)
+            log.warning("Skipped %s[%d] at offset %d, which is not an action: %.200r", *first_skip)
         return added
 
     def actions(self) -> list[Action]:

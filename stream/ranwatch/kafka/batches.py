@@ -11,7 +11,7 @@ CONSUMER_CONFIG = {
     "enable.auto.offset.store": False,
     "isolation.level": "read_committed",
     "fetch.wait.max.ms": 100,
-    "fetch.queue.backoff.ms": 5,  # the default of a second drains a backlog in fits
+    "fetch.queue.backoff.ms": 5,  # the default of a second would pause while it reads a backlog
     "fetch.error.backoff.ms": 100,
     "queued.min.messages": 4 * BATCH,
     "queued.max.messages.kbytes": 16_384,
@@ -20,7 +20,7 @@ CONSUMER_CONFIG = {
 }
 _GATHER_SECONDS = 0.003
 _BURST_SECONDS = 0.008  # a message that comes later than this after the first starts a new burst
-_MOST_GATHERED_BYTES = 2**16  # beside this much work, the fixed cost of a pass is small
+_MOST_GATHERED_BYTES = 2**16  # compared with this much work, the fixed cost of a pass is small
 _PASS_BYTES = 2**20  # a larger pass outgrows the processor's cache, and is a fifth slower
 
 
@@ -28,8 +28,8 @@ class Batches:
     """Takes all that is ready, so batches grow with the lag. If nothing is, it waits briefly.
 
     A period's reports come as a burst, in several fetches, since a broker answers as soon as one
-    partition has news. Waiting for the rest is cheaper than a second pass of the engine. So after
-    a pause it waits for as many messages as the last bursts had, but only for a moment.
+    partition has messages. Waiting for the rest is cheaper than a second pass of the engine. So
+    after a pause it waits for as many messages as the last bursts had, but only for a moment.
     """
 
     def __init__(self) -> None:

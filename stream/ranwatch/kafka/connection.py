@@ -67,7 +67,7 @@ def client_config(
 
 
 def admin_config(settings: KafkaSettings) -> dict[str, Any]:
-    """The same for kafka-python, which cannot take librdkafka's further properties."""
+    """The settings for kafka-python, which cannot take librdkafka's further properties."""
     config = {
         "bootstrap_servers": settings.broker.split(","),
         "client_id": "ranwatch",
@@ -115,12 +115,12 @@ def describe_cluster(settings: KafkaSettings) -> ClusterMetadata:
 
 
 def is_final(error: KafkaError) -> bool:
-    """Whether waiting cannot fix it."""
+    """Whether the error is permanent, so that a retry cannot succeed."""
     return error.fatal() or error.code() in (KafkaError._FATAL, *_FORBIDDEN)
 
 
 def first_cause(errors: list[KafkaError]) -> str:
-    """Of what a client told its `error_cb`."""
+    """The first useful cause among the errors that a client gave to its `error_cb`."""
     causes = (error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN)
     return next(causes, "no answer")
 

@@ -20,7 +20,7 @@ _PATIENCE_SECONDS = 30
 
 
 class NotCreated(BrokerError):
-    """Its message is the cause."""
+    """A topic was not created. The message gives the cause."""
 
 
 class TopicExists(NotCreated):

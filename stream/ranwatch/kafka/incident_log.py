@@ -21,7 +21,7 @@ class IncidentLog:
         self._decode = msgspec.json.Decoder(Incident).decode
 
     def add(self, messages: Iterable[Message]) -> list[Incident]:
-        """Returns the events that are news."""
+        """Returns the events that were not known before."""
         added = []
         for message in messages:
             with suppress(msgspec.DecodeError, UnicodeError):  # another program's message
@@ -48,7 +48,7 @@ def unclosed_incidents(
     incidents = IncidentLog()
     opened: dict[object, list[str]] = {source: [] for source in sources}
     for batch in read_topic(kafka, kafka.incidents_topic, group=group):
-        alive()  # a long history is no hang
+        alive()  # so that reading a long history is not taken for a hang
         for message in batch:
             ids = opened.get(dict(message.headers() or []).get(SOURCE_HEADER), [])
             ids += [event.id for event in incidents.add([message]) if event.event == "open"]

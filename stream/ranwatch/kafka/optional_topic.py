@@ -66,7 +66,7 @@ class TopicState(ABC):
     def close(self, cause: str) -> None:
         if not self._is_unusable:
             log.warning(
-                "Cannot use topic %s: %s. Scoring goes on, but %s. Create the topic, and add the "
+                "Cannot use topic %s: %s. Scoring continues, but %s. Create the topic, and add the "
                 "ACLs that docs/operating.md lists.",
                 *(self.name, cause, self._loss),
             )
@@ -86,7 +86,7 @@ class TopicState(ABC):
 
 
 class OptionalTopic(TopicState):
-    """One that is written to. While it cannot be used, messages are dropped."""
+    """An optional topic that is written to. While it cannot be used, messages are dropped."""
 
     _sender: _Sender | None = None  # None while the topic is closed
     _has_sent = False  # since the last flush

@@ -1,4 +1,4 @@
-"""Reads a stretch of a topic, outside any consumer group."""
+"""Reads a range of a topic, outside any consumer group."""
 
 import time
 from collections.abc import Generator, Mapping

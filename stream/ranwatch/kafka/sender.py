@@ -80,7 +80,7 @@ class Sender:
 
     def flush(self) -> None:
         """Returns once the broker has confirmed everything."""
-        while self._wait(0.2):  # in short waits, so that Ctrl-C is heard
+        while self._wait(0.2):  # in short waits, so that Ctrl-C works
             pass
 
     def _wait(self, seconds: float) -> int:
@@ -107,6 +107,6 @@ class Sender:
 
     def _fail(self, topic: str | None, error: KafkaError) -> None:
         self._failure = self._failure or (
-            f"Kafka did not take a message for topic {topic}: {error.str()}. "
+            f"Kafka did not accept a message for topic {topic}: {error.str()}. "
             "Check that the broker is up, and the topic's limits and permissions."
         )

@@ -110,7 +110,7 @@ class _SignalChooser:
         return replace(signal, **changes)
 
     def relations(self, name: str) -> list[Signal]:
-        """What a KPI says when another is taken into account."""
+        """The signals that relate this KPI to another."""
         entry, found = self._entries[name], []
 
         def add(other: str, sign: str, **fields: Any) -> None:
@@ -150,7 +150,7 @@ class _SignalChooser:
         return found
 
     def share_with_traffic(self) -> list[Signal]:
-        """Of a cell's UEs. It varies far less than the total load does."""
+        """The share of a cell's UEs with traffic. It varies far less than the total load does."""
         for role in ("resources", "rate", "packets"):
             if names := [name for name, entry in self._entries.items() if entry.role == role]:
                 name = max(names, key=lambda name: np.mean(self._present(name) > 0))
@@ -210,7 +210,7 @@ class _SignalChooser:
         return {"kind": "load", "root": 4, "material": 0.0, "relative": _LOAD_FALL}
 
     def _few_failures(self, name: str) -> dict[str, Any]:
-        """For a rate: where to read how many tries it is of, or an estimate of that."""
+        """For a rate: the KPI that counts its attempts, or an estimate of their number."""
         spared = _spared(self._entries[name]) * self._whole(name)
         attempts = self._partner(name, "attempts", same_subject=True)
         if not attempts and _OF_PACKETS.search(words(name)):

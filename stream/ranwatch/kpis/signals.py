@@ -44,13 +44,14 @@ class Signal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     pages: bool = True  # it can make an anomaly by itself
     zero: Zero = "measured"
     traffic: str | None = None  # the KPI that is zero when the link is idle
-    # A few failures say nothing of a rate. This KPI, times the factor, is how many tries it is of.
+    # A few failures do not show a rate. This KPI times the factor is the number of attempts.
     tries: tuple[str, float] | None = None
-    spared: float = 0.0  # that many failures; for a rate, times what stands for 100%
+    spared: float = 0.0  # failures that are ignored; for a rate, multiplied by its value for 100%
     none: float | None = None  # another value that means "no measurement"
     surge: float | None = None  # a load above this is far more than training has seen
     stuck_after: int | None = None  # records without a change
-    rests: tuple[float, ...] = ()  # it may stay up to the first, from the second, and at the third
+    # Values at which it may stay constant: at most [0], at least [1], or exactly [2].
+    rests: tuple[float, ...] = ()
     missing_after: int | None = None  # records
 
     @property

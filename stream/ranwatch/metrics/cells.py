@@ -91,7 +91,7 @@ class CellMeter:
         self, engine: Engine, last_seen: dict[Cell, float], silent_seconds: np.ndarray
     ) -> dict[str, CellGauges]:
         """`silent_seconds` is by cell slot. Where a cell has moved between partitions, the one
-        that heard it last speaks for it."""
+        that last received its records is used."""
         self.flush_counts(engine)
         tracker = engine.tracker
         active = tracker.active_series()

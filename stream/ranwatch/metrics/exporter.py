@@ -228,7 +228,7 @@ class Metrics(Collector):
             yield table.family(name, "gauge", text, values, kpis, digits=7)
 
     def _incident_gauges(self) -> Iterator[Metric]:
-        """Those that only some cells have."""
+        """The gauges that only the cells with a recent incident have."""
         cells, recent = self.cells.items(), self.totals.recent_cell_incidents()
         unclosed = {name: cell.incident for name, cell in cells if cell.incident}
         yield from incidents.families(recent | {n: (it, time.time()) for n, it in unclosed.items()})

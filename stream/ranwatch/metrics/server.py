@@ -42,10 +42,10 @@ class Probes(Protocol):
 
 
 class _Handler(WSGIRequestHandler):
-    timeout = 30  # seconds; a client that never speaks does not keep its thread
+    timeout = 30  # seconds; a client that sends nothing does not keep its thread
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A scrape is not news."""
+        """Scrapes are not logged."""
 
 
 @contextmanager

@@ -38,7 +38,7 @@ class _Batch:
         return self.records.ts[tracked.accepted[rows]], values[:, :, kpis]
 
     def of_cell(self, cell: str, kpis: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """The same of a cell's summaries. After the KPIs come its UEs, then its reports."""
+        """Like `of_ue`, for a cell's summaries. After the KPIs come its UEs, then its reports."""
         rows, summaries = self._summaries.get(cell, []), self.outcome.summaries
         headers = summaries.headers[rows]
         counts = np.full((len(rows), 4, 2), np.nan)
@@ -114,7 +114,9 @@ class Case:
         self.ts, self.values = ts[kept], values[kept]
 
     def lasts_until(self, capture_end: int) -> int:
-        """An outage that is given up, with its cell still silent, has lasted to the end."""
+        """An outage of a cell that was still silent when it was dropped lasts to the capture's
+        end.
+        """
         incident = self.incident
         if incident.event == "open" or (self.is_outage and incident.reason == "silent"):
             return max(capture_end, incident.since)
@@ -122,7 +124,7 @@ class Case:
 
     @property
     def rank(self) -> tuple[bool, bool, int, float]:
-        """Higher is more serious. A UE's incident within its cell's says the least that is new."""
+        """Higher is more serious. A UE's incident inside its cell's ranks lowest."""
         incident = self.incident
         severity = get_args(Severity).index(incident.severity)
         return incident.parent is None, incident.ue is None, severity, incident.score

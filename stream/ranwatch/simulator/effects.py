@@ -1,4 +1,4 @@
-"""What the faults that are going on do to the link, from subtle to blatant."""
+"""What the faults that are going on do to the link, from weak to strong."""
 
 import numpy as np
 
@@ -27,6 +27,6 @@ class Effects:
     def _free_of(self, kind: str) -> np.ndarray:
         return np.isnan(self.strengths.get(kind, np.nan))
 
-    def _size(self, kind: str, subtle: float, blatant: float) -> np.ndarray:
+    def _size(self, kind: str, weakest: float, strongest: float) -> np.ndarray:
         strength = self.strengths.get(kind, np.nan)
-        return np.where(np.isnan(strength), 0, subtle + (blatant - subtle) * strength)
+        return np.where(np.isnan(strength), 0, weakest + (strongest - weakest) * strength)

@@ -1,4 +1,4 @@
-"""When faults strike, whom, and how hard. `link` works out what they do to the KPIs."""
+"""When faults occur, which UEs they affect, and how strongly. `link` applies them to the KPIs."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -43,9 +43,9 @@ class Fault(NamedTuple):
     ues: tuple[str, ...]  # those with a labelled record
     start_ts: int
     end_ts: int  # the first instant after it
-    strength: float  # from 0, subtle, to 1, blatant
+    strength: float  # from 0, the weakest, to 1, the strongest
     kpis: tuple[str, ...]
-    whole_cell: bool  # it strikes every UE that is in the cell, or that comes
+    whole_cell: bool  # it affects every UE that is in the cell, or that comes
 
 
 class PlannedFault(NamedTuple):
@@ -96,10 +96,10 @@ class FaultPlan:
             lengths = (self._shortest * times).round().astype(np.int64)
             starts = rng.integers(least, self.every - lengths - least)
         strengths = rng.random(settings.cells).round(2)
-        if self._brief and number == 0:  # a newcomer sees something at once
+        if self._brief and number == 0:  # so that a new user sees a fault at once
             starts[0], strengths[0] = rng.integers(6 * STEPS_PER_SECOND, 9 * STEPS_PER_SECOND), 1
         starts += number * self.every
-        strikes = (
+        planned_faults = (
             self._plan_fault(
                 self._kinds[(number + 2 * cell) % len(self._kinds)],
                 cell,
@@ -111,7 +111,7 @@ class FaultPlan:
             for cell in range(settings.cells)
             if timeline.first < starts[cell] <= timeline.end - least
         )
-        return [strike for strike in strikes if strike is not None]
+        return [planned for planned in planned_faults if planned is not None]
 
     def _plan_fault(
         self, kind: str, cell: int, start: int, end: int, strength: float, rng: np.random.Generator
@@ -132,7 +132,7 @@ class FaultPlan:
             felt = is_visible(kind, seating)[:, seats]
             ues.update(np.unique(seating.ue[:, seats][felt]).tolist())
             felt_steps += int(felt.any(axis=1).sum())
-        # A fault needs somebody to suffer it: all the time if it is brief, or else half of it.
+        # A fault needs a UE to affect: all the time if it is brief, or else half of it.
         if not ues or felt_steps < (end - start) * (1 if self._brief else 0.5):
             return None
         kpis: tuple[str, ...] = _ACTS_ON[kind]

@@ -181,5 +181,5 @@ def retries_ms(bler: np.ndarray) -> np.ndarray:
 
 def reported(kpi: str, values: np.ndarray, step: float) -> np.ndarray:
     _, least, most = REPORTING[kpi]
-    # Dividing by a whole number gives the float nearest to the decimal, and + 0.0 mends -0.0.
+    # Dividing by a whole number gives the float nearest to the decimal, and + 0.0 removes -0.0.
     return (np.round(values / step) / round(1 / step)).clip(least, most) + 0.0

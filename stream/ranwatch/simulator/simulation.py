@@ -79,7 +79,7 @@ class Simulation:
         """Every fault, in the order of their starts."""
         every = self._plan.every
         numbers = range(self._timeline.first // every, self._timeline.end // every + 1)
-        faults = [strike.fault for number in numbers for strike in self._plan.round(number)]
+        faults = [planned.fault for number in numbers for planned in self._plan.round(number)]
         return sorted(faults, key=lambda fault: fault.start_ts)
 
     def batches(self, size: int = _CHUNK) -> Iterator[Records]:
@@ -95,21 +95,21 @@ class Simulation:
         last = dict.fromkeys(KPIS, np.zeros(population.seats))  # the step before the chunk
         for steps, seating in self._seatings():
             first = int(steps[0])
-            strikes = [
-                (strike, slice(max(strike.start - first, 0), strike.end - first))
+            planned_faults = [
+                (planned, slice(max(planned.start - first, 0), planned.end - first))
                 for number in range(first // every, int(steps[-1]) // every + 1)
-                for strike in strikes_of(number)
-                if strike.start <= steps[-1] and strike.end > first
+                for planned in strikes_of(number)
+                if planned.start <= steps[-1] and planned.end > first
             ]
-            kinds = {strike.fault.kind for strike, _ in strikes}
+            kinds = {planned.fault.kind for planned, _ in planned_faults}
             strengths = {kind: np.full(seating.present.shape, np.nan) for kind in kinds}
-            for strike, span in strikes:
-                strengths[strike.fault.kind][span, strike.seats] = strike.fault.strength
+            for planned, span in planned_faults:
+                strengths[planned.fault.kind][span, planned.seats] = planned.fault.strength
             kpis = links.run(steps, seating, Effects(strengths))
-            for strike, span in strikes:
-                if strike.fault.kind == "stuck_counter":
-                    [kpi] = strike.fault.kpis
-                    _stick(strike, span, kpis[kpi], last[kpi], begins=strike.start >= first)
+            for planned, span in planned_faults:
+                if planned.fault.kind == "stuck_counter":
+                    [kpi] = planned.fault.kpis
+                    _stick(planned, span, kpis[kpi], last[kpi], begins=planned.start >= first)
             last = {kpi: values[-1] for kpi, values in kpis.items()}
 
             fault = np.zeros(seating.present.shape, int)
@@ -182,9 +182,9 @@ def _check_size(settings: SimulationSettings) -> None:
 
 
 def _stick(
-    strike: PlannedFault, span: slice, values: np.ndarray, last: np.ndarray, begins: bool
+    planned: PlannedFault, span: slice, values: np.ndarray, last: np.ndarray, begins: bool
 ) -> None:
-    """The subtlest third keep their last reading. The rest stick up to 15 dB below it."""
-    reading = (values[span.start - 1] if span.start else last)[strike.seats]
-    jump = 22.5 * max(strike.fault.strength - 1 / 3, 0)
-    values[span, strike.seats] = reading - jump * begins
+    """The weakest third keep their last reading. The rest stick up to 15 dB below it."""
+    reading = (values[span.start - 1] if span.start else last)[planned.seats]
+    jump = 22.5 * max(planned.fault.strength - 1 / 3, 0)
+    values[span, planned.seats] = reading - jump * begins

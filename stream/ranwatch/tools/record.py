@@ -1,4 +1,4 @@
-"""Saves a stretch of a topic as a capture of native records, whatever format the topic has."""
+"""Saves a time range of a topic as a capture of native records, whatever format the topic has."""
 
 import gzip
 import logging
@@ -63,7 +63,7 @@ def read_range(
     start, ends = offsets_at(kafka, since, END)
     with closing(InputReader(kafka, start)) as reader:
         if end:
-            log.info("Recording %s. Ctrl-C stops early, and keeps what has come.", kafka.topic)
+            log.info("Recording %s. Ctrl-C stops early, and keeps what was recorded.", kafka.topic)
             while True:
                 yield reader.read()
                 if stop.is_set():
@@ -79,7 +79,7 @@ def read_range(
 def save(
     batches: Iterator[list[Message]], out: Path, columns: Columns, wanted: Selection = _EVERYTHING
 ) -> str:
-    """Writes the reports, and gives an account of every message.
+    """Writes the reports, and returns a sentence that counts every message.
 
     If Kafka fails part of the way, what came is kept, unless it would replace an earlier file.
     """
@@ -108,8 +108,8 @@ def save(
             totals += f"; left out {count['other cells']:,} of cells other than {only_cell!r}"
         if not count["records"]:
             raise CaptureError(
-                f"That stretch of the topic holds {totals}. Nothing was written.\n"
-                "Check --topic and that the feed is running, or give a longer stretch of time."
+                f"That part of the topic holds {totals}. Nothing was written.\n"
+                "Check --topic and that the feed is running, or give a longer range of time."
             )
     if failure:
         raise BrokerError(f"{failure}\n{out} holds what came before that: {totals}.")

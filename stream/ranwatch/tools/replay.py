@@ -17,7 +17,9 @@ _LONGEST_PAUSE_MS = 2_000
 def laps(
     batches: Callable[[], Iterable[Records]], period_ms: float, gap_ms: float | None = None
 ) -> Iterator[Records]:
-    """The capture for ever. Laps are more than the gap limit apart, so no window joins two."""
+    """Repeats the capture without end. Repeats are over a gap limit apart, so no window joins
+    two.
+    """
     gap_ms = gap_ms or TrainingSettings.gap_periods * period_ms
     shift = 0
     while True:

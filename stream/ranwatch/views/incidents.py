@@ -20,7 +20,7 @@ def in_order(incidents: Iterable[Incident]) -> list[Incident]:
 
 
 def headline(incidents: list[Incident]) -> list[Incident]:
-    """In order, less each UE's incident that its cell's speaks for."""
+    """The incidents in order, without those of UEs that are part of a cell's incident."""
     state = {incident.id: incident.event for incident in incidents}
     return in_order(i for i in incidents if state.get(i.parent or "") not in ("open", i.event))
 

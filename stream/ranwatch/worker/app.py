@@ -1,4 +1,4 @@
-"""The Faust app, and its life as a process: start, serve, and stop in bounded time."""
+"""Starts the Faust app, runs it, and stops it within a time limit."""
 
 import asyncio
 import gc
@@ -58,14 +58,14 @@ def running(worker: Worker) -> Iterator[threading.Event]:
     def work() -> None:
         try:
             fetching = Fetching(worker)
-            sound = False
+            may_commit = False
             try:
                 asyncio.run(_serve(worker, fetching, stop))
-                sound = True
+                may_commit = True
             except Exception as error:
                 failures.append(error)
                 stop.set()
-            fetching.close(sound)
+            fetching.close(may_commit)
         except Exception as error:
             failures.append(error)
         finally:
@@ -85,7 +85,7 @@ def running(worker: Worker) -> Iterator[threading.Event]:
             thread.join(_STOP_SECONDS if worker.health.is_healthy() else 0)
     if thread.is_alive() and not worker.health.is_healthy():
         raise RanwatchError(
-            f"{worker.health.watchdog.describe()} Stopped with no commit: start it again."
+            f"{worker.health.watchdog.describe()} It has stopped with no commit. Start it again."
         )
     if failures:
         log.error("Stopping with no commit. The next worker resumes from the last one.")

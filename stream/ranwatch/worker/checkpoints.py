@@ -53,7 +53,7 @@ class Pointer(msgspec.Struct, frozen=True):
 
 
 class Unsent(msgspec.Struct):
-    """What the wall clock has decided. No replay would repeat it, so it is committed first."""
+    """Output that the wall clock caused. A replay would not repeat it, so it is committed first."""
 
     incidents: list[Incident] = []
     summaries: list[tuple[str, bytes]] = []  # each one's cell, and its message
@@ -63,7 +63,7 @@ class Unsent(msgspec.Struct):
 class Checkpoint(msgspec.Struct, kw_only=True):
     next_offset: int  # the state is that before this input message
     partitions: int  # that the input topic had
-    method: str = msgspec.field(name="judge")  # see Recovery._method
+    method: str = msgspec.field(name="judge")  # see Recovery._method; "judge" is its stored name
     unaudited: bool  # see Partition.audit_offset
     kpis: list[str]
     window: int

@@ -27,7 +27,7 @@ _REPEATED_COMMITS = 3  # the work of an earlier owner has been repeated within t
 
 @dataclass
 class _Queue:
-    """What one partition has yet to be given."""
+    """The actions that one partition has not applied yet."""
 
     partition: Partition
     assigned_at: float = field(default_factory=time.monotonic)

@@ -22,7 +22,7 @@ class Fetching:
         self._topic = worker.kafka.topic
         self._config = client_config(worker.kafka) | CONSUMER_CONFIG
         self._config["group.id"] = worker.group
-        self._config["auto.offset.reset"] = "error"  # never skip input in silence
+        self._config["auto.offset.reset"] = "error"  # never skip input silently
         self._client = Consumer(
             self._config
             | SMALL_FETCHES
@@ -39,12 +39,12 @@ class Fetching:
         self._trial = FetchTrial(time.monotonic())
         self._batches = Batches()
         self._rebalanced = False
-        self._assigned: list[int] | None = None  # by a rebalance, and not yet taken up
+        self._assigned: list[int] | None = None  # by a rebalance, and not yet restored
         self._numbers: list[int] = []  # of the input partitions that the group has given us
         self._fetched: set[tuple[str, int]] = set()  # the partitions that the reader was given
-        self._sound = True  # until the worker fails; then its state must never be committed
+        self._may_commit = True  # until the worker fails; then its state must never be committed
         self._failure: Exception | None = None  # in a callback
-        self._hole = False  # an offset that we asked for is no longer in the log
+        self._is_out_of_range = False  # an offset that we asked for is no longer in the log
         self._unreadable: dict[int | None, Message] = {}  # by partition, the error that blocks it
 
     def subscribe(self) -> None:
@@ -56,7 +56,8 @@ class Fetching:
         )
 
     def fetch(self) -> list[Message]:
-        if self._hole:  # taking the partitions up again finds out which, and starts those afresh
+        # Restoring the partitions finds which they are, and gives those a fresh start.
+        if self._is_out_of_range:
             places = [TopicPartition(self._topic, number) for number in self._numbers]
             self._on_revoke(self._client, places)
             self._on_assign(self._client, places)
@@ -85,10 +86,10 @@ class Fetching:
             return [message for message in messages if message.error() is None]
         return messages
 
-    def close(self, sound: bool) -> None:
-        """Leaves the group, with a last commit if the worker is `sound`."""
-        self._sound = sound
-        if sound:
+    def close(self, may_commit: bool) -> None:
+        """Leaves the group, with a last commit if `may_commit`."""
+        self._may_commit = may_commit
+        if may_commit:
             self._worker.commit(self._client, is_last=True)
             self._worker.close()
         self._client.close()
@@ -132,7 +133,7 @@ class Fetching:
                 continue
             self._worker.raise_if_final(error, message.topic())
             if error.code() == KafkaError._AUTO_OFFSET_RESET:
-                self._hole = True
+                self._is_out_of_range = True
             elif error.code() == KafkaError._BAD_COMPRESSION and message.topic() == self._topic:
                 self._unreadable[message.partition()] = message
             elif error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
@@ -140,7 +141,7 @@ class Fetching:
                     f"{error.str()}. Give a --session-seconds that the broker allows."
                 )
             else:
-                self._worker.health.warn(f"Trouble in reading {self._topic}", error.str())
+                self._worker.health.warn(f"Cannot read {self._topic}", error.str())
 
     def _on_assign(self, client: Consumer, partitions: list[TopicPartition]) -> None:
         client.assign([])  # nothing is fetched until the state is restored
@@ -148,14 +149,14 @@ class Fetching:
 
     def _on_revoke(self, client: Consumer, partitions: list[TopicPartition]) -> None:
         try:
-            if self._sound:
+            if self._may_commit:
                 self._worker.commit(client, is_last=True)
         except Exception as error:  # the client would turn it into a SystemError
-            self._sound, self._failure = False, error
+            self._may_commit, self._failure = False, error
         self._on_lost(client, partitions)
 
     def _on_lost(self, client: Consumer, partitions: list[TopicPartition]) -> None:
-        self._rebalanced, self._assigned, self._hole = True, None, False
+        self._rebalanced, self._assigned, self._is_out_of_range = True, None, False
         self._unreadable.clear()
         self._fetched = set()
         if self._reader is not self._client:

@@ -55,7 +55,7 @@ class Health:
             log.warning("%s: %s", what, cause.partition("\n")[0])
 
     def probe(self) -> str:
-        """The input topic's id, which is new if it is made again. Empty while it is not there."""
+        """The input topic's id, which changes if it is created again. Empty while it is missing."""
         asked = TopicCollection([self._kafka.topic])
         client = self._probe  # kept until it answers, since the other thread may replace it
         (answer,) = client.describe_topics(asked, request_timeout=_PROBE_SECONDS).values()
@@ -70,7 +70,7 @@ class Health:
         return self.topic_id
 
     def watch(self, stop: threading.Event) -> None:
-        """Runs on a thread of its own, since the worker's blocks while the broker is away.
+        """Runs on a thread of its own, since the worker's blocks while the broker is unreachable.
 
         Sets `stop` once the worker has been stuck for too long.
         """
@@ -79,7 +79,7 @@ class Health:
             answered = self._answers()
             if self.connected and not answered:
                 log.warning(
-                    "Kafka at %s is away (%s). Waiting; nothing is lost.",
+                    "Kafka at %s is unreachable (%s). The worker waits, and nothing is lost.",
                     *(self._kafka.broker, first_cause(self._errors[::-1])),
                 )
             elif answered and not self.connected:

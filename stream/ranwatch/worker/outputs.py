@@ -96,7 +96,7 @@ class Outputs:
 
     def unreadable(self, partition: int, offset: int) -> None:
         place = Message(topic=self._kafka.topic, partition=partition, offset=offset)
-        detail = "Its compressed batch is corrupt, or swells past 100 MB. Check the producer."
+        detail = "Its batch is corrupt, or is over 100 MB when decompressed. Check the producer."
         self._post([_letter(place, "bad_compression", detail, 1)])
 
     def _post(self, letters: list[DeadLetter]) -> None:

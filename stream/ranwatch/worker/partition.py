@@ -29,7 +29,7 @@ class Partition:
     unsent: Unsent = field(default_factory=Unsent)
     # The baselines of the cells that were dropped since the last commit.
     dropped: dict[str, StoredCell] = field(default_factory=dict)
-    # An earlier owner may have opened incidents, before this offset, that we never will.
+    # An earlier owner may have opened incidents, before this offset, that this one will not open.
     audit_offset: int | None = None
     repeats_until: int = 0  # an earlier owner may have published output up to this offset
     inbox: Inbox = field(default_factory=Inbox)  # what other partitions have forwarded to this one

@@ -63,7 +63,7 @@ class Recovery:
         return _checked(consumer.committed(places, _ASK_SECONDS)) if places else []
 
     def restore(self, consumer: Consumer, scoring: Scoring, committed: TopicPartition) -> Partition:
-        """From its last commit, or with a fresh start."""
+        """Restores a partition from its last commit, or gives it a fresh start."""
         number, offset = committed.partition, committed.offset
         oldest, end = consumer.get_watermark_offsets(committed, _ASK_SECONDS)
         held, pointers = oldest <= offset <= end, []
@@ -73,7 +73,9 @@ class Recovery:
                     pointer := read_pointer(committed.metadata, self._topics.checkpoints_width)
                 ]
                 if not (held := held and pointer.topic_id == self._topics.input_id):
-                    raise UnusableState("input_deleted", f"offset {offset} was deleted, unread")
+                    raise UnusableState(
+                        "input_deleted", f"offset {offset} was deleted before it was read"
+                    )
                 checkpoint = self._decode(self.checkpoints.read(pointer), pointer.version)
                 partition = Partition(number, offset, pointers=pointers, repeats_until=end)
                 scoring.restore(partition, checkpoint)
@@ -99,7 +101,7 @@ class Recovery:
         return decode(payload)  # format 2 only lacks some parts, which then start empty
 
     def _note_changes(self, partition: Partition, checkpoint: Checkpoint, end: int) -> None:
-        """Of what has happened since the checkpoint was written."""
+        """Notes changes since the checkpoint was written: added partitions, or another method."""
         if checkpoint.unaudited or checkpoint.method != self._method():
             partition.audit_offset, partition.uncommitted = end, True
         if checkpoint.partitions < (width := self._topics.input_width):

@@ -59,7 +59,7 @@ class Scoring:
         return partition.checkpoint(self.engine, partitions, method, self._silence.save(partition))
 
     def process(self, fetched: list[Message]) -> None:
-        """Publishes all that comes of a batch."""
+        """Scores a batch, and publishes all its output."""
         for partition in self.partitions.values():
             self.send_unsent(partition)  # left by a refused commit
         messages, envelopes = self._routing.sort(fetched)
@@ -121,7 +121,7 @@ class Scoring:
     def pass_time(self, partition: Partition, seconds: float) -> bool:
         """Counts `seconds` against each cell not heard since the last call.
 
-        True if that changed the engine's state. What came of it waits in `partition.unsent`.
+        True if that changed the engine's state. The output waits in `partition.unsent`.
         """
         engine = self.engine
         self._silence.count(partition, seconds)
@@ -144,11 +144,11 @@ class Scoring:
 
     @property
     def silent_ms(self) -> np.ndarray:
-        """By cell slot."""
+        """How long each cell has been silent, by cell slot."""
         return 1000 * self._silence.seconds
 
     def apply_controls(self, partition: Partition, cells: list[int]) -> None:
-        """See `Engine.apply_controls`. What comes of it waits in `partition.unsent`."""
+        """See `Engine.apply_controls`. The output waits in `partition.unsent`."""
         closes = [incident for _, incident in self.engine.apply_controls(cells)]
         partition.unsent.incidents += closes
         partition.uncommitted = True

@@ -21,7 +21,7 @@ class Silence:
         self._engine, self._is_elsewhere = engine, is_elsewhere
         self._ms = np.zeros(0)  # by cell slot; counted only while the worker was keeping up
         self._heard = np.zeros(0, bool)  # since the last count
-        self._has_expired = np.zeros(0, bool)  # the engine has been told that its series have
+        self._has_expired = np.zeros(0, bool)  # the engine has already dropped the cell's series
 
     @property
     def seconds(self) -> np.ndarray:
@@ -56,7 +56,7 @@ class Silence:
         return [names[slot][1] for slot in cells[self._ms[cells] > limit_ms].tolist()]
 
     def handle_silence(self, partition: Partition) -> EngineOutput | None:
-        """What comes of the cells that are past their limit. None if nothing has changed."""
+        """The output for the cells that are past their limit. None if nothing has changed."""
         engine, cells = self._engine, self._overdue(partition)
         cells = cells[~self._may_have_moved(partition, cells)]
         state = engine.detection.memory.cells

@@ -25,7 +25,7 @@ class Watchdog:
 
     def note_progress(self) -> None:
         if self.stalled_seconds >= UNREADY_SECONDS:
-            log.info("Working again.")
+            log.info("The worker is working again.")
         self.stalled_seconds = self._busy_seconds = 0
 
     def note_no_progress(self, seconds: float, cpu_seconds: float) -> None:
@@ -38,7 +38,7 @@ class Watchdog:
             left = EXIT_SECONDS - UNHEALTHY_SECONDS
             log.error("%s /healthz now fails, and the worker exits in %d s.", self.describe(), left)
         elif before < UNREADY_SECONDS <= self.stalled_seconds:
-            log.warning("%s Waiting; nothing is lost.", self.describe())
+            log.warning("%s It keeps waiting, and nothing is lost.", self.describe())
 
     def describe(self) -> str:
         frame = sys._current_frames().get(self.thread_id)

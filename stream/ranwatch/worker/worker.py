@@ -105,7 +105,7 @@ class Worker:
         except (KafkaException, Unreachable) as error:
             self._warn_or_raise(error, "Cannot restore the partitions yet")
             return False
-        # A new beginning is committed before anything comes of it, so the next owner knows of it.
+        # A fresh start is committed before it gives any output, so the next owner knows of it.
         if not self.commit(consumer):
             return False
         resumed = len(self._scoring.engine.tracker.series)
@@ -142,7 +142,8 @@ class Worker:
             with suppress(KafkaException, Unreachable):
                 self._topics.check(self.health)
         self._retry_optional_topics()
-        seconds = min(now - self._last_tick, 2 * _TICK_SECONDS)  # a pause is no silence
+        # A pause of the process does not count.
+        seconds = min(now - self._last_tick, 2 * _TICK_SECONDS)
         self._last_tick = now
         # No replay would repeat what the wall clock decides, so that is committed at once.
         changed = self._tick(consumer, reader, seconds)
@@ -283,7 +284,7 @@ class Worker:
             partition.audit_offset, partition.uncommitted = None, True
 
     def _warn_or_raise(self, error: Exception, what: str) -> None:
-        """Raises what waiting cannot fix, and tells of the rest."""
+        """Raises a permanent error, and logs any other."""
         cause = error.args[0]
         if isinstance(cause, KafkaError):
             self.raise_if_final(cause)

@@ -39,7 +39,7 @@ def test_a_change_for_the_better_opens_nothing(bundle, kpi, factor):
     assert events(bundle, feed) == []
 
 
-def test_a_kpi_that_was_constant_is_judged_tightly(bundle):
+def test_a_kpi_that_was_constant_has_a_narrow_range(bundle):
     feed = later()
     feed.kpis["availability"][50] = 90
     (page,) = pages(bundle, feed)

@@ -109,7 +109,7 @@ def test_jitter_around_the_whole_second_miscounts_no_ues(bundle, feed):
     assert (set(headers["ues"]), headers["ts"].tolist()) == ({8}, feed.ts[:-1].tolist())
 
 
-def test_a_cells_own_rows_are_judged_at_their_own_period_among_its_ues():
+def test_a_cells_own_rows_are_scored_at_their_own_period_among_its_ues():
     def mixed(seconds, first_second):
         feed = of_ues(seconds, first_second, ues=5)
         feed.ues[0] = None

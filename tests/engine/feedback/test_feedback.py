@@ -193,7 +193,7 @@ def test_two_accepts_of_one_incident_move_its_level_once(by_hour):
     assert len(noc.until()) == 1
 
 
-def test_the_python_detector_obeys_actions_and_saves_them(by_second, tmp_path, monkeypatch):
+def test_the_python_detector_applies_actions_and_saves_them(by_second, tmp_path, monkeypatch):
     feed = of_ues(120, first_second=1500, seed=1)
     lose_power(feed, slice(20, None), 25)
     messages = encode_records(feed.records(), list(feed.kpis))

@@ -34,11 +34,11 @@ def test_a_run_of_anomalies_opens_one_incident_and_closes_it_after_a_calm():
     assert opened.kpis[0] == Blame("level", observed=BAD, expected=0)
 
 
-def test_a_blip_opens_nothing_however_large():
+def test_a_short_spike_opens_nothing_however_large():
     assert events_of(cell(5, {"1": (1, 1.06)}, level=1000)) == []
 
 
-def test_a_short_lull_does_not_split_an_incident():
+def test_a_short_recovery_does_not_split_an_incident():
     rows = [
         (ts, c, ue, NORMAL if 3000 <= ts < 5000 else v) for ts, c, ue, v in cell(12, {"1": (1, 7)})
     ]
@@ -62,7 +62,7 @@ def test_heartbeats_close_the_incident_of_an_emptied_cell():
     assert closings == {("close", "1", "silent"), ("close", None, "silent")}
 
 
-def test_ues_that_suffer_together_point_to_one_cell_incident():
+def test_ues_that_are_affected_together_point_to_one_cell_incident():
     events = events_of(cell(10, dict.fromkeys("123", (1, 3))))
     opened, closed = (event for event in events if event.ue is None)
     assert events[0] == opened
@@ -81,7 +81,7 @@ def test_ues_that_have_left_do_not_count_as_active():
     assert told(events_of(rows)) == [("open", None), ("open", "1")]
 
 
-def test_a_straggler_does_not_hold_the_cell_incident_open():
+def test_one_affected_ue_does_not_hold_the_cell_incident_open():
     events = events_of(cell(10, {**dict.fromkeys("123", (1, 3)), "4": (1, 10)}))
     assert ("close", None) in told(events)
     assert ("close", "4") not in told(events)
@@ -103,7 +103,7 @@ def test_dropping_a_cell_closes_all_that_is_open():
     assert engine.incidents.open() == []
 
 
-def test_an_operator_moves_the_line_overall_or_for_one_cell():
+def test_an_operator_moves_the_threshold_overall_or_for_one_cell():
     rows = cell(3, {"1": (1, 3)}, name="a") + cell(3, {"1": (1, 3)}, name="b")
     assert events_of(rows, line=3) == []
     assert [event.cell for event in events_of(rows, cell_lines={"a": 3})] == ["b"]

@@ -137,7 +137,7 @@ def test_two_collectors_that_send_the_same_records_give_one_result_each():
     assert live.times == list(range(0, 6_000, 20))
 
 
-def test_one_wild_timestamp_costs_no_record_and_makes_nothing_wait():
+def test_one_wrong_timestamp_costs_no_record_and_makes_nothing_wait():
     times = [0, 20, 10**11, *range(40, 200, 20)]
     live = Live().feed(whole(times))
     assert (live.times, live.refused) == (times, [])

@@ -66,7 +66,7 @@ def test_a_filling_window_is_padded_with_its_oldest_record():
     assert windows.inputs(slice(None))["window"][1, :, 0].round(2).tolist() == [5, 5, 5, 6]
 
 
-def test_only_a_step_past_the_gap_limit_starts_afresh():
+def test_only_a_step_past_the_gap_limit_starts_a_new_window():
     _, windows = push(one_ue([0, GAP_MS, 2 * GAP_MS + 1]))
     assert list(map(levels, windows)) == [[0], [0, 1], [2]]
 
@@ -113,7 +113,7 @@ def test_a_wrong_clock_in_one_ue_silences_no_other():
     assert "u" in live_after([*reporting("u", 0, 500), *reporting("wrong", 10**10, 10**10 + 500)])
 
 
-def test_one_wild_timestamp_does_not_move_the_cells_time():
+def test_one_wrong_timestamp_does_not_move_the_cells_time():
     rows = [*reporting("u", 0, 500), (10**10, "c", "wild", 0), (500, "c", "u", 0)]
     start, end = new_tracker(), new_tracker()
     start.push(records(rows[:1]))

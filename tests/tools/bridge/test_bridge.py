@@ -126,7 +126,7 @@ def test_two_gnbs_with_one_pci_are_two_cells():
     assert records.cell == ["gnb-a/1", "gnb-b/1"]
 
 
-def test_a_gnb_that_has_yet_to_name_a_cell_beats_as_its_site_from_then_on():
+def test_a_gnb_that_has_yet_to_name_a_cell_sends_heartbeats_as_its_site_from_then_on():
     translator = Translator("lab", Counter())
     texts = [older_srsran(ues=[]), older_srsran(), older_srsran(ues=[])]
     [(_, records)] = translator.records([("gnb", 1, text.encode()) for text in texts])

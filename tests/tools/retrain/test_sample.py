@@ -60,7 +60,7 @@ def test_a_daily_feed_is_kept_for_long_enough_to_train_on():
 
 
 @pytest.mark.parametrize("wild", [0, START + 10_000 * DAY])
-def test_a_wild_clock_does_not_empty_the_sample(wild):
+def test_a_wrong_clock_does_not_empty_the_sample(wild):
     wall = (START + 2 * DAY) / 1000
     sampler, stray = Sampler().take(steady(range(48), HOUR), wall), steady(range(100), HOUR)
     sampler.take(replace(stray, ts=stray.ts * 0 + wild), wall).sample.trim(wall)

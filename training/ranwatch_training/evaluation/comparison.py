@@ -75,7 +75,7 @@ def _check_writable(report: Path) -> None:
 
 
 def _a_tenth_and_the_rest(windows: Tensor) -> tuple[Tensor, Tensor]:
-    """The paper trains on 10%. A small capture gives half, which would else be too few."""
+    """The paper trains on 10%. A small capture gives half, as a tenth would be too few."""
     block = torch.arange(len(windows)) * 40 // len(windows)
     trains = block % (10 if len(windows) >= 5000 else 2) == 0
     return windows[trains], windows[~trains][:: len(windows) // 20_000 + 1]

@@ -1,4 +1,4 @@
-"""Captures made for an experiment: records held in memory, and a capture without its labels."""
+"""A capture whose records are held in memory, for an experiment."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,6 @@ import numpy as np
 
 from ranwatch.bundle.manifest import Columns
 from ranwatch.records import Records
-from ranwatch_training.sampling import Source
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,3 @@ class InMemory:
 
     def where(self, keep: np.ndarray) -> "InMemory":
         return replace(self, rows=self.rows[np.flatnonzero(keep)])
-
-
-class Unlabelled:
-    """A capture with its labels withheld."""
-
-    def __init__(self, whole: Source) -> None:
-        self._whole, self.records, self.series = whole, whole.records, whole.series
-        self.kpis, self.columns, self.period_ms = whole.kpis, whole.columns, whole.period_ms
-        self.sources = whole.sources
-
-    def batches(self, size: int = 16_384) -> Iterator[Records]:
-        return (replace(batch, label=None) for batch in self._whole.batches(size))

@@ -8,7 +8,7 @@ from ranwatch_training.models.autoencoder import Autoencoder, Classifier
 
 
 def fit_autoencoder(model: Autoencoder, records: Tensor, epochs: int) -> Autoencoder:
-    """`records` is (n, D). Huber's loss keeps a wild value from steering it."""
+    """`records` is (n, D). Huber's loss limits the effect of an outlier."""
 
     def loss(rows: Tensor) -> Tensor:
         return nn.functional.huber_loss(model(records[rows])[1], records[rows], delta=3)

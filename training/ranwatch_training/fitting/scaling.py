@@ -55,6 +55,6 @@ def plausible_range(rows: np.ndarray) -> np.ndarray:
 
 
 def outlier_limits(rows: np.ndarray, scaling: Scaling) -> np.ndarray:
-    """(D,) scaled: a value past this is a glitch, which must shape neither a model nor its line."""
+    """(D,) scaled: a value past this is an outlier, which must not affect any model."""
     extremes = np.array([_winsorised(_present(column))[[0, -1]] for column in rows.T]).T
     return 2 * np.abs(Scaler(scaling).scale(extremes)).max(0) + 1

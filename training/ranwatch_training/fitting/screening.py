@@ -1,4 +1,5 @@
-"""Finds the faults in a training capture that nobody labelled, so that they hide no later one.
+"""Finds the faults in a training capture that nobody labelled, so that they are not learned as
+normal.
 
 A fault is an episode that is rare, that lasts, and that is far worse than all the rest of its own
 cell's time. What comes back again and again is part of how the cell behaves, and stays in.

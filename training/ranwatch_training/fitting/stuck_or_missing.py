@@ -30,7 +30,8 @@ def with_limits(
     for kpi in range(window.shape[2]):
         values = window[:, -1, kpi]
         unchanged = (window[:, :-1, kpi] == values[:, None])[:, ::-1].cumprod(axis=1).sum(axis=1)
-        # Where it may saturate, and where it most often stays, as at zero in an idle UE.
+        # Its rests: the values at which it may saturate, and its most common one, such as an idle
+        # zero.
         stays, counts = np.unique(values[unchanged == length - 1], return_counts=True)
         rests = [values.min(), values.max(), *stays[np.argsort(-counts)[:1]]]
         rare_stays = stays[(counts < _RARE * len(values)) & (len(stays) <= _MOST_EPISODES)]

@@ -17,7 +17,7 @@ _LEAST_USUAL = (1.0, 0.1, 1.0, 0.1)
 
 
 def passed_by(values: Tensor, share: float) -> float:
-    """The value that `share` of such values pass.
+    """The value that `share` of such values exceed.
 
     A sample that is too small for `share` has not seen the tail, so it gets a margin: half of
     the rise over its own top values, and at most 15% for each fourfold shortfall.

@@ -92,7 +92,8 @@ def download(file: File, folder: Path, base_url: str, advance: Callable[[int], N
         ) from None
     if hashlib.sha256(content).hexdigest() != file.sha256:
         raise CaptureError(
-            f"{url}: what came does not have the checksum of the published file, and was not kept."
+            f"{url}: the download does not have the checksum of the published file, and was not "
+            "kept."
             "\nTry again, or name another mirror with --base-url."
         )
     target.parent.mkdir(parents=True, exist_ok=True)

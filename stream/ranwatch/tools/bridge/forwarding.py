@@ -16,7 +16,8 @@ from ranwatch.tools.bridge.translator import Translator
 
 log = logging.getLogger(__name__)
 
-# What is held while Kafka is away. Both are short of the producer's limits, at which it would wait.
+# What is held while Kafka is unreachable. Both are short of the producer's limits, at which it
+# would wait.
 MOST_WAITING = 40_000  # messages
 _MOST_WAITING_BYTES = 48 * 2**20
 _LOG_SECONDS = 60
@@ -46,7 +47,7 @@ class _QueueLimit:
 def forward(
     source: str, site: str | None, kafka: KafkaSettings, stop: Event, frames: bool = False
 ) -> str:
-    """Runs until `stop` is set, and gives the final account."""
+    """Runs until `stop` is set, and returns the totals as a sentence."""
     dropped: Counter[str] = Counter()
     sent: Counter[str] = Counter()
     heard = link(source, stop, dropped)
@@ -69,7 +70,9 @@ def forward(
             keys, payloads = encoder_for(tuple(kpis))(records)
             if not room.take(payloads, waiting=len(sender.producer)):
                 if not dropped["records_kafka_away"]:
-                    log.warning("Kafka is not taking records. New ones are dropped until it does.")
+                    log.warning(
+                        "Kafka is not accepting records. New ones are dropped until it does."
+                    )
                 dropped["records_kafka_away"] += len(records)
                 continue
             sender.send(kafka.topic, keys, payloads)
@@ -82,6 +85,8 @@ def forward(
             log.info("%s", totals())
     translator.finish()
     if lost := sender.producer.flush(_FLUSH_SECONDS):
-        raise BrokerError(f"{totals()}.\nKafka is away, and the last {lost:,} never reached it.")
+        raise BrokerError(
+            f"{totals()}.\nKafka is unreachable, and the last {lost:,} never reached it."
+        )
     sender.poll()
     return totals()

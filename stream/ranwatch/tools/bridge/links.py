@@ -28,7 +28,7 @@ _SUBSCRIBE = '{"cmd":"metrics_subscribe"}'
 
 
 def link(source: str, stop: Event, dropped: Counter[str]) -> Iterator[list[LinkData]]:
-    """What is heard, in batches that grow with the backlog. An empty one marks a wait.
+    """The data that arrives, in batches that grow with the backlog. An empty batch marks a wait.
 
     Checks the address, and for UDP binds it, before anything is asked of the iterator.
     """

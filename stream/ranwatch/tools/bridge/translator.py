@@ -1,4 +1,4 @@
-"""From what a link hears to records, with the site in each cell's name."""
+"""Turns a link's data into records, with the site in each cell's name."""
 
 import logging
 from collections import Counter
@@ -36,14 +36,14 @@ class Translator:
         found = []
         for host, port, data in heard:
             if host not in self._sites and len(self._sites) >= limits.CELLS:
-                self._drop("too_many_senders", f"the limit is {limits.CELLS:,}")
+                self._drop("too_many_senders", f"the limit is {limits.CELLS:,} senders")
                 continue
             site = self._sites.get(host) or self._sites.setdefault(
                 host, self._site or site_of(host)
             )
             for message in self._messages((host, port), data):
                 if not isinstance(message, dict):
-                    self._drop("bad_syntax", "not valid JSON")
+                    self._drop("bad_syntax", "it is not valid JSON")
                     continue
                 # Up to 25.04 an empty cell does not give its PCI, so only its time is read here.
                 is_empty = message.get("ue_list") == [] and not _names_its_cell(message)

@@ -140,7 +140,7 @@ def train(plan: Plan, live: Manifest | None) -> tuple[Bundle, dict[str, bytes]]:
 
 
 def _never_silent(cell: StoredCell) -> StoredCell:
-    """The gaps between blocks would make it a cell that is often silent, and has no outages."""
+    """Clears the learned silences: the sample's gaps would hide the cell's real outages."""
     state = np.frombuffer(cell.arrays["cells"], layouts.STATE).copy()
     state["usual_silences"] = state["usual_silence_ms"] = 0
     return msgspec.structs.replace(cell, arrays=cell.arrays | {"cells": state.tobytes()})

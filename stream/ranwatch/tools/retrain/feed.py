@@ -84,7 +84,9 @@ class Feed:
         """Where the topic ends now. Call it before `read`, and now and then for new partitions."""
         oldest, ends = offsets_at(self._kafka, OLDEST, END)
         if any(offset > ends.get(number, -1) for number, offset in self._offsets.items()):
-            log.warning("Topic %s was made again, and is read from its start.", self._kafka.topic)
+            log.warning(
+                "Topic %s was created again, and is read from its start.", self._kafka.topic
+            )
             self.close()
             self._offsets, self._pseudonyms = {}, Pseudonyms(self._pseudonyms.count)
         if lost := sum(max(oldest[number] - at, 0) for number, at in self._offsets.items()):

@@ -67,7 +67,7 @@ class Pseudonyms:
         return list(self._awaited.values())
 
     def bookmarks(self, silence_ms: float) -> list[Bookmark]:
-        """Of the UEs that have not been silent for so long."""
+        """The bookmarks of the UEs that have reported within `silence_ms`."""
         return _recent([*self._awaited.values(), *self._known.values()], silence_ms)
 
     @property

@@ -72,7 +72,7 @@ class FeedSample:
 
     @property
     def now(self) -> int:
-        """The feed's own time. A few wild timestamps do not move it."""
+        """The feed's own time. A few wrong timestamps do not move it."""
         return int(np.median(self.header.last_ts or [0]))
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -128,7 +128,7 @@ class FeedSample:
         rows, header = self.arrays()[0], self.header
         self.age_ms = age = max(self._most_age_ms, _FEWEST_PERIODS * (self.period_ms() or 0))
         was_over = self.bytes > self._most_bytes
-        # A feed's clock that leaps ahead does not empty the sample, and its records still expire.
+        # A feed's clock that jumps ahead does not empty the sample, and its records still expire.
         is_fresh = rows["ts"] >= min(self.now, 1000 * wall_seconds) - age
         self._keep(is_fresh & (rows["added"] >= wall_seconds - age / 1000))
         if was_over and self.bytes > _FILL * self._most_bytes:

@@ -1,4 +1,4 @@
-"""The life of `ranwatch retrain`: read the feed, and train when that is due."""
+"""The main loop of `ranwatch retrain`: reads the feed, and trains when that is due."""
 
 import fcntl
 import gc
@@ -73,13 +73,13 @@ class Retraining(ExitStack):
         self._planned_at_seen = -1
 
     def _check_and_lock(self) -> None:
-        """Checks now what would else fail after the first training."""
+        """Checks now what would otherwise fail after the first training."""
         model, folder = self._history.model, self._history.folder
         model.mkdir(parents=True, exist_ok=True)
         real = model.resolve()
         if real.is_mount() or not os.access(real.parent, os.W_OK):
             raise BundleError(
-                f"A new bundle takes the place of the folder {model}, so that must be no mount "
+                f"A new bundle takes the place of the folder {model}, so that must not be a mount "
                 f"point, and its parent must be writable. Give a folder inside it: {model}/model"
             )
         with self._history.locked():

@@ -58,7 +58,9 @@ class Forwarding:
         oldest, end = consumer.get_watermark_offsets(place, _ASK_SECONDS)
         if not oldest <= inbox.next_offset <= end:
             if inbox.next_offset:
-                log.warning("Input in %s[%d] was deleted, unread.", self.topic, place.partition)
+                log.warning(
+                    "Input in %s[%d] was deleted before it was read.", self.topic, place.partition
+                )
                 self._metrics.fresh_starts.labels("input_deleted").inc()
             inbox.next_offset = oldest
 

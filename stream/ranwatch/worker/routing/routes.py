@@ -66,7 +66,7 @@ class Routes:
             self.scattered.add(entry.cell)
 
     def claim(self, cell: str, partition: int, partitions: int) -> Claim | None:
-        """What to add for a record of `cell` in `partition`. None if that would be no news."""
+        """What to add for a record of `cell` in `partition`. None if it is already known."""
         route = self.by_cell.get(cell)
         if route is None and len(self.by_cell) >= limits.ROUTED_CELLS:
             return None

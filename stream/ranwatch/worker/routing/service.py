@@ -85,7 +85,7 @@ class Routing:
         return route is not None and route.home != partition
 
     def sort(self, messages: list[Message]) -> tuple[list[Message], list[Message]]:
-        """Those of the input topic, and those of the topic of forwarded messages."""
+        """Splits messages into those of the input topic, and those that were forwarded."""
         if not self.log.routes.scattered:
             return messages, []
         topic = self._kafka.topic
@@ -134,7 +134,7 @@ class Routing:
         return True
 
     def outdated(self, partitions: Collection[Partition]) -> list[Partition]:
-        """Those that must decide again which cells they score from their own input."""
+        """The partitions that must decide again which cells they score from their own input."""
         can_forward, scattered = self.log.topic.is_open, self.log.routes.scattered
         return [
             partition
