@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.simulator.writing import write_capture
 from ranwatch.tools.retrain import gate
 from ranwatch.worker.baselines import encode
-from tests.tools.retrain.feeds import Sampler
+from tests.tools.retrain.feeds import Sampler, steady
 from tests.worker.rig import flags
 
 
@@ -93,6 +94,17 @@ def test_planted_faults_are_for_the_worse_and_do_not_depend_on_the_batches():
     assert change["bler"].min() == change["delay"].min() == 0
     for fault in runs[0][0]:
         assert (values != clean)[ts == fault.start].any()
+
+
+@pytest.mark.parametrize("period", [10, 1000, 60_000, 900_000, 86_400_000])
+def test_a_planted_fault_lasts_long_enough_for_a_score_of_1_to_open_an_incident(period):
+    records = steady(range(10_000 if period == 10 else 300), period, ["a"], [None])
+    records = replace(records, values=np.tile(records.values[:, :1] + 1, len(KPIS)))
+    planting = Planting(load_bundle(demo_bundle()).manifest, period, seed=0)
+    [planted] = planting.planted([records])
+    changed = (planted.values != records.values).any(axis=1)
+    longest = max(len(list(run)) for is_changed, run in groupby(changed) if is_changed)
+    assert longest >= max(2, 2 + 1.2 * np.log(3_600_000 / period))
 
 
 def test_faults_are_planted_in_the_rate_of_a_counter():

@@ -14,6 +14,7 @@ from ranwatch.records import Records
 
 SMALLEST, LARGEST = 2, 6  # a change, in the spreads of the KPI's scaling
 _HOUR_MS = 3_600_000
+_PERIODS = 16  # enough for a fault just over the threshold to open an incident
 _SHORTEST_ROUND_MS = 40_000  # incidents that come closer together count as one that flaps
 _OF_ONE_UE = 1 / 3  # of the faults in cells that have UEs
 
@@ -66,7 +67,7 @@ class Planting:
     def __init__(self, manifest: Manifest, period_ms: float, seed: int) -> None:
         self._shifts, self._period_ms, self._seed = Shifts(manifest), period_ms, seed
         longest = max(2 * _HOUR_MS, 3 * period_ms)
-        self._length_ms = round(min(max(3000, 8 * period_ms), longest))
+        self._length_ms = round(min(max(3000, _PERIODS * period_ms), longest))
         self._round_ms = max(5 * self._length_ms, _SHORTEST_ROUND_MS)
         self._planted_faults: dict[tuple[str, int], _PlantedFault] = {}  # by cell and round
 

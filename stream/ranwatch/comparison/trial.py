@@ -26,7 +26,7 @@ from ranwatch.settings import LineSettings, WorkerSettings
 Batches = Callable[[], Iterable[Records]]  # gives the same records at each call
 
 FEWEST_FAULTS = 10  # for a verdict
-_ENOUGH_FAULTS, _USUAL_PASSES, _MOST_PASSES = 100, 8, 32
+_ENOUGH_FAULTS, _USUAL_PASSES, _MOST_PASSES = 100, 8, 64
 
 
 @dataclass(frozen=True)
