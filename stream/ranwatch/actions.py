@@ -148,7 +148,7 @@ def now_ms() -> int:
 
 
 def undone(actions: Iterable[Action]) -> dict[str, Action]:
-    """By the id of each action that was taken back: its undo."""
+    """Maps the id of each action that was undone to its undo."""
     return {action.undoes: action for action in actions if action.undoes}
 
 

@@ -18,7 +18,7 @@ _START = struct.Struct(f"<{len(_SIGNATURE)}sII")  # then the version, and the CR
 
 
 class Undelivered(msgspec.Struct):
-    """What the caller has not been given yet."""
+    """The output that the caller has not been given yet."""
 
     summaries: list[CellSummary] = []
     results: list[Result] = []

@@ -11,7 +11,9 @@ from ranwatch.kpis.derivation import derive
 
 
 def from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """Its graph goes on giving the score. Its cells learn their baselines from nothing."""
+    """Upgrades a manifest. Its graph still gives the score, and its cells start with no
+    baselines.
+    """
     kpis, units = fields["kpis"], fields["columns"].get("units", {})
     entries = {name: look_up(name) for name in kpis}
     # The ends of the usual range and the median are all that it knows of the values.

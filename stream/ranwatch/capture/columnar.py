@@ -94,7 +94,7 @@ def read(table: Any, builder: CaptureBuilder) -> None:
 
 
 def _numbered(table: Any, database: Any) -> Any:
-    """As a relation whose last column is `file_row_number`, from 0."""
+    """The table as a relation whose last column is `file_row_number`, counted from 0."""
     if isinstance(table, Path):
         literal = "".join(f"[{c}]" if c in "*?[" else c for c in str(table.resolve()))
         return database.read_parquet(literal, hive_partitioning=False, file_row_number=True)

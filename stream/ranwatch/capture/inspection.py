@@ -85,7 +85,7 @@ def inspected(
 
 
 def lines(found: dict[str, Any]) -> list[str]:
-    """The same facts for a person."""
+    """The facts from `inspected`, as lines of text."""
     it = SimpleNamespace(**found)
     columns, files = it.columns, it.files[0] if len(it.files) == 1 else f"{len(it.files):,} files"
     no_ue = "each file is one UE" if it.one_ue_a_file else "each cell is one series"

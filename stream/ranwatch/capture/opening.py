@@ -28,7 +28,7 @@ _MOST_LOGGED = 20
 
 
 class Capture:
-    """Its rows are kept in temporary files, which are freed when the capture is."""
+    """A parsed capture. Its rows are in temporary files, which are freed with it."""
 
     frame_rows: int | None = None  # for a data frame: its length, skipped rows included
 

@@ -51,7 +51,7 @@ class Steps(NamedTuple):
 
 
 class Store:
-    """Its rows are numbered in order of arrival."""
+    """A capture's records on disk. Rows are numbered in order of arrival."""
 
     def __init__(self) -> None:
         self.keys, self._values = DiskArray(_KEYS), DiskArray(float)

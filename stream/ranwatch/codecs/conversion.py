@@ -53,7 +53,10 @@ class ConvertedTable(NamedTuple):
 def converted(
     table: FieldTable, times: timestamps.Clock | None, units: Mapping[str, str], kpis: Sequence[str]
 ) -> ConvertedTable:
-    """With no clock, every `ts` is 0. With no model's `kpis`, the table's own are taken."""
+    """Converts a table to records.
+
+    With no clock, every `ts` is 0. If `kpis` is empty, the table's own KPIs are taken.
+    """
     layout, count = table.layout, len(table.place)
     errors: dict[int, RowError] = {}
     ts = _times(table, times, errors) if times else np.zeros(count, np.int64)

@@ -70,7 +70,10 @@ def format_of(message: Row) -> Format:
 
 
 def _native(message: Row) -> list[Row]:
-    """Its KPIs get keys such as `kpis.cqi`. One with a cell and no `ue` has a `ue` of null."""
+    """Flattens a native record: its KPIs get keys such as `kpis.cqi`.
+
+    A record with a cell and no `ue` gets a `ue` of null.
+    """
     row = {"ue": None, **message} if "cell" in message else dict(message)
     for name, value in (row.pop("kpis", None) or {}).items():
         row[f"kpis.{name}"] = value

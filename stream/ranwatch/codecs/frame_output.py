@@ -47,7 +47,7 @@ class _ResultFrame(_Heartbeat, gc=False):
 
 
 class FrameEncoder:
-    """For one stream of records: it learns from them whether float32 is precise enough."""
+    """Encodes one stream of records, and learns from it whether float32 is precise enough."""
 
     def __init__(self, kpis: Sequence[str]) -> None:
         self._kpis = msgspec.Raw(_encode(list(kpis)))

@@ -45,7 +45,7 @@ class _Frame(_Versioned, gc=False):
 
 
 class _FrameWithOtherIds(_Frame, gc=False):
-    """Its ids may be numbers or empty, which takes longer to read."""
+    """A frame whose ids may be numbers or empty, which takes longer to read."""
 
     cell: str | int  # type: ignore[assignment]
     ues: Annotated[list[str | int | None], _MOST_UES] = []  # type: ignore[assignment]
@@ -91,7 +91,7 @@ class FrameParser:
     def parse(
         self, payloads: Sequence[Any]
     ) -> tuple[list[FieldTable], list[RowError], Sequence[int]]:
-        """As `MessageParser.parse`."""
+        """Returns the same as `MessageParser.parse`."""
         if not self._expects_frames:  # a frame is never valid text, so text needs no search
             found = self._others.parse(payloads)
             if not found[1] or not any(is_frame(payloads[it.place]) for it in found[1]):

@@ -57,7 +57,7 @@ def result_messages(
 
 
 def summaries(found: Summaries, manifest: Manifest) -> Iterator[CellSummary]:
-    """As in `results`, a NaN stands for null."""
+    """One summary for each cell and interval. A NaN stands for null."""
     if not found.cells:
         return iter(())
     headers = found.headers

@@ -127,7 +127,7 @@ class ColumnChooser:
 
 
 def _time_columns(found: list[str], columns: list[str]) -> list[str]:
-    """With the other columns of a time that is written in parts."""
+    """Adds the other columns of a time that is written in parts, such as a date and an hour."""
     date = names.best(columns, [names.DATE])[:1]
     if date and found == date and (hour := names.best(columns, [names.HOUR])[:1]):
         return date + hour + names.best(columns, [names.MINUTE])[:1]

@@ -33,7 +33,7 @@ def kpi_struct(kpis: tuple[str, ...]) -> Any:
 
 
 class NativeParser:
-    """For records like those of a sample: with some of its KPIs, and all of its other keys.
+    """Parses the records that have some of a sample's KPIs, and all of its other keys.
 
     It gives the columns that the general parser would, and leaves it every other message.
     """

@@ -36,7 +36,7 @@ class Decoded:
 
 
 class NativeRecord(msgspec.Struct, omit_defaults=True, gc=False):
-    """With neither `ue` nor `kpis` it is a heartbeat."""
+    """A record in ranwatch's own JSON format. With neither `ue` nor `kpis`, it is a heartbeat."""
 
     ts: int  # epoch milliseconds
     cell: str

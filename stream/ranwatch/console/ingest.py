@@ -182,7 +182,7 @@ class Ingest:
         self._delete_incidents("partition = ? AND offset < ?", list(first_offsets.items()))
 
     def clear(self, kind: Kind) -> None:
-        """For a topic that is gone, or is not the one that was read."""
+        """Deletes what was read from a topic that is gone, or has been created again."""
         with self._database:
             self._database.execute("DELETE FROM positions WHERE kind = ?", [kind])
             if kind == "incidents":

@@ -77,7 +77,10 @@ class View:
         return newest and newest.end
 
     def end(self, incident: Incident) -> int:
-        """In the records' time. A silent cell's own stands still, so the wall clock's is added."""
+        """The incident's end so far, in the records' time.
+
+        A silent cell's time stands still, so the time passed by the wall clock is added.
+        """
         cell = self.cells.get(incident.cell)
         if incident.event == "close" or cell is None:
             return incident.ts

@@ -17,7 +17,7 @@ class _Manifest(msgspec.Struct):
 
 
 def descriptions(model: Path) -> dict[tuple[str, int], str]:
-    """By the bundle's id and the regime's number, since another model numbers them otherwise."""
+    """The descriptions by bundle id and regime number, since each model numbers its own."""
     if model.is_dir() and not any(model.iterdir()):  # the first bundle has not arrived yet
         return {}
     path = model / "manifest.json"

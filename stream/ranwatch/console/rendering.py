@@ -17,7 +17,7 @@ def path(folder: str, name: str) -> str:
 
 
 def _short(value: float, spread: float) -> str:
-    """For a chart whose values cover `spread`."""
+    """Writes a value with the digits needed in a chart whose values cover `spread`."""
     if abs(value) < spread / 10_000:
         return "0"
     for size, letter in (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"):

@@ -68,9 +68,7 @@ class ConsoleApp:
         return app
 
     async def _health(self, _: web.Request) -> web.Response:
-        """It passes while Kafka is unreachable too: the pages say so, and a restart would not
-        help.
-        """
+        """Passes even while Kafka is unreachable, since a restart would not help."""
         return web.Response(text="ok\n")
 
     @contextmanager

@@ -53,7 +53,7 @@ class ActionLog:
 
 
 def read_actions(kafka: KafkaSettings) -> list[Action]:
-    """All that were given, the oldest first. `actions.in_force` says which still count."""
+    """All actions on the topic, the oldest first. `actions.in_force` says which still count."""
     found = ActionLog()
     if kafka.control_topic in list_topics(kafka):
         for batch in read_topic(kafka, kafka.control_topic):

@@ -88,7 +88,7 @@ def list_topics(settings: KafkaSettings) -> dict[str, int]:
 
 
 def describe_cluster(settings: KafkaSettings) -> ClusterMetadata:
-    """Its brokers and topics. Says within seconds why Kafka cannot be reached."""
+    """The cluster's brokers and topics. If it cannot be reached, raises within seconds."""
     if _wants_tls(settings):
         _tls_context(settings)
     errors: list[KafkaError] = []

@@ -13,7 +13,7 @@ from ranwatch.worker.health import Health
 
 class EmbeddedHealth(Health):
     def probe(self) -> str:
-        """It cannot describe a topic, having no controller. Nor can it go away, or delete one."""
+        """The built-in broker cannot describe a topic. It also never stops or deletes one."""
         self.topic_id = "embedded"
         return self.topic_id
 

@@ -64,7 +64,7 @@ _PRINTABLE_NAME = re.compile(r"[a-z_]+(\.[a-z_]+)+|acks|retries|partitioner|debu
 
 
 def client_properties(settings: KafkaSettings) -> dict[str, str]:
-    """Each under its usual name. A flag wins over the file. No error shows a value."""
+    """The properties, by their usual names. A flag overrides the file. No error shows a value."""
     properties = {}
     for place, line in _lines(settings):
         given, equals, value = (part.strip() for part in line.partition("="))
@@ -92,7 +92,7 @@ def is_secret(name: str) -> bool:
 
 
 def _lines(settings: KafkaSettings) -> Iterator[tuple[str, str]]:
-    """Each with its place, for errors."""
+    """Each NAME=VALUE line, with its place for error messages."""
     if path := settings.kafka_config:
         try:
             text = path.read_text("utf-8-sig")

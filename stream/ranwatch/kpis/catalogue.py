@@ -17,7 +17,7 @@ _DIRECTIONS = {
 
 
 class CatalogueEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The catalogue describes these fields."""
+    """One entry of `catalogue.toml`, which describes these fields."""
 
     kind: Kind
     match: str = ""

@@ -46,7 +46,7 @@ def given_kinds(
 
 
 class KpiClassifier:
-    """Watches a capture's values go by, in time order."""
+    """Classifies KPIs from a capture's values, which it must be given in time order."""
 
     def __init__(self, kpis: Sequence[str], given: Mapping[str, Kind]) -> None:
         self._kpis, self._given = kpis, given

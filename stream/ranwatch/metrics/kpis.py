@@ -18,7 +18,7 @@ _FEWEST_VALUES = 20  # a share of fewer is reported as a share of this many
 
 
 class KpiMeter:
-    """By cell slot of one engine."""
+    """The KPI gauges of one engine, by cell slot."""
 
     def __init__(self, totals: Totals) -> None:
         self._totals = totals

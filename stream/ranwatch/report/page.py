@@ -20,7 +20,7 @@ _LOWEST_SCORE = 0.1  # on its axis, which is logarithmic
 
 class Report:
     def __init__(self, engine: Engine, title: str) -> None:
-        """From now on the engine also gives each record's expected values, for the charts."""
+        """Also makes the engine give each record's expected values, for the charts."""
         engine.detection.with_expected = True
         self._manifest = manifest = engine.manifest
         self._title = title

@@ -15,7 +15,7 @@ _CROWD_MIX = np.array([0.7, 1, 1.8, 1])
 
 
 class CellConditions(NamedTuple):
-    """Each is (steps, cells), or (1, cells) while it is constant."""
+    """The state of the cells. Each array is (steps, cells), or (1, cells) while it is constant."""
 
     occupancy: np.ndarray  # the share of the regular seats in use
     crowd: np.ndarray  # the share of the visitors' seats in use

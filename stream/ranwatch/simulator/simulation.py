@@ -67,7 +67,7 @@ class Simulation:
 
     @property
     def records(self) -> int:
-        """With heartbeats, as in a capture."""
+        """The number of records, with heartbeats counted as in a capture."""
         return self._counts[0]
 
     @property

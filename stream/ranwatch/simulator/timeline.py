@@ -48,7 +48,7 @@ class Timeline:
         return np.inf if duration is None else self.first + self.steps(duration, flag)
 
     def hour_of_week(self, ts: np.ndarray) -> np.ndarray:
-        """By the local clock: from 0 at the start of Monday to 168."""
+        """The local hour of the week: from 0 at the start of Monday to 168."""
         quarters, quarter_of = np.unique(ts // _QUARTER_MS, return_inverse=True)
         moments = (datetime.fromtimestamp(q * _QUARTER_MS / 1000, self._zone) for q in quarters)
         seconds = [(moment.replace(tzinfo=UTC) - moment).total_seconds() for moment in moments]

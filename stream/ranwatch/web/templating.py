@@ -8,7 +8,7 @@ from ranwatch.terminal import printable
 
 
 def templates(package: str) -> jinja2.Environment:
-    """Those in the package's folder `templates`."""
+    """The environment for the templates in the package's folder `templates`."""
     found = jinja2.Environment(
         loader=jinja2.PackageLoader(package),
         autoescape=True,

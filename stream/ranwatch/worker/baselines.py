@@ -98,7 +98,7 @@ def _read_entries(
 
 
 class SavedBaselines(Mapping[str, StoredCell]):
-    """By cell, for one consumer group and one input topic."""
+    """The saved baselines by cell, for one consumer group and one input topic."""
 
     def __init__(self, kafka: KafkaSettings, group: str, metrics: Metrics) -> None:
         self._kafka = kafka

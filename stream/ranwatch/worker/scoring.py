@@ -25,7 +25,7 @@ _UNSAVED_SECONDS = 30  # of counted silence: the most that a crash forgets
 
 
 class Scoring:
-    """Lasts from one rebalance to the next."""
+    """One engine and its partitions. It lasts from one rebalance to the next."""
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ class Silence:
 
     @property
     def seconds(self) -> np.ndarray:
-        """By cell slot."""
+        """How long each cell has been silent, by cell slot."""
         self._reserve()
         return self._ms / 1000
 

@@ -29,7 +29,9 @@ class Watchdog:
         self.stalled_seconds = self._busy_seconds = 0
 
     def note_no_progress(self, seconds: float, cpu_seconds: float) -> None:
-        """For `seconds` in which Kafka answered, and the process used `cpu_seconds`."""
+        """Counts `seconds` with no progress, in which Kafka answered and `cpu_seconds` were
+        used.
+        """
         if cpu_seconds > _BUSY_SHARE * seconds and self._busy_seconds < BUSY_SECONDS:
             self._busy_seconds += seconds
             return

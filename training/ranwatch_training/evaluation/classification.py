@@ -43,7 +43,7 @@ class LabelledRecords:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def splits(self, seed: int) -> dict[str, Folds]:
-        """Those in which every fold has both classes to learn from."""
+        """The ways to split the records in which every fold has both classes to learn from."""
         splits = {}
         if min(self.label.sum(), (~self.label).sum()) >= FOLDS:
             at_random = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)

@@ -27,7 +27,7 @@ def k_means(points: Tensor, groups: int, tries: int = 4) -> Tensor:
 
 
 def silhouette(points: Tensor, group: Tensor) -> float:
-    """Of 3,000 points at most, and 0 for one group."""
+    """The silhouette score of at most 3,000 points. It is 0 for one group."""
     step = len(points) // 3000 + 1
     points, group = points[::step], group[::step]
     return float(silhouette_score(points, group)) if 1 < len(group.unique()) < len(group) else 0.0

@@ -39,7 +39,7 @@ class DagmmTrainer:
         self.model = Dagmm(encoder, decoder, Estimator(settings.latent, settings.regimes or 2))
 
     def as_published(self) -> Dagmm:
-        """From random weights, on equation 7 alone."""
+        """Trains as the paper does: from random weights, on equation 7 alone."""
         self._descend_jointly(self._steps, 3e-3, shield=False)
         return self.finish()
 

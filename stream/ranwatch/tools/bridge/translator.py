@@ -80,7 +80,7 @@ class Translator:
     def _named(
         self, records: Records, message: np.ndarray, senders: list[tuple[str, bool]]
     ) -> Records:
-        """With each cell's full name, and the heartbeats that the messages imply."""
+        """Gives each cell its full name, and adds the heartbeats that the messages imply."""
         rows: list[int] = []  # where each record comes from; a heartbeat takes only the time
         cells: list[str] = []
         beats: list[int] = []

@@ -30,7 +30,7 @@ _REBALANCE_MS = 20_000
 
 
 class Forwarding:
-    """Lasts from one rebalance to the next."""
+    """Sends and receives forwarded messages. It lasts from one rebalance to the next."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class Forwarding:
         return due, homes, _in_order(decoder.decode([it.value for it in due]), due, turns)
 
     def as_input(self, messages: list[Forwarded]) -> list[Message]:
-        """For dead letters, which name the place in the input topic."""
+        """The messages as they were in the input topic, so that dead letters name that place."""
         return [Message(self._input, it.partition, it.offset, it.key, it.value) for it in messages]
 
     def is_keeping_up(self, partition: Partition, reader: Consumer) -> bool:

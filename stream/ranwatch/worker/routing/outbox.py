@@ -50,14 +50,14 @@ class Outbox:
         self.note_read(partition, now_ms() - _IN_TRANSIT_MS)
 
     def is_too_far_ahead(self, partition: int, until_ms: int) -> bool:
-        """Its messages wait in their homes until the slowest partition, at `until_ms`, follows."""
+        """Whether a partition must pause, since too many of its messages wait for a slower one."""
         source = self._sources[partition]
         while source.ahead and source.ahead[0][0] < until_ms:
             source.ahead_bytes -= source.ahead.popleft()[1]
         return source.ahead_bytes > _AHEAD_BYTES and source.until_ms > until_ms
 
     def send_progress(self, is_keeping_up: Mapping[int, bool], asks: bool) -> None:
-        """For the partitions that this worker has."""
+        """Tells every home how far this worker's partitions have been forwarded."""
         progress = [Progress(n, self._sources[n].until_ms, it) for n, it in is_keeping_up.items()]
         for home in range(self._homes):
             self._send(home, progress, asks)

@@ -1,4 +1,4 @@
-"""What the worker calls: ties the log of claims, the router and the forwarding together."""
+"""The worker's entry point to routing: joins the log of claims, the router and forwarding."""
 
 import logging
 import time
