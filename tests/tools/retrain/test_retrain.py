@@ -21,6 +21,7 @@ from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.tools.retrain import candidate
 from ranwatch.tools.retrain.feed import Feed
 from ranwatch.tools.retrain.sample import FeedSample
+from ranwatch.tools.retrain.service import Retraining
 from tests.codecs.messages import EXAMPLES
 from tests.tools.retrain.feeds import DAY, Sampler
 from tests.worker.rig import flags
@@ -111,6 +112,21 @@ def test_the_gate_keeps_a_worse_model_out_and_a_rollback_is_not_undone(rig, capl
     assert (attempt["result"], attempt["rejections"]) == ("replaced", 0)
     assert [kept.id for kept in history.kept()] == [twin.id, first.id, rejected.id]
     assert live.id not in (twin.id, first.id)
+
+
+def test_a_fault_that_no_worker_has_scored_is_not_learned_as_normal(rig, monkeypatch):
+    rig.send(hours(0, 24))
+    once(rig, window=4)
+    [faulty] = hours(48, 96)
+    faulty.values[:, KPIS.index("sinr")] -= 25
+    rig.send([*hours(24, 48), faulty])
+    plans = []
+    monkeypatch.setattr(Retraining, "_attempt", lambda _, plan: plans.append(plan))
+    once(rig)
+    [plan] = plans
+    normal = [it.rows["ts"][it.is_normal] for it in (plan.training, plan.held_out)]
+    assert np.concatenate(normal).max() < faulty.ts[0]
+    assert sum(map(len, normal)) > 0.8 * len(hours(0, 48)[0])
 
 
 def test_the_sample_outlives_retention_and_kills_and_each_ue_keeps_its_number(rig):

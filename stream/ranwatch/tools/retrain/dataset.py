@@ -86,10 +86,10 @@ class Dataset:
         """The part to train on, and the newest normal records, which are held out."""
         ts = self.rows["ts"][self.is_normal]
         if not len(ts):
-            return self, self._only(self.is_normal)
+            return self, self.only(self.is_normal)
         earliest, latest = (ts[int(len(ts) * (1 - share))] for share in _HELD_OUT_SHARES)
         is_new = self.rows["ts"] >= min(max(ts[-1] - _HELD_OUT_MS, earliest), latest)
-        return self._only(~is_new), self._only(is_new & (self.rows["flags"] & LEFT_OUT == 0))
+        return self.only(~is_new), self.only(is_new & (self.rows["flags"] & LEFT_OUT == 0))
 
     def covered_ms(self) -> float:
         """The time in which some cell has normal records. A skipped report or two is no pause."""
@@ -106,7 +106,7 @@ class Dataset:
         lengths = np.diff([-1, *np.flatnonzero(breaks), len(rows) - 1])
         return int(np.maximum(lengths - window + 1, 0).sum())
 
-    def _only(self, wanted: np.ndarray) -> "Dataset":
+    def only(self, wanted: np.ndarray) -> "Dataset":
         return replace(self, rows=self.rows[wanted], position=self.position[wanted])
 
 

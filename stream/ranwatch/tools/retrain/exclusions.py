@@ -68,6 +68,9 @@ class Exclusions:
     def apply(self, sample: FeedSample, pseudonyms: Pseudonyms, period_ms: float) -> None:
         mark(sample, pseudonyms, self.spans, self._actions.actions(), period_ms)
 
+    def accepts(self) -> list[Action]:
+        return [it for it in actions.in_force(self._actions.actions()) if it.kind == "accept"]
+
     def forget(self, cells_before: float, ues_before: float) -> None:
         """Drops the incidents that closed before these times."""
         self.spans = {
@@ -75,6 +78,11 @@ class Exclusions:
             for id, span in self.spans.items()
             if span.until >= (cells_before if span.ue is None else ues_before)
         }
+
+
+def margins_ms(period_ms: float, window: int) -> tuple[float, float]:
+    """A fault begins before its first anomaly, and stays in the windows after its end."""
+    return max(1000, period_ms), 0 if period_ms >= _SLOW_PERIOD_MS else window * period_ms
 
 
 def mark(
@@ -86,10 +94,8 @@ def mark(
 ) -> None:
     """Doing this again changes nothing, unless there are new records, incidents or actions."""
     rows = sample.arrays()[0]
-    index, flags = _Index(rows, sample.header.cells), rows["flags"]
-    # A fault begins before its first anomaly, and stays in the windows after its end.
-    before = max(1000, period_ms)
-    after = 0 if period_ms >= _SLOW_PERIOD_MS else sample.window * period_ms
+    index, flags = Index(rows, sample.header.cells), rows["flags"]
+    before, after = margins_ms(period_ms, sample.window)
     for span in incidents.values():
         found = index.between(span.cell, span.since - before, span.until + after)
         if span.ue is not None:
@@ -126,7 +132,7 @@ def _maintenance(given: Sequence[Action]) -> Iterator[tuple[Action, int, int]]:
                 yield action, start, end
 
 
-class _Index:
+class Index:
     """Finds a cell's records by their time."""
 
     def __init__(self, rows: np.ndarray, cells: Sequence[str]) -> None:

@@ -22,7 +22,7 @@ from ranwatch.metrics.server import serving
 from ranwatch.retrain_settings import FirstModelSettings, RetrainSettings
 from ranwatch.settings import KafkaSettings, LineSettings
 from ranwatch.terminal import printable
-from ranwatch.tools.retrain import candidate, gate, schedule
+from ranwatch.tools.retrain import candidate, gate, schedule, unscored
 from ranwatch.tools.retrain.candidate import NotEnoughData, Plan
 from ranwatch.tools.retrain.feed import Feed
 from ranwatch.tools.retrain.metrics import RetrainMetrics
@@ -168,8 +168,18 @@ class Retraining(ExitStack):
         gc.collect()  # training leaves cycles, and the next full collection may be weeks away
 
     def _plan(self) -> Plan:
-        data = self._feed.dataset()
-        return candidate.plan(data, self._live, self._first, self._feed.sample.header.share)
+        feed, live = self._feed, self._live
+        # Before the incidents are read, so that those cover all that these have seen.
+        learned = learned_baselines(self._kafka, self._group) if live else {}
+        data, share = feed.dataset(), feed.sample.header.share
+        plan = candidate.plan(data, live, self._first, share)
+        if not live or (running := load_bundle(self._history.model)).manifest.id != live.id:
+            return plan
+        scored = unscored.scored_until(learned) if feed.exclusions.has_incidents_topic else {}
+        data = unscored.with_incidents_left_out(
+            data, scored, running, Conditions(self._lines, learned), feed.exclusions.accepts()
+        )
+        return candidate.plan(data, live, self._first, share)
 
     def _attempt(self, plan: Plan) -> None:
         live, left_out = self._live, plan.training.left_out
@@ -183,7 +193,8 @@ class Retraining(ExitStack):
         )
         if live and not self._feed.exclusions.has_incidents_topic:
             log.warning(
-                "Topic %s is missing or hidden, so no incident is left out. Check --output-prefix.",
+                "Topic %s is missing or hidden, so the incidents that are left out are those that "
+                "the live model finds here. Check --output-prefix.",
                 self._kafka.incidents_topic,
             )
         bundle, files = candidate.train(plan, live)
