@@ -49,9 +49,9 @@ class Blame(Struct, frozen=True, gc=False):
 
     def __str__(self) -> str:
         if self.stuck and self.observed is not None:
-            return f"{self.name} stuck at {self.observed:g}"
-        observed = "missing" if self.observed is None else f"{self.observed:g}"
-        return f"{self.name} {observed}, expected {self.expected:g}"
+            return f"{self.name} stuck at {self.observed:.12g}"
+        observed = "missing" if self.observed is None else f"{self.observed:.12g}"
+        return f"{self.name} {observed}, expected {self.expected:.12g}"
 
 
 class Excerpt(Struct, frozen=True, gc=False):

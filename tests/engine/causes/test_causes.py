@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -174,3 +176,11 @@ def test_packet_loss_in_a_cell_with_few_calls_is_a_fault():
     _, closed = events(fitted(with_loss(counters(14))), feed)
     assert closed.cause == "transport"
     assert "packet_loss_rate is 0.04 (expected 0.000" in closed.summary
+
+
+def test_a_summary_writes_large_figures_in_full():
+    bundle, feed = with_fault("congestion")
+    feed.kpis["buffer"][FAULT] *= 100
+    closed = of_cell(events(bundle, feed))[-1]
+    assert re.search(r"buffer is \d{7,} ", closed.summary)
+    assert "e+" not in closed.summary + "".join(map(str, closed.kpis))

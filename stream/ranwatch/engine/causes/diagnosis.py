@@ -67,7 +67,7 @@ class Diagnoser:
             start, was_measured = f"{rule.opening}: {self._names[signals[0]]} is", figures[0]
             is_stuck = (findings["weight"][rows, signals[0]] > 0).tolist()
             return [
-                f"{start} stuck at {value:g}." if stuck else f"{start} missing."
+                f"{start} stuck at {value:.12g}." if stuck else f"{start} missing."
                 for value, stuck in zip(was_measured, is_stuck, strict=True)
             ]
         parts = ", and ".join(self._wordings[signal] for signal in signals)
@@ -88,13 +88,13 @@ def _wording(signal: Signal, is_percent: bool) -> str:
     """A template for the observed and the expected figure."""
     name, other = (text.replace("%", "%%") for text in (signal.name, signal.other or ""))
     if signal.form == "in_use":
-        return "the share of UEs with traffic is %g%% (expected %g%%)"
+        return "the share of UEs with traffic is %.12g%% (expected %.12g%%)"
     if signal.form == "ues":
-        return "the number of UEs is %g (expected %g)"
+        return "the number of UEs is %.12g (expected %.12g)"
     if is_percent:
         whole = "the attempts" if signal.form == "share_of_both" else other
-        return f"{name} is %g%% of {whole} (expected %g%%)"
-    return f"{name} is %g (expected %g)"
+        return f"{name} is %.12g%% of {whole} (expected %.12g%%)"
+    return f"{name} is %.12g (expected %.12g)"
 
 
 def summary_of_blame(kpis: Sequence[Blame]) -> str:
@@ -106,8 +106,8 @@ def _in_words(kpi: Blame) -> str:
     if kpi.observed is None:
         return f"{kpi.name} is missing"
     if kpi.stuck:
-        return f"{kpi.name} is stuck at {kpi.observed:g}"
-    return f"{kpi.name} was {kpi.observed:g} (expected {kpi.expected:g})"
+        return f"{kpi.name} is stuck at {kpi.observed:.12g}"
+    return f"{kpi.name} was {kpi.observed:.12g} (expected {kpi.expected:.12g})"
 
 
 def round_figures(values: np.ndarray) -> np.ndarray:
