@@ -79,7 +79,7 @@ class Partition:
         )
 
     def restore(self, engine: Engine, checkpoint: Checkpoint) -> None:
-        """After Unusable, the engine is as it was: other partitions share it."""
+        """After UnusableState, the engine is as it was: other partitions share it."""
         manifest = engine.manifest
         if checkpoint.next_offset != self.next_offset:
             raise UnusableState("offsets_reset", "its offset was moved from that of its checkpoint")

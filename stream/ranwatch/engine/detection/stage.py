@@ -41,7 +41,7 @@ class Detected:
     findings: np.ndarray  # (transitions, signals) TALLY
     excerpts: np.ndarray  # (transitions, points, columns)
     headers: np.ndarray  # SUMMARY_HEADER
-    summaries: np.ndarray  # (headlines, KPIs, 4)
+    summaries: np.ndarray  # (headers, KPIs, 4)
 
 
 class Detection:
