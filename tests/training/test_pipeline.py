@@ -7,6 +7,7 @@ import pytest
 
 from ranwatch import training_extra
 from ranwatch.bundle.store import load_bundle
+from ranwatch.capture import open_capture
 from ranwatch.errors import TrainingError
 from ranwatch.training_settings import TrainingSettings
 from tests.training.captures import capture, noise, output
@@ -102,6 +103,15 @@ def test_neither_idling_nor_waking_is_an_anomaly(trained):
     anomalous = output(trained(capture(bursts(0)[0])), capture(fresh)) >= 1
     assert not anomalous[~awake].any()
     assert anomalous[awake].mean() < 0.04  # the whole budget, if it all fell on these
+
+
+def test_a_bundle_does_not_hold_the_names_of_its_files_which_may_be_imsis(trained, tmp_path):
+    (path := tmp_path.parent / "1010123456002_metrics.csv").write_text(
+        "ts,cqi,mcs\n"
+        + "".join(f"{1_767_225_600_000 + 20 * n},{n * 7 % 13},{n * 5 % 23}\n" for n in range(2000))
+    )
+    trained(open_capture([path]))
+    assert not any(b"1010123456002" in file.read_bytes() for file in tmp_path.iterdir())
 
 
 def test_the_same_seed_gives_the_same_model_and_another_does_not(trained):

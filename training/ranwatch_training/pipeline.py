@@ -208,7 +208,7 @@ def _manifest(
         },
         thresholds=thresholds,
         trained_on={
-            "sources": source.sources,
+            "files": len(source.sources),  # and not their names, which may be IMSIs
             "records": source.records,
             "series": source.series,
             "windows_fitted": len(samples.fit),
