@@ -72,6 +72,13 @@ def test_a_live_detector_gives_what_the_command_line_does(scored, frame, bundle)
     assert {(e.id, e.event) for e in incidents} == {(e["id"], e["event"]) for e in scored.incidents}
 
 
+def test_a_bundles_folder_serves_in_place_of_the_bundle(frame, bundle):
+    found = (ranwatch.score(frame[:200], it).columns["score"] for it in (bundle, demo_bundle()))
+    assert np.array_equal(*found)
+    with pytest.raises(ranwatch.RanwatchError, match="nowhere"):
+        ranwatch.Detector("nowhere")
+
+
 def test_a_live_detector_names_each_refused_message(frame, bundle):
     good = natives(frame[:1], bundle)[0]
     update = ranwatch.Detector(bundle).feed([good, "{", json.dumps(good, default=int), {"ts": 1j}])

@@ -35,7 +35,7 @@ _SUMMARIES = msgspec.json.Decoder(CellSummary)
 def read_capture(
     source: StrPath | Sequence[StrPath] | Any,
     *,
-    bundle: Bundle | None = None,
+    bundle: Bundle | StrPath | None = None,
     label: str | None = None,
     kpis: Sequence[str] | None = None,
     exclude: Sequence[str] | None = None,
@@ -47,12 +47,16 @@ def read_capture(
     capture is read by the columns that it remembers, ready for `score`.
     """
     settings = CaptureSettings(kpis=_with_commas(kpis), exclude=_with_commas(exclude), **flags)
-    manifest = bundle.manifest if bundle else None
+    manifest = _loaded(bundle).manifest if bundle else None
     if isinstance(source, str | PathLike):
         source = [source]
     if isinstance(source, Sequence):
         return open_capture(list(map(Path, source)), settings, manifest=manifest, label=label)
     return capture_of_frame(source, settings, manifest=manifest, label=label)
+
+
+def _loaded(bundle: Bundle | StrPath) -> Bundle:
+    return bundle if isinstance(bundle, Bundle) else load_bundle(Path(bundle))
 
 
 def _with_commas(names: Sequence[str] | None) -> str | None:
@@ -103,12 +107,13 @@ class Scored(_WithCells):
 
 def score(
     source: Capture | StrPath | Any,
-    bundle: Bundle,
+    bundle: Bundle | StrPath,
     *,
     line: float = 1.0,
     cell_lines: Mapping[str, float] | None = None,
 ) -> Scored:
     """Scores a capture, or anything that `read_capture` takes."""
+    bundle = _loaded(bundle)
     capture = source if isinstance(source, Capture) else read_capture(source, bundle=bundle)
     if not set(capture.kpis) >= set(bundle.manifest.kpis):
         raise CaptureError(
@@ -163,14 +168,19 @@ class Detector:
     """A live detector. It keeps each series' window between calls, and is for one thread."""
 
     def __init__(
-        self, bundle: Bundle, *, line: float = 1.0, cell_lines: Mapping[str, float] | None = None
+        self,
+        bundle: Bundle | StrPath,
+        *,
+        line: float = 1.0,
+        cell_lines: Mapping[str, float] | None = None,
     ) -> None:
+        bundle = _loaded(bundle)
         self._engine = Engine(bundle, line, cell_lines)
         self._decoder = Decoder(bundle.manifest.kpis, bundle.manifest.columns)
         self._undelivered = Undelivered()  # by `close`, for the next update
 
     @classmethod
-    def restore(cls, path: StrPath, bundle: Bundle, **settings: Any) -> Self:
+    def restore(cls, path: StrPath, bundle: Bundle | StrPath, **settings: Any) -> Self:
         """A detector that goes on from where `save` left one. `settings` are the constructor's.
 
         The bundle may be a newer one, if it has the same KPIs and window.

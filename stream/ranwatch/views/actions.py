@@ -25,7 +25,7 @@ def table(shown: Sequence[Action], everything: Sequence[Action]) -> Table:
         elif action.id in undone:
             state = f"undone {_time(undone[action.id].ts)}"
         elif action.kind == "maintenance" and action.start is not None:
-            state = "planned"  # whether it is under way depends on the cell's own time
+            state = "for a set time"  # whether it is over depends on the cell's own time
         cells = action.id, _time(action.ts), state, action.cell, meaning(action), action.note
         style = None if action in standing else "dim"
         result.add_row(*(Text(printable(cell)) for cell in cells), style=style)
