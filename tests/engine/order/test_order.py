@@ -137,6 +137,47 @@ def test_two_collectors_that_send_the_same_records_give_one_result_each():
     assert live.times == list(range(0, 6_000, 20))
 
 
+@pytest.mark.parametrize("lost", [0, 0.02])
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_a_resend_of_20_seconds_is_scored_no_second_time(lost, in_parts):
+    rng = np.random.default_rng(0)
+    times = [ts + int(rng.integers(5)) for ts in range(0, 50_000, 20) if rng.random() >= lost]
+    kinds = (first_parts, second_parts) if in_parts else (whole,)
+    rows = [row for ts in times for kind in kinds for row in kind([ts])]
+    live = Live().feed([row for row in rows if row[0] < 45_000])
+    live.restart()
+    assert live.feed([row for row in rows if row[0] >= 25_130]).times == times
+
+
+def test_a_resend_gives_only_the_records_that_had_been_lost():
+    times = range(0, 20_000, 20)
+    live = Live().feed(whole([ts for ts in times if not 5_000 < ts < 8_000 and ts != 12_000]))
+    assert sorted(live.feed(whole(times)).release().times) == list(times)
+
+
+def test_records_from_before_the_first_that_arrived_are_scored():
+    live = Live().feed(whole([*range(3_000, 6_000, 20), *range(0, 3_000, 20)])).release()
+    assert (sorted(live.times), live.refused) == (list(range(0, 6_000, 20)), [])
+
+
+def test_a_late_record_that_lacks_a_kpi_is_not_taken_for_a_part():
+    live = Live().feed(whole([ts for ts in range(0, 3_000, 20) if ts != 1_000]))
+    assert live.feed(first_parts([1_000])).release().scored[-1] == (1_000, "u", 0.5, -1)
+
+
+def test_a_clock_that_is_set_back_a_few_seconds_is_not_taken_for_a_resend():
+    live = Live().feed(whole(range(0, 20_000, 20)))
+    live.feed([(ts, "c", "u", 0.25, 7) for ts in range(10_000, 12_000, 20)])
+    assert live.times[1_000:] == list(range(10_720, 12_000, 20))
+
+
+def test_a_clock_that_is_set_back_is_followed_though_some_of_its_times_are_new():
+    rng = np.random.default_rng(0)
+    before, after = ([ts + int(rng.integers(15)) for ts in range(0, 20_000, 20)] for _ in range(2))
+    live = Live().feed(whole(before)).feed([(ts, "c", "u", 0.25, 7) for ts in after])
+    assert len(live.refused) <= 40
+
+
 def test_one_wrong_timestamp_costs_no_record_and_makes_nothing_wait():
     times = [0, 20, 10**11, *range(40, 200, 20)]
     live = Live().feed(whole(times))

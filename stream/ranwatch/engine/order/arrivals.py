@@ -7,7 +7,19 @@ import numpy as np
 
 from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine import groups
-from ranwatch.engine.compiled import compiled, entry_point
+from ranwatch.engine.compiled import compiled, entry_point, inlined
+from ranwatch.engine.order.coverage import (
+    COVERAGE,
+    MOMENTS,
+    SPAN,
+    advance,
+    is_marked,
+    is_sampled,
+    mark,
+    sample,
+    start,
+)
+from ranwatch.engine.series.clocks import Clocks
 from ranwatch.engine.series.tracker import Placed, Tracker
 from ranwatch.engine.state import Scope, State, put
 from ranwatch.records import Records
@@ -28,8 +40,8 @@ _HISTORY = np.dtype(
         ("entries", "i8", _REMEMBERED),  # a ring
         ("count", "i8"),
         ("newest", "i8"),
-        ("gap_end", "i8"),  # the last timestamp that came after a missing report
-        ("too_old", "i8"),  # consecutive OLD records
+        ("gap_end", "i8"),  # unused, but part of the stored layout
+        ("too_old", "i8"),  # OLD records since the newest, or since a resend was recognised
     ]
 )
 
@@ -37,23 +49,49 @@ _HISTORY = np.dtype(
 class Arrivals:
     def __init__(self, manifest: Manifest, tracker: Tracker) -> None:
         self.limit_ms = round(max(30_000, 30 * manifest.period_ms))  # of lateness
-        self._period_ms = float(manifest.period_ms)
-        self._most_too_old = manifest.window
+        # A resend must have time to repeat a sampled record, before it counts as a clock step.
+        in_a_span = SPAN * self.limit_ms / MOMENTS / manifest.period_ms
+        self._most_too_old = manifest.window, max(manifest.window, math.ceil(1.5 * in_a_span))
         self._tracker = tracker
         self._histories = np.zeros(0, _HISTORY)  # by series slot
+        self._coverages = np.zeros(0, COVERAGE)  # likewise
         # By slot: the generation that its history is of.
         self._seen_generations = np.zeros(0, np.int64)
+        # The tracker's clocks do not count waiting records, and it sweeps at times that depend on
+        # the batches. So a history expires by these clocks, and its series is kept until then.
+        self._clocks = Clocks(tracker.silence_ms)
+        tracker.is_needed = self._is_remembered
 
-    def classify(self, records: Records, placed: Placed) -> tuple[np.ndarray, np.ndarray]:
+    def start_cells(self, cells: np.ndarray) -> None:
+        for cell in cells.tolist():
+            self._clocks.start(cell, 0)
+
+    def classify(
+        self, records: Records, placed: Placed, is_restored: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each record's kind, and how many milliseconds it is behind its series' newest."""
         self._reserve()
         kinds, behind_ms = np.zeros(len(records), np.int8), np.zeros(len(records), np.int64)
-        history = self._histories, self._seen_generations, self._tracker.generations
+        history = self._histories, self._coverages
+        generations = self._seen_generations, self._tracker.generations
         # Always the same kinds of array, or numba would compile again for each.
         ts, values = records.ts.astype(np.int64), np.require(records.values, float, ["C", "W"])
-        rules = self._period_ms, self.limit_ms, self._most_too_old
-        _classify(*history, placed.slot, ts, values, *rules, kinds, behind_ms)
+        if is_restored:  # the clocks have counted them
+            elapsed = self._clocks.state["elapsed"][placed.cell]
+        else:
+            elapsed = self._clocks.advance(placed.cell, ts)[1]
+        silence = self._tracker.is_own, self._tracker.silence_ms
+        rules = self.limit_ms, self._most_too_old
+        given = placed.slot, ts, elapsed, values, values.view(np.int64)
+        _classify(*history, *generations, *given, *silence, *rules, kinds, behind_ms)
         return kinds, behind_ms
+
+    def _is_remembered(self, slots: np.ndarray) -> np.ndarray:
+        self._reserve()
+        now = self._clocks.state["elapsed"][self._tracker.state["cell"][slots]]
+        is_recent = now - self._coverages["heard"][slots] <= self._tracker.silence_ms
+        is_current = self._seen_generations[slots] == self._tracker.generations[slots]
+        return is_recent & is_current & (self._histories["count"][slots] > 0)
 
     def save(self, scope: Scope) -> State:
         self._reserve()
@@ -61,23 +99,46 @@ class Arrivals:
         histories["count"] *= (
             self._seen_generations[scope.series] == self._tracker.generations[scope.series]
         )
-        return {"histories": histories}
+        return {
+            "histories": histories,
+            "coverages": groups.take(self._coverages, scope.series),
+            "clocks": self._clocks.state[scope.cells],
+        }
 
     def load(self, scope: Scope, state: State) -> None:
         self._reserve()
+        self.start_cells(scope.cells)
+        if "clocks" in state:
+            put(self._clocks.state, scope.cells, state["clocks"])
         if state:  # checkpoints have it from format 3
             put(self._histories, scope.series, state["histories"])
             self._seen_generations[scope.series] = self._tracker.generations[scope.series]
+            unknown = np.zeros(len(scope.series), COVERAGE)
+            unknown["moments"] = -1
+            put(self._coverages, scope.series, state.get("coverages", unknown))
 
     def _reserve(self) -> None:
+        self._clocks.state = groups.grown(self._clocks.state, len(self._tracker.cells.names))
         if (slots := len(self._tracker.generations)) > len(self._seen_generations):
             groups.grow(self._histories, slots)
+            groups.grow(self._coverages, slots)
             groups.grow(self._seen_generations, slots)
 
 
 @compiled
-def _look_back(history: Any, ts: int, shape: int, limit_ms: int, most_too_old: int) -> int:
-    """The kind of a record that is no later than its series' newest."""
+def _look_back(
+    history: Any,
+    coverage: Any,
+    ts: int,
+    shape: int,
+    bits: np.ndarray,
+    limit_ms: int,
+    most_too_old: tuple[int, int],
+) -> int:
+    """The kind of a record that is no later than its series' newest.
+
+    `most_too_old` is for records that are beyond the limit, and for those within it.
+    """
     is_near = history.newest - ts <= limit_ms
     is_covered, is_other_shape = False, True
     for entry in history.entries[: history.count]:
@@ -86,33 +147,44 @@ def _look_back(history: Any, ts: int, shape: int, limit_ms: int, most_too_old: i
             return SEEN if is_same_shape else PART
         is_covered |= entry >> _SHAPE_BITS < ts
         is_other_shape &= not is_same_shape
-    if is_covered:
-        return LATE if is_near else RESET  # the newest timestamp was wrong
-    if is_near and history.count < _REMEMBERED:
-        return LATE
-    # It is older than all that is remembered.
-    if is_near and is_other_shape:
-        return PART
-    if is_near and ts < history.gap_end:
-        return LATE
+    if is_near:
+        moment = _moment(ts, limit_ms)
+        if ts > coverage.forgotten or not is_marked(coverage, moment):
+            return LATE
+        if is_other_shape:
+            return PART
+        if is_sampled(coverage, moment, ts, bits):
+            history.too_old = 0
+            return SEEN
+    elif is_covered:
+        return RESET  # the newest timestamp was wrong
     history.too_old += 1
-    if history.too_old <= most_too_old:
+    if history.too_old <= most_too_old[1 if is_near else 0]:
         return OLD
     history.count = 0
     return RESET
 
 
+@inlined
+def _moment(ts: int, limit_ms: int) -> int:
+    return ts // -(-limit_ms // MOMENTS)
+
+
 @entry_point
 def _classify(
     histories: np.ndarray,
+    coverages: np.ndarray,
     seen_generations: np.ndarray,
     generations: np.ndarray,
     slots: np.ndarray,
     times: np.ndarray,
+    elapsed: np.ndarray,
     values: np.ndarray,
-    period_ms: float,
+    bits: np.ndarray,
+    is_own: np.ndarray,
+    silence_ms: int,
     limit_ms: int,
-    most_too_old: int,
+    most_too_old: tuple[int, int],
     kinds: np.ndarray,
     behind_ms: np.ndarray,
 ) -> None:
@@ -120,22 +192,35 @@ def _classify(
         slot, ts = slots[row], times[row]
         if slot < 0:
             continue
-        history = histories[slot]
+        history, coverage = histories[slot], coverages[slot]
         if seen_generations[slot] != generations[slot]:
             seen_generations[slot], history.count = generations[slot], 0
+        if elapsed[row] - coverage.heard > silence_ms and not is_own[slot]:
+            history.count = 0
+        coverage.heard = elapsed[row]
         shape = 0
         for value in values[row]:
             shape = (3 * shape + math.isfinite(value)) & _SHAPE_MASK
         if history.count and ts <= history.newest:
             behind_ms[row] = history.newest - ts
-            kinds[row] = _look_back(history, ts, shape, limit_ms, most_too_old)
+            kinds[row] = _look_back(history, coverage, ts, shape, bits[row], limit_ms, most_too_old)
             if kinds[row] >= PART:
                 continue
-        if not history.count:
-            history.gap_end = 0
-        elif ts - history.newest > 1.5 * period_ms:
-            history.gap_end = ts
+        moment, newest = _moment(ts, limit_ms), _moment(history.newest, limit_ms)
+        if kinds[row] == RESET or not history.count:
+            start(coverage, kinds[row] == RESET)
+            coverage.forgotten = ts if kinds[row] == RESET else 0
+        elif kinds[row] == NEXT:
+            advance(coverage, newest, moment)
+        mark(coverage, moment)
         if kinds[row] != LATE:
-            history.newest = ts
-        history.entries[history.count % _REMEMBERED] = ts << _SHAPE_BITS | shape
-        history.count, history.too_old = history.count + 1, 0
+            history.newest, history.too_old = ts, 0
+            if moment // SPAN != newest // SPAN or not history.count:
+                sample(coverage, moment, ts, bits[row])
+        place = history.count % _REMEMBERED
+        if history.count >= _REMEMBERED:
+            leaving = history.entries[place] >> _SHAPE_BITS
+            if leaving <= history.newest:  # else it was a wrong timestamp
+                coverage.forgotten = max(coverage.forgotten, leaving)
+        history.entries[place] = ts << _SHAPE_BITS | shape
+        history.count += 1

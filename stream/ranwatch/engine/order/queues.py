@@ -50,6 +50,7 @@ class CellQueue(Struct, dict=True):
     earlier: Disorder = field(default_factory=Disorder)
     arrived: int = 0
     queue: list[tuple[int, int, WaitingRecord]] = []  # a heap, by time and then by arrival
+    released: int = 0  # the latest time that has gone on
 
     def __post_init__(self) -> None:
         self._by_key = {_key(record): record for *_, record in self.queue}
@@ -69,7 +70,7 @@ class CellQueue(Struct, dict=True):
 
     def has_room_for(self, record: WaitingRecord) -> bool:
         """Whether it can still be sorted in, because no later record has been released."""
-        return bool(self.queue) and record.ts > self.queue[0][0]
+        return bool(self.queue) and record.ts > max(self.queue[0][0], self.released)
 
     def note_late(self, ts: int) -> None:
         self.recent.late_ms = max(self.recent.late_ms, self._allowance(ts))
@@ -89,7 +90,7 @@ class CellQueue(Struct, dict=True):
         """Returns the records that are now due."""
         due = []
         if record.ts < self.newest - self.limit_ms:  # the newest was wrong, or the clock went back
-            due, self.newest = self.release_all(), record.ts
+            due = self.go_back(record.ts)
         self.newest = max(self.newest, record.ts)
         self.arrived += 1
         heapq.heappush(self.queue, (record.ts, self.arrived, record))
@@ -105,11 +106,18 @@ class CellQueue(Struct, dict=True):
         while self.queue and (self._is_due(self.queue[0][2]) or len(self.queue) > _MOST_HELD):
             due.append(heapq.heappop(self.queue)[2])
             del self._by_key[_key(due[-1])]
+            self.released = max(self.released, due[-1].ts)
         return due
 
     def release_all(self) -> list[WaitingRecord]:
         due, self.queue, self._by_key = [record for *_, record in sorted(self.queue)], [], {}
+        self.released = self.newest
         return due
+
+    def go_back(self, ts: int) -> list[WaitingRecord]:
+        """Continues from an earlier time. Returns all the records that were waiting."""
+        self.newest = ts
+        return self.release_all()
 
     def end_trial(self) -> None:
         """Ends the trial, unless the cell has sent only heartbeats."""

@@ -13,6 +13,7 @@ from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine.order import arrivals
 from ranwatch.engine.order.arrivals import Arrivals
 from ranwatch.engine.order.queues import CellQueue, WaitingRecord
+from ranwatch.engine.series.slots import UNKNOWN
 from ranwatch.engine.series.tracker import Cell, Placed, RecordStatus, Tracker
 from ranwatch.engine.state import Scope, State, packed, unpacked
 from ranwatch.records import Records
@@ -44,6 +45,7 @@ class Order:
         """Takes a batch as it has arrived. What is refused here is marked in `placed.status`."""
         names, slots = self._tracker.cells.names, self._tracker.cells.by_name
         self._cells |= {names[cell]: self._waiting(True) for cell in new_cells.tolist()}
+        self.arrivals.start_cells(new_cells)
         kinds, behind_ms = self.arrivals.classify(records, placed)
         np.less(kinds, arrivals.PART, out=placed.is_new)
         if not (self._cells or kinds.any()):
@@ -87,10 +89,9 @@ class Order:
             if kind not in (arrivals.LATE, arrivals.PART):
                 return None  # the tracker refuses a repeat, unless its series had fallen silent
             waiting = self._cells[cell] = self._waiting(False)
-            waiting.newest = record.ts + behind_ms
+            waiting.newest = waiting.released = record.ts + behind_ms
         if kind == arrivals.RESET:
-            due, waiting.newest = waiting.release_all(), record.ts
-            due += waiting.add(record)
+            due = waiting.go_back(record.ts) + waiting.add(record)
         elif held := waiting.find(record):
             if not held.merge(record):
                 return [] if record.is_heartbeat else RecordStatus.REPEATED
@@ -184,11 +185,13 @@ class Order:
         return {"cells": packed(own)}
 
     def load(self, scope: Scope, state: State) -> None:
-        """Comes before `Arrivals.load`."""
+        """Comes after `Arrivals.load`."""
         saved = unpacked(state["cells"], dict[str, CellQueue]) if state else {}  # from format 3
         for name, waiting in saved.items():
             cell = self._tracker.cells.names[self._tracker.cells.by_name[scope.partition, name]]
             self._cells[cell] = waiting
             # The tracker saves no series whose records have all been waiting.
-            held = self._released([(cell, record) for *_, record in sorted(waiting.queue)])
-            self.arrivals.classify(held.records, held.placed)
+            as_arrived = sorted(waiting.queue, key=lambda entry: entry[1])
+            held = self._released([(cell, record) for *_, record in as_arrived])
+            held.placed.slot[np.isin(held.placed.slot, scope.series)] = UNKNOWN
+            self.arrivals.classify(held.records, held.placed, is_restored=True)

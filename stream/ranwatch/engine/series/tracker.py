@@ -1,6 +1,7 @@
 """Follows the live series: admits or refuses each record, and builds the window that it ends."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -91,6 +92,8 @@ class Tracker:
         self._series_in: Counter[int] = Counter()  # by partition
         self._cells_in: Counter[int] = Counter()
         self._since_sweep = 0
+        # Marks the silent series that must not be swept yet.
+        self.is_needed: Callable[[np.ndarray], np.ndarray] = lambda it: np.zeros(len(it), bool)
         self._grow()  # so that UNKNOWN is an index too
 
     @classmethod
@@ -220,7 +223,7 @@ class Tracker:
             return
         live = np.flatnonzero(self.state["seen"][: len(self.series.names)] != _LONG_AGO)
         if len(silent := live[self.idle_ms(live) > self.silence_ms]):
-            self._drop_series(silent[~self.is_own[silent]])
+            self._drop_series(silent[~(self.is_own[silent] | self.is_needed(silent))])
         self._since_sweep = 0
 
     def drop_series(self, cells: np.ndarray) -> None:
