@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from confluent_kafka import TopicPartition
 
 from ranwatch.codecs.json_output import encode_records
 from ranwatch.simulator import KPIS
@@ -113,6 +114,47 @@ def test_two_gnbs_with_one_pci_stay_two_cells(rig, partition):
     for cell in ("1", "gnb-b/1"):
         assert alike([it | {"cell": "1"} for it in results if it["cell"] == cell], alone)
     assert not rig.read("dead-letter")
+
+
+def test_a_gnb_that_joins_later_is_a_cell_of_its_own_though_either_is_idle(rig):
+    def report(key, pci, tick, ues):
+        cell = {"cell_metrics": {"pci": pci}, "ue_list": [{"rnti": ue, **kpis} for ue in ues]}
+        text = json.dumps({"timestamp": 1_772_366_400 + tick / 50, "cells": [cell]})
+        rig.sender.send(rig.kafka.topic, [key], [text.ljust(8_000)], partition=0)
+
+    def scored():
+        rig.sender.flush()
+        rig.drained()
+        return Counter(result["cell"] for result in rig.each("scores"))
+
+    kpis = dict.fromkeys(KPIS, 1)
+    for tick in range(300):  # more bytes than one sample holds
+        report("a", 1, tick, [1])
+        report("a", 2, tick, [1])
+    for tick in range(300, 310):
+        report("a", 1, tick, [1])
+        report("b", 1, tick, [])
+    rig.worker()
+    assert scored() == {"1": 310, "2": 300}
+    for tick in range(310, 320):
+        for key, pci, ues in [("a", 1, [1]), ("b", 1, [1]), ("a", 2, []), ("b", 2, [1])]:
+            report(key, pci, tick, ues)
+    assert scored() == {"1": 320, "b/1": 10, "2": 300, "b/2": 10}
+
+
+def test_keyless_input_is_scored_again_at_once_after_its_offsets_are_reset(rig):
+    send(rig, traffic(2, cells=1, ues=1), lambda number, _: (None, number % 3))
+    worker = rig.worker()
+    rig.scored_all()
+    worker.stop()
+    once = len(rig.read("scores"))
+    with rig.consumer() as consumer:
+        start = [TopicPartition(rig.kafka.topic, number, 0) for number in range(3)]
+        consumer.commit(offsets=start, asynchronous=False)
+    rig.worker().ready()
+    send(rig, [list(traffic(3, cells=1, ues=1))[-1]], lambda number, _: (None, number % 3))
+    rig.scored_all()
+    assert len(rig.read("scores")) == once + len(rig.capture.read_bytes().splitlines())
 
 
 def test_a_pci_whose_key_changes_or_strays_stays_one_cell(rig):

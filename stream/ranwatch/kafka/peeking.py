@@ -1,7 +1,7 @@
 """Reads a few messages from each of some partitions, in bounded memory whatever they hold."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import closing
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
@@ -21,9 +21,12 @@ def peek(
     partitions: Iterable[int],
     most: int,
     alive: Callable[[], None],
-    around_ms: int | None = None,
+    since_ms: int | None = None,
+    earlier: int = 0,
+    keys: Container[bytes | None] | None = None,
 ) -> list[Message]:
-    """Up to `most` messages of each partition of the input: its first, or those around a time.
+    """Up to `most` messages of each partition of the input: its first, or those from
+    `earlier` messages before a time. With `keys`, other messages are counted but not returned.
 
     A partition ends early at anything that cannot be read.
     """
@@ -34,16 +37,18 @@ def peek(
     with closing(Consumer(config)) as consumer:
         for number in partitions:
             place = TopicPartition(kafka.topic, number, OFFSET_BEGINNING)
-            if around_ms is not None:
-                place.offset = max(_offset_at(consumer, place, around_ms) - most // 2, 0)
+            if since_ms is not None:
+                place.offset = max(_offset_at(consumer, place, since_ms) - earlier, 0)
             consumer.assign([place])
             count, size, deadline = 0, 0, time.monotonic() + _PATIENCE_SECONDS
             while count < most and size < _MOST_BYTES:
                 message = consumer.poll(max(deadline - time.monotonic(), 0))
                 if message is None or message.error():
                     break
-                found.append(message)
-                count, size = count + 1, size + len(message)
+                count += 1
+                if keys is None or message.key() in keys:
+                    found.append(message)
+                    size += len(message)
             alive()
     return found
 

@@ -27,6 +27,7 @@ _ANSWER_SECONDS = 1  # for which progress is sent after a home has asked for it
 _STALLED_SECONDS = 2
 _ASK_SECONDS = 5
 _REBALANCE_MS = 20_000
+_STARTED_MS = envelopes.now_ms()  # offsets can be reset only while no worker runs
 
 
 class Forwarding:
@@ -66,7 +67,7 @@ class Forwarding:
 
     def skip(self, consumer: Consumer, partition: Partition) -> None:
         """Lets the home pass over all but what was forwarded since the workers started again."""
-        since_ms = envelopes.now_ms() - _REBALANCE_MS
+        since_ms = max(envelopes.now_ms() - _REBALANCE_MS, _STARTED_MS)
         place = TopicPartition(self.topic, partition.number % self._width, since_ms)
         offset = consumer.offsets_for_times([place], _ASK_SECONDS)[0].offset
         end = consumer.get_watermark_offsets(place, _ASK_SECONDS)[1]

@@ -41,18 +41,19 @@ class Gnbs:
         self,
         route_log: RouteLog,
         decoder: Decoder,
-        sample: Callable[[set[int], int], list[Message]],
+        sample: Callable[[set[int], set[bytes], int, bool], list[Message]],
     ) -> None:
-        """`sample` reads the messages of some input partitions, around a time."""
+        """`sample` reads some partitions' messages with some keys: after a time, or before it."""
         self._log, self._decoder, self._sample = route_log, decoder, sample
 
-    def name(self, pci: str, ue: str | None, message: Message) -> str:
+    def name(self, pci: str, ue: str | None, message: Message, is_heartbeat: bool) -> str:
         """The first gNB keeps the bare PCI, and each other one gets its key in front."""
         key, partition = message.key() or b"", message.partition() or 0
         while key not in (known := self._log.routes.namings.get(pci, {})):
             rivals = [naming for naming in known.values() if naming.cell == pci]
             is_full = len(rivals) >= _MOST_KEYS or len(known) >= limits.CELLS
-            if is_full or not _may_name_gnb(key, pci, ue):
+            # Heartbeats may have a key of their own, so an idle gNB is named once it has UEs.
+            if is_full or is_heartbeat or not _may_name_gnb(key, pci, ue):
                 return pci
             name = pci
             if rivals and self._is_another(pci, message, rivals):
@@ -64,8 +65,13 @@ class Gnbs:
     def _is_another(self, pci: str, message: Message, rivals: list[Naming]) -> bool:
         time.sleep(max(sent_ms(message) + _WAIT_MS - now_ms(), 0) / 1000)
         partitions = {message.partition() or 0, *(rival.partition for rival in rivals)}
-        sample, key = self._sample(partitions, sent_ms(message)), message.key() or b""
-        return any(_are_two_gnbs(sample, self._decoder, pci, (key, it.key)) for it in rivals)
+        key, sample = message.key() or b"", []
+        keys = {key, *(rival.key for rival in rivals)}
+        for is_before in (False, True):  # a slow feed has only its last reports to compare
+            sample += self._sample(partitions, keys, sent_ms(message), is_before)
+            if any(_are_two_gnbs(sample, self._decoder, pci, (key, it.key)) for it in rivals):
+                return True
+        return False
 
 
 def is_pci(cell: str) -> bool:
@@ -86,7 +92,10 @@ def _are_two_gnbs(
     sample: list[Message], decoder: Decoder, pci: str, keys: tuple[bytes, bytes]
 ) -> bool:
     one, other = (_reports([m for m in sample if m.key() == key], decoder, pci) for key in keys)
-    if not (one.kpis & other.kpis).any():  # two collectors, each with some of the KPIs
+    if not (len(one.ts) and len(other.ts)):
+        return False
+    is_other_idle = not other.kpis.any()
+    if not (is_other_idle or (one.kpis & other.kpis).any()):  # two collectors share the KPIs
         return False
     if set(zip(one.ues, one.ts.tolist(), strict=True)) & set(
         zip(other.ues, other.ts.tolist(), strict=True)

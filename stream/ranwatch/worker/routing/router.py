@@ -106,14 +106,16 @@ class Router:
         self, origins: list[Any], messages: list[Message], decoded: Decoded
     ) -> dict[Origin, str]:
         """The name under which each distinct origin's records are scored."""
-        first_rows = dict(zip(reversed(origins), reversed(range(len(origins))), strict=True))
+        heartbeat = decoded.records.heartbeat
+        rows = np.argsort(heartbeat, kind="stable")[::-1].tolist()  # the first report wins
+        first_rows = dict(zip(map(origins.__getitem__, rows), rows, strict=True))
         names = {}
         for row in sorted(first_rows.values()):
             origin = Origin(*origins[row])
             names[origin] = origin.cell
             if is_pci(origin.cell):
                 message, ue = messages[decoded.message[row]], decoded.records.ue[row]
-                names[origin] = self._gnbs.name(origin.cell, ue, message)
+                names[origin] = self._gnbs.name(origin.cell, ue, message, heartbeat[row])
         return names
 
 

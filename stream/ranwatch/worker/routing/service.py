@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
 _SURVEYED = 2_000  # messages of each partition
-_SAMPLED = 10_000
+_SAMPLED = 5_000  # before a time, and after it
 
 
 class Routing:
@@ -149,5 +149,8 @@ class Routing:
         if self._width:
             self.forwarding.outbox.send_queued()
 
-    def _sample(self, partitions: set[int], around_ms: int) -> list[Message]:
-        return peek(self._kafka, self._group, partitions, _SAMPLED, self._alive, around_ms)
+    def _sample(
+        self, partitions: set[int], keys: set[bytes], time_ms: int, is_before: bool
+    ) -> list[Message]:
+        reading = self._kafka, self._group, partitions, _SAMPLED, self._alive
+        return peek(*reading, time_ms, _SAMPLED if is_before else 0, keys)
