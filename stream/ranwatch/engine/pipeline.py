@@ -92,8 +92,8 @@ class Engine:
         self._regimes = Regimes()
         self._stages: dict[str, Stage] = {
             "tracker": self.tracker,
-            "arrivals": self.order.arrivals,
             "order": self.order,
+            "arrivals": self.order.arrivals,
             "counters": self.tracker.counters,
             "windows": self.tracker.windows,
             "regimes": self._regimes,

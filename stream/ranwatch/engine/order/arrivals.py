@@ -1,6 +1,8 @@
 """Remembers each series' latest timestamps, to tell a late record from one that was sent twice."""
 
 import math
+import weakref
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ from ranwatch.engine.order.coverage import (
 )
 from ranwatch.engine.series.clocks import Clocks
 from ranwatch.engine.series.tracker import Placed, Tracker
-from ranwatch.engine.state import Scope, State, put
+from ranwatch.engine.state import Scope, State, packed, put, unpacked
 from ranwatch.records import Records
 
 # How an arriving record relates to the earlier records of its series.
@@ -60,15 +62,14 @@ class Arrivals:
         # The tracker's clocks do not count waiting records, and it sweeps at times that depend on
         # the batches. So a history expires by these clocks, and its series is kept until then.
         self._clocks = Clocks(tracker.silence_ms)
-        tracker.is_needed = self._is_remembered
+        # With no cycle, a replaced engine frees its memory at once.
+        tracker.is_needed = partial(Arrivals._is_remembered, weakref.proxy(self))
 
     def start_cells(self, cells: np.ndarray) -> None:
         for cell in cells.tolist():
             self._clocks.start(cell, 0)
 
-    def classify(
-        self, records: Records, placed: Placed, is_restored: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def classify(self, records: Records, placed: Placed) -> tuple[np.ndarray, np.ndarray]:
         """Each record's kind, and how many milliseconds it is behind its series' newest."""
         self._reserve()
         kinds, behind_ms = np.zeros(len(records), np.int8), np.zeros(len(records), np.int64)
@@ -76,10 +77,7 @@ class Arrivals:
         generations = self._seen_generations, self._tracker.generations
         # Always the same kinds of array, or numba would compile again for each.
         ts, values = records.ts.astype(np.int64), np.require(records.values, float, ["C", "W"])
-        if is_restored:  # the clocks have counted them
-            elapsed = self._clocks.state["elapsed"][placed.cell]
-        else:
-            elapsed = self._clocks.advance(placed.cell, ts)[1]
+        elapsed = self._clocks.advance(placed.cell, ts)[1]
         silence = self._tracker.is_own, self._tracker.silence_ms
         rules = self.limit_ms, self._most_too_old
         given = placed.slot, ts, elapsed, values, values.view(np.int64)
@@ -94,28 +92,34 @@ class Arrivals:
         return is_recent & is_current & (self._histories["count"][slots] > 0)
 
     def save(self, scope: Scope) -> State:
+        """The tracker saves no series whose records are all waiting, so those follow by name."""
         self._reserve()
-        histories = groups.take(self._histories, scope.series)
-        histories["count"] *= (
-            self._seen_generations[scope.series] == self._tracker.generations[scope.series]
-        )
+        waiting = np.setdiff1d(self._tracker.placed_in(scope.cells), scope.series)
+        slots = np.append(scope.series, waiting)
+        histories = groups.take(self._histories, slots)
+        histories["count"] *= self._seen_generations[slots] == self._tracker.generations[slots]
         return {
             "histories": histories,
-            "coverages": groups.take(self._coverages, scope.series),
+            "coverages": groups.take(self._coverages, slots),
             "clocks": self._clocks.state[scope.cells],
+            "waiting": packed([self._tracker.series.names[it][1:] for it in waiting.tolist()]),
         }
 
     def load(self, scope: Scope, state: State) -> None:
-        self._reserve()
         self.start_cells(scope.cells)
-        if "clocks" in state:
+        if not state:  # checkpoints have it from format 3
+            return
+        slots = scope.series
+        if "coverages" in state:
             put(self._clocks.state, scope.cells, state["clocks"])
-        if state:  # checkpoints have it from format 3
-            put(self._histories, scope.series, state["histories"])
-            self._seen_generations[scope.series] = self._tracker.generations[scope.series]
-            unknown = np.zeros(len(scope.series), COVERAGE)
-            unknown["moments"] = -1
-            put(self._coverages, scope.series, state.get("coverages", unknown))
+            names = unpacked(state["waiting"], list[tuple[str, str | None]])
+            slots = np.append(slots, self._tracker.add_series(scope.partition, names))
+        unknown = np.zeros(len(slots), COVERAGE)
+        unknown["moments"] = -1
+        self._reserve()
+        put(self._histories, slots, state["histories"])
+        put(self._coverages, slots, state.get("coverages", unknown))
+        self._seen_generations[slots] = self._tracker.generations[slots]
 
     def _reserve(self) -> None:
         self._clocks.state = groups.grown(self._clocks.state, len(self._tracker.cells.names))

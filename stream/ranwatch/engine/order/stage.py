@@ -13,7 +13,6 @@ from ranwatch.bundle.manifest import Manifest
 from ranwatch.engine.order import arrivals
 from ranwatch.engine.order.arrivals import Arrivals
 from ranwatch.engine.order.queues import CellQueue, WaitingRecord
-from ranwatch.engine.series.slots import UNKNOWN
 from ranwatch.engine.series.tracker import Cell, Placed, RecordStatus, Tracker
 from ranwatch.engine.state import Scope, State, packed, unpacked
 from ranwatch.records import Records
@@ -185,13 +184,7 @@ class Order:
         return {"cells": packed(own)}
 
     def load(self, scope: Scope, state: State) -> None:
-        """Comes after `Arrivals.load`."""
         saved = unpacked(state["cells"], dict[str, CellQueue]) if state else {}  # from format 3
         for name, waiting in saved.items():
             cell = self._tracker.cells.names[self._tracker.cells.by_name[scope.partition, name]]
             self._cells[cell] = waiting
-            # The tracker saves no series whose records have all been waiting.
-            as_arrived = sorted(waiting.queue, key=lambda entry: entry[1])
-            held = self._released([(cell, record) for *_, record in as_arrived])
-            held.placed.slot[np.isin(held.placed.slot, scope.series)] = UNKNOWN
-            self.arrivals.classify(held.records, held.placed, is_restored=True)

@@ -208,10 +208,10 @@ class Tracker:
 
     def series_in(self, cells: np.ndarray) -> np.ndarray:
         """The slots of these cells' live series."""
-        slots = self._placed_in(cells)
+        slots = self.placed_in(cells)
         return slots[self.state["seen"][slots] != _LONG_AGO]
 
-    def _placed_in(self, cells: np.ndarray) -> np.ndarray:
+    def placed_in(self, cells: np.ndarray) -> np.ndarray:
         """Like `series_in`, with the series whose first record has not been pushed yet."""
         wanted = np.zeros(len(self.cells.names) + 1, bool)  # the last is for UNKNOWN
         wanted[cells] = True
@@ -231,7 +231,7 @@ class Tracker:
             self._drop_series(self.series_in(cells))
 
     def drop_cells(self, cells: np.ndarray) -> None:
-        self._drop_series(self._placed_in(cells))
+        self._drop_series(self.placed_in(cells))
         self._cells_in.subtract(self._partition[cells].tolist())
         self._partition[cells] = UNKNOWN
         self.cells.release(cells.tolist())
@@ -261,6 +261,11 @@ class Tracker:
         slots = np.array([self._add_series(cells[cell], ue) for cell, ue in series], np.int64)
         self.state["seen"][slots] = 0
         return Scope(partition, np.array(list(cells.values()), np.int64), slots)
+
+    def add_series(self, partition: int, names: list[tuple[str, str | None]]) -> np.ndarray:
+        """Gives slots to new series of known cells, before their first records are pushed."""
+        slots = [self._add_series(self.cells.by_name[partition, cell], ue) for cell, ue in names]
+        return np.array(slots, np.int64)
 
     def load(self, scope: Scope, state: State) -> None:
         put(self.clocks.state, scope.cells, state["clocks"])
