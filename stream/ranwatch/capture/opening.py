@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ranwatch.bundle.manifest import Columns, Manifest
-from ranwatch.capture import clock_changes, columnar, files, fit, long_tables
+from ranwatch.capture import clock_changes, columnar, files, fit, long_tables, parts
 from ranwatch.capture.builder import CaptureBuilder
 from ranwatch.capture.source import CaptureFile
-from ranwatch.capture.survey import survey
+from ranwatch.capture.survey import MayHaveParts, Survey, survey
 from ranwatch.codecs import durations, names
 from ranwatch.errors import CaptureError
 from ranwatch.progress import progress_bar
@@ -33,7 +33,7 @@ class Capture:
     frame_rows: int | None = None  # for a data frame: its length, skipped rows included
 
     def __init__(self, builder: CaptureBuilder, manifest: Manifest | None, quiet: bool) -> None:
-        self.files, self._store = builder.sources, builder.store
+        self.files = builder.sources
         self.sources = [source.name for source in self.files]
         self.title = self.sources[0] + (f" and {n} more" if (n := len(self.sources) - 1) else "")
         series = builder.series.names()
@@ -47,9 +47,10 @@ class Capture:
 
         try:
             _put_in_order(builder)
+            self.survey = _survey(builder)
         except OSError as error:
             raise CaptureError(f"{self.title}: {error}") from None
-        self.survey = survey(self._store, self.files)
+        self._store = builder.store
         self.records = self._store.keys.size  # heartbeats included
         stored = {kpi: at for at, kpi in enumerate(builder.stored_kpis)}
         self._columns = [stored.get(kpi, len(stored)) for kpi in self.kpis]
@@ -133,6 +134,15 @@ def _put_in_order(builder: CaptureBuilder) -> None:
     if builder.long_store.keys.size:
         long_tables.merge(builder.long_store, builder.store, len(builder.stored_kpis))
     builder.store.sort()
+
+
+def _survey(builder: CaptureBuilder) -> Survey:
+    """Only a capture that may have records in parts pays for merging them."""
+    try:
+        return survey(builder.store, builder.sources, is_merged=False)
+    except MayHaveParts:
+        builder.store = parts.merged(builder.store, len(builder.stored_kpis))
+        return survey(builder.store, builder.sources, is_merged=True)
 
 
 def _shift(first: int, last: int, title: str) -> int:

@@ -28,8 +28,12 @@ class Survey:
         return float(steps[np.searchsorted(below, below[-1] / 2)]) if steps else None
 
 
-def survey(store: Store, sources: list[CaptureFile]) -> Survey:
-    """The store must be sorted."""
+class MayHaveParts(Exception):
+    """Rows of one series and time differ."""
+
+
+def survey(store: Store, sources: list[CaptureFile], is_merged: bool) -> Survey:
+    """The store must be sorted. Unless its parts were merged, this may raise MayHaveParts."""
     steps: Counter[int] = Counter()
     sizes: Counter[int] = Counter()  # by series
     returns: Counter[int] = Counter()  # by series: how often it goes back to an earlier file
@@ -41,6 +45,8 @@ def survey(store: Store, sources: list[CaptureFile]) -> Survey:
         steps.update(_counted(ms[ms > 0].astype(np.int64)))
         in_own_file = (ms == 0) & (source == before["source"])
         conflicts = in_own_file & (keys["checksum"] != before["checksum"])
+        if not is_merged and conflicts.any():
+            raise MayHaveParts
         kinds = ~keys["heartbeat"], ms == 0, in_own_file, conflicts
         counts += np.array([np.bincount(source[it], minlength=len(sources)) for it in kinds])
         if (back := (ms >= 0) & (before["source"] > source)).any():
