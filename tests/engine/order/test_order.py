@@ -100,6 +100,12 @@ def test_parts_are_merged_from_the_first_report_on(reports, period_ms):
     assert (live.scored, live.refused) == ([(ts, ue, 0.5, 7) for ts in times for ue in "uv"], [])
 
 
+def test_the_first_hourly_record_waits_a_period_for_parts_that_come_minutes_later():
+    live = Live(3_600_000).feed(first_parts([0]))
+    assert list(live.engine.order.holding(0).values()) == [3_600_000]
+    assert live.feed(second_parts([0])).scored == [(0, "u", 0.5, 7)]
+
+
 def test_a_feed_that_starts_to_come_in_parts_misses_one_part():
     live = Live().feed(whole(range(0, 200, 20)))
     for ts in range(200, 400, 20):

@@ -62,7 +62,8 @@ class CellQueue(Struct, dict=True):
 
     def longest_wait_ms(self, period_ms: float) -> float:
         """How long the held records wait, by the wall clock, when nothing more arrives."""
-        for_parts = period_ms if self._worst.parts > 1 else 0
+        may_be_part = self.on_trial and any(_lacks_many(record) for *_, record in self.queue)
+        for_parts = period_ms if self._worst.parts > 1 or may_be_part else 0
         return max(2_000, min(max(self._worst.late_ms, self._worst.parts_ms), 30_000), for_parts)
 
     def find(self, record: WaitingRecord) -> WaitingRecord | None:
@@ -127,9 +128,8 @@ class CellQueue(Struct, dict=True):
         if self.since is None:
             self.since = record.ts
         # A few missing values are usual, so they wait only until the next report.
-        lacking = record.lacking()
-        trial_ms = _TRIAL_MS if 4 * lacking > len(record.values) else 0
-        self.on_trial = lacking > 0 and abs(self.newest - self.since) <= trial_ms
+        trial_ms = _TRIAL_MS if _lacks_many(record) else 0
+        self.on_trial = record.lacking() > 0 and abs(self.newest - self.since) <= trial_ms
 
     def _is_due(self, record: WaitingRecord) -> bool:
         age_ms, worst = self.newest - record.ts, self._worst
@@ -156,6 +156,10 @@ class CellQueue(Struct, dict=True):
             max(one.parts, other.parts),
             max(one.parts_ms, other.parts_ms),
         )
+
+
+def _lacks_many(record: WaitingRecord) -> bool:
+    return 4 * record.lacking() > len(record.values)
 
 
 def _key(record: WaitingRecord) -> tuple[int, str | None, bool]:
