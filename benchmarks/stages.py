@@ -35,13 +35,13 @@ def microseconds(batches: list[list[bytes]], frames: bool) -> dict[str, float]:
     engine, count = Engine(bundle), 0
     bundle.scorer.run = timed("the ONNX graph", bundle.scorer.run)
     engine.detection.process = timed("baselines and the score", engine.detection.process)
-    process = timed("series, windows and incidents", engine.process)
+    process = timed("series, windows and incidents", engine.receive)
     decode = timed("decoding", Decoder(bundle.manifest.kpis).decode)
     encode = timed("encoding", result_frames if frames else result_messages)
     add = timed("metrics", Metrics("", worst_ues=0).new_meter().add)
     for payloads in batches:
-        records = decode(payloads).records
-        outcome = process(records)
+        received = process(decode(payloads).records)
+        records, outcome = received.records, received.outcome
         encode(records, outcome, bundle.manifest.id)
         add(engine, outcome)
         count += len(records)

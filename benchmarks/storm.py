@@ -36,7 +36,7 @@ def measure(cells: int, ues: int, affected: int) -> list[str]:
         batches = [records[at : at + LARGEST_BATCH] for at in range(0, count, LARGEST_BATCH)]
         start, events = time.thread_time(), []
         for batch in batches:
-            outcome = engine.process(batch)
+            outcome = engine.receive(batch).outcome
             meter.add(engine, outcome)
             meter.add_incidents(outcome.incidents)
             events += outcome.incidents

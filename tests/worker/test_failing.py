@@ -31,12 +31,12 @@ from ranwatch.engine.pipeline import Engine
 from ranwatch.worker import health, watchdog
 health._PROBE_SECONDS = 0.5
 watchdog.UNREADY_SECONDS, watchdog.UNHEALTHY_SECONDS, watchdog.EXIT_SECONDS = 1, 2, 4
-def slowed(*arguments, sound=Engine.process, orders=pathlib.Path("orders")):
+def slowed(*arguments, sound=Engine.receive, orders=pathlib.Path("orders")):
     while orders.exists():
         if orders.read_text() == "wait":
             time.sleep(3600)
     return sound(*arguments)
-Engine.process = slowed
+Engine.receive = slowed
 main()
 """
 
@@ -78,7 +78,7 @@ def test_a_busy_worker_is_healthy_and_a_stuck_one_fails_says_where_and_exits(rig
     rig.assert_undisturbed()
 
 
-@pytest.mark.parametrize("method", ["Engine.process", "Scoring.pass_time"])
+@pytest.mark.parametrize("method", ["Engine.receive", "Scoring.pass_time"])
 def test_a_bug_stops_the_worker_with_no_commit(rig, method):
     launcher = [sys.executable, "-c", BUGGY.format(method=method)]
     worker = rig.worker(launcher, commit_seconds=3600).ready()

@@ -55,7 +55,7 @@ HARMS = [
     ("checkpoint_damaged", garbled),
     ("checkpoint_damaged", with_arrays(lambda raw: raw[1:])),
     ("checkpoint_damaged", with_arrays(lambda raw: raw[:, 1:])),
-    ("checkpoint_unfit", lambda rig, pointer: replace(pointer, version=3)),
+    ("checkpoint_unfit", lambda rig, pointer: replace(pointer, version=99)),
     ("checkpoint_unfit", partial(rewritten, change=lambda old: {"kpis": old.kpis[::-1]})),
     ("offsets_reset", lambda rig, pointer: None),
     ("offsets_reset", partial(rewritten, change=lambda old: {"next_offset": old.next_offset - 1})),

@@ -124,7 +124,7 @@ def test_the_threshold_moves_for_all_cells_or_one_and_incidents_shows_what_is_op
     rows = [row.split() for row in table.splitlines() if "critical" in row]
     others = {cell for records in seconds for cell in records.cell} - {deaf}
     assert sorted(row[:3] for row in rows) == [["open", "critical", c] for c in sorted(others)]
-    assert ", expected " in table
+    assert "(expected " in " ".join(table.split())
     one = ranwatch("incidents", "--json", *flags(**rig.place, only_cell=min(others))).stdout
     events = list(map(json.loads, one.splitlines()))
     assert {event["cell"] for event in events} == {min(others)}

@@ -62,6 +62,7 @@ _CELL_HISTOGRAMS = {
     "energy": "Energies of full windows.",
     "reconstruction_error": "Reconstruction errors of full windows.",
 }
+_NEW_SECONDS = 2
 
 
 class Metrics(Collector):
@@ -250,7 +251,10 @@ class Metrics(Collector):
             ["cell", "ue"],
             [((name, ue), score) for name, cell in cells for ue, score in cell.worst],
         )
-        blamed = [(name, kpi) for name, cell in cells if cell.blamed for kpi in cell.blamed.kpis]
+        shown = {name: cell.blamed for name, cell in cells if cell.blamed}
+        # `cells` is refreshed only twice a second, and an alert's first notification needs these.
+        shown |= {name: it for name, (it, at) in recent.items() if time.time() - at < _NEW_SECONDS}
+        blamed = [(name, kpi) for name, incident in shown.items() for kpi in incident.kpis]
         for side in ("observed", "expected"):
             values = [((name, kpi.name), getattr(kpi, side)) for name, kpi in blamed]
             yield _gauge(
