@@ -155,6 +155,13 @@ def test_a_resend_of_20_seconds_is_scored_no_second_time(lost, in_parts):
     assert live.feed([row for row in rows if row[0] >= 25_130]).times == times
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_resend_is_recognised_in_any_order(seed):
+    times = list(range(0, 20_000, 20))
+    again = np.random.default_rng(seed).permutation(times).tolist()
+    assert Live().feed(whole(times)).feed(whole(again)).release().times == times
+
+
 def test_a_resend_gives_only_the_records_that_had_been_lost():
     times = range(0, 20_000, 20)
     live = Live().feed(whole([ts for ts in times if not 5_000 < ts < 8_000 and ts != 12_000]))
@@ -174,14 +181,14 @@ def test_a_late_record_that_lacks_a_kpi_is_not_taken_for_a_part():
 def test_a_clock_that_is_set_back_a_few_seconds_is_not_taken_for_a_resend():
     live = Live().feed(whole(range(0, 20_000, 20)))
     live.feed([(ts, "c", "u", 0.25, 7) for ts in range(10_000, 12_000, 20)])
-    assert live.times[1_000:] == list(range(10_720, 12_000, 20))
+    assert live.times[-40:] == list(range(11_200, 12_000, 20))
 
 
 def test_a_clock_that_is_set_back_is_followed_though_some_of_its_times_are_new():
     rng = np.random.default_rng(0)
     before, after = ([ts + int(rng.integers(15)) for ts in range(0, 20_000, 20)] for _ in range(2))
     live = Live().feed(whole(before)).feed([(ts, "c", "u", 0.25, 7) for ts in after])
-    assert len(live.refused) <= 40
+    assert len(live.refused) <= 100  # two seconds
 
 
 def test_one_wrong_timestamp_costs_no_record_and_makes_nothing_wait():

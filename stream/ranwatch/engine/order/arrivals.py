@@ -18,6 +18,7 @@ from ranwatch.engine.order.coverage import (
     is_marked,
     is_sampled,
     mark,
+    opens_span,
     sample,
     start,
 )
@@ -43,7 +44,7 @@ _HISTORY = np.dtype(
         ("count", "i8"),
         ("newest", "i8"),
         ("gap_end", "i8"),  # unused, but part of the stored layout
-        ("too_old", "i8"),  # OLD records since the newest, or since a resend was recognised
+        ("too_old", "i8"),  # OLD records since the newest; negative in a resend
     ]
 )
 
@@ -158,8 +159,11 @@ def _look_back(
         if is_other_shape:
             return PART
         if is_sampled(coverage, moment, ts, bits):
-            history.too_old = 0
+            history.too_old = -MOMENTS  # the rest of the resend may come in any order
             return SEEN
+        if not opens_span(coverage, moment):  # it cannot be compared with a sample
+            history.too_old += 1
+            return OLD
     elif is_covered:
         return RESET  # the newest timestamp was wrong
     history.too_old += 1

@@ -56,6 +56,15 @@ def is_marked(coverage: Any, moment: int) -> bool:
 
 
 @compiled
+def opens_span(coverage: Any, moment: int) -> bool:
+    """Whether the record at this moment was the one to sample."""
+    earlier = moment - moment % SPAN
+    while earlier < moment and not is_marked(coverage, earlier):
+        earlier += 1
+    return earlier == moment
+
+
+@compiled
 def sample(coverage: Any, moment: int, ts: int, bits: np.ndarray) -> None:
     """`bits` are the record's values, viewed as integers."""
     coverage.digests[moment // SPAN % _SPANS] = _digest(ts, bits)
