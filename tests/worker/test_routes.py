@@ -5,7 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ranwatch import limits
+from ranwatch.worker.partition import Partition
+from ranwatch.worker.routing import envelopes
 from ranwatch.worker.routing.envelopes import Envelope, Forwarded, Progress
+from ranwatch.worker.routing.forwarding import Forwarding
 from ranwatch.worker.routing.inbox import Inbox
 from ranwatch.worker.routing.outbox import Outbox
 from ranwatch.worker.routing.routes import NO_KEY, Claim, Naming, Routes
@@ -79,6 +82,16 @@ def test_a_repeat_still_gives_the_cells_that_were_not_forwarded_before():
     inbox.add(Envelope(0, 1, [message(0, 7, 1, "a")], progress, False))
     (due,) = inbox.add(Envelope(0, 1, [message(0, 7, 1, "ab")], progress, False))
     assert due.cells == {"b": "b"}
+
+
+def test_an_end_that_was_seen_before_the_worker_was_held_up_does_not_count_as_now(rig, monkeypatch):
+    widths = {rig.kafka.topic: 1}
+    forwarding, until = Forwarding(rig.kafka, rig.sender, None, b"", widths), []
+    monkeypatch.setattr(forwarding.outbox, "note_read", lambda _, ms: until.append(ms))
+    for now in (100_000, 100_100, 110_000, 110_100):
+        monkeypatch.setattr(envelopes, "now_ms", lambda now=now: now)
+        forwarding.report([Partition(0, 0)], at_end=[0])
+    assert until[1:] == [99_850, 100_050, 109_850]
 
 
 def test_only_a_partition_that_is_far_ahead_of_the_slowest_waits(rig):

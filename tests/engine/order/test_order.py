@@ -162,6 +162,12 @@ def test_a_resend_is_recognised_in_any_order(seed):
     assert Live().feed(whole(times)).feed(whole(again)).release().times == times
 
 
+def test_a_resend_of_records_that_had_been_late_is_recognised():
+    first = [*range(10_000, 20_000, 20), *range(0, 10_000, 20)]
+    live = Live().feed(whole(first)).release().feed(whole(sorted(first))).release()
+    assert live.times == first
+
+
 def test_a_resend_gives_only_the_records_that_had_been_lost():
     times = range(0, 20_000, 20)
     live = Live().feed(whole([ts for ts in times if not 5_000 < ts < 8_000 and ts != 12_000]))

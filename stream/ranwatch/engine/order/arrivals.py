@@ -225,6 +225,8 @@ def _classify(
             history.newest, history.too_old = ts, 0
             if moment // SPAN != newest // SPAN or not history.count:
                 sample(coverage, moment, ts, bits[row])
+        elif opens_span(coverage, moment):
+            sample(coverage, moment, ts, bits[row])
         place = history.count % _REMEMBERED
         if history.count >= _REMEMBERED:
             leaving = history.entries[place] >> _SHAPE_BITS

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _ANSWER_SECONDS = 1  # for which progress is sent after a home has asked for it
 _STALLED_SECONDS = 2
+_ON_TIME_MS = 200  # between two reports
 _ASK_SECONDS = 5
 _REBALANCE_MS = 20_000
 _STARTED_MS = envelopes.now_ms()  # offsets can be reset only while no worker runs
@@ -44,6 +45,7 @@ class Forwarding:
         self.topic, self._input = kafka.forwarded_topic, kafka.topic
         self._width, self._owner, self._metrics = widths.get(self.topic, 1), owner, metrics
         self.outbox = Outbox(sender, self.topic, owner, widths[kafka.topic], self._width)
+        self._reported_ms = 0
         self._asked_at = -np.inf  # monotonic seconds, like the next
         self._moved_at: dict[int, float] = {}  # when each home last had nothing overdue
         self._ends: dict[int, int] = {}  # by home: where its partition ended at the last tick
@@ -120,10 +122,14 @@ class Forwarding:
 
     def report(self, partitions: Collection[Partition], at_end: Collection[int]) -> None:
         """Sends the progress if some home needs it, and pauses partitions that are far ahead."""
+        # While the worker is held up, the client's queue fills and it stops fetching. So a
+        # partition's end may be as old as the last report.
+        known_ms = min(envelopes.now_ms(), self._reported_ms + _ON_TIME_MS)
+        self._reported_ms = envelopes.now_ms()
         until_ms = max((partition.inbox.until_ms for partition in partitions), default=0)
         for partition in partitions:
             if partition.number in at_end and not partition.is_paused:
-                self.outbox.note_end(partition.number)
+                self.outbox.note_end(partition.number, known_ms)
             partition.is_paused = self.outbox.is_too_far_ahead(partition.number, until_ms)
         asks = self.outbox.has_changes or any(
             it.inbox.held or it.inbox.is_behind or it.is_paused for it in partitions

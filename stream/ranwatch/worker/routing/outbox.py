@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ranwatch.kafka.sender import Sender
 from ranwatch.worker.routing import envelopes
-from ranwatch.worker.routing.envelopes import Envelope, Forwarded, Progress, now_ms
+from ranwatch.worker.routing.envelopes import Envelope, Forwarded, Progress
 
 _ENVELOPE_BYTES = 2**19
 _AHEAD_BYTES = 2**22  # that a partition may forward past the slowest, before it waits
@@ -46,8 +46,8 @@ class Outbox:
         source = self._sources[partition]
         source.until_ms = max(source.until_ms, sent_ms)
 
-    def note_end(self, partition: int) -> None:
-        self.note_read(partition, now_ms() - _IN_TRANSIT_MS)
+    def note_end(self, partition: int, at_ms: int) -> None:
+        self.note_read(partition, at_ms - _IN_TRANSIT_MS)
 
     def is_too_far_ahead(self, partition: int, until_ms: int) -> bool:
         """Whether a partition must pause, since too many of its messages wait for a slower one."""
