@@ -43,7 +43,6 @@ _HISTORY = np.dtype(
         ("entries", "i8", _REMEMBERED),  # a ring
         ("count", "i8"),
         ("newest", "i8"),
-        ("gap_end", "i8"),  # unused, but part of the stored layout
         ("too_old", "i8"),  # OLD records since the newest; negative in a resend
     ]
 )
@@ -110,16 +109,12 @@ class Arrivals:
         self.start_cells(scope.cells)
         if not state:  # checkpoints have it from format 3
             return
-        slots = scope.series
-        if "coverages" in state:
-            put(self._clocks.state, scope.cells, state["clocks"])
-            names = unpacked(state["waiting"], list[tuple[str, str | None]])
-            slots = np.append(slots, self._tracker.add_series(scope.partition, names))
-        unknown = np.zeros(len(slots), COVERAGE)
-        unknown["moments"] = -1
+        put(self._clocks.state, scope.cells, state["clocks"])
+        names = unpacked(state["waiting"], list[tuple[str, str | None]])
+        slots = np.append(scope.series, self._tracker.add_series(scope.partition, names))
         self._reserve()
         put(self._histories, slots, state["histories"])
-        put(self._coverages, slots, state.get("coverages", unknown))
+        put(self._coverages, slots, state["coverages"])
         self._seen_generations[slots] = self._tracker.generations[slots]
 
     def _reserve(self) -> None:
