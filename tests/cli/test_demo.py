@@ -18,7 +18,9 @@ def test_with_no_terminal_it_prints_plain_lines_a_fault_and_a_summary(tmp_path):
     output = ranwatch("demo", "--duration", 7, "--speed", 2, cwd=tmp_path).stdout
     assert "\x1b" not in output
     assert re.search(r"cell c1: \d+ UEs, [\d,]+ records/s", output)
-    assert re.search(r"00:00:[01]\d incident open \(critical\) cell c\d.*, expected ", output)
+    assert re.search(
+        r"00:00:[01]\d incident open \(critical\) cell c\d.*Probable .* \(expected ", output
+    )
     sent, scored = totals(output)
     assert sent == scored != "0"
     assert list(tmp_path.iterdir()) == []

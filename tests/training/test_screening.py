@@ -30,7 +30,7 @@ def day_with_fault(kind, period, day, hours, strength=0.7):
     plan, timeline = simulation._plan, simulation._timeline
     start = timeline.first + round(14 * 3600 * timeline.steps_per_second)
     end = start + round(FAULT_S * timeline.steps_per_second)
-    strike = plan._strike(kind, 0, start, end, strength, np.random.default_rng(0))
+    strike = plan._plan_fault(kind, 0, start, end, strength, np.random.default_rng(0))
     assert strike.fault.whole_cell
     plan.round = lambda number: [strike] * (number == start // plan.every)
     return simulation

@@ -23,6 +23,7 @@ PRODUCER_CONFIG = {
     "message.max.bytes": 2 * limits.MESSAGE_BYTES,
     "queue.buffering.max.kbytes": 65_536,
 }
+_ACL_ADVICE = "Check that its user has a Write ACL for the topic."
 
 
 class Sender:
@@ -96,8 +97,7 @@ class Sender:
             return call(seconds)
         except KafkaException as error:  # a fatal one, as for a user who may write to no topic
             self._failure = self._failure or (
-                f"Kafka takes no messages from this client: {error.args[0].str()}. "
-                "Check that its user has a Write ACL for the topic."
+                f"Kafka takes no messages from this client: {error.args[0].str()}. {_ACL_ADVICE}"
             )
             raise BrokerError(self._failure) from error
 
@@ -106,7 +106,9 @@ class Sender:
             self._fail(message.topic(), error)
 
     def _fail(self, topic: str | None, error: KafkaError) -> None:
+        advice = "Check that the broker is up, and the topic's limits and permissions."
+        if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            advice = _ACL_ADVICE
         self._failure = self._failure or (
-            f"Kafka did not accept a message for topic {topic}: {error.str()}. "
-            "Check that the broker is up, and the topic's limits and permissions."
+            f"Kafka did not accept a message for topic {topic}: {error.str()}. {advice}"
         )
