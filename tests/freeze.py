@@ -7,11 +7,13 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from ranwatch import Detector
 from ranwatch.actions import maintenance
 from ranwatch.bundle.store import demo_bundle, load_bundle
+from ranwatch.codecs.frame_output import record_encoder
 from ranwatch.codecs.json_output import encode_records
 from ranwatch.engine.pipeline import Engine
 from ranwatch.records import Records
@@ -21,8 +23,10 @@ from ranwatch.tools.retrain import sample_file
 from ranwatch.tools.retrain.exclusions import mark
 from ranwatch.worker import baselines, checkpoints
 from ranwatch.worker.partition import Partition
+from ranwatch.worker.routing import envelopes
 from ranwatch.worker.routing.envelopes import Forwarded
 from ranwatch.worker.routing.inbox import Inbox
+from ranwatch.worker.routing.routes import Claim, Naming
 from tests.tools.retrain.feeds import HOUR, START, Sampler, steady
 
 TESTS = Path(__file__).parent
@@ -30,6 +34,7 @@ BUNDLE = TESTS / "bundle" / "format-2"
 CHECKPOINTS = [TESTS / "worker" / f"checkpoint-{version}.bin" for version in (2, 3)]
 SAMPLE = TESTS / "tools" / "retrain" / "sample-1.npz"
 BASELINE = TESTS / "worker" / "baseline-1.bin"
+MESSAGES = TESTS / "worker" / "messages-1.msgpack"
 DETECTOR = TESTS / "detector-1.bin"
 
 
@@ -85,6 +90,20 @@ def freeze_baseline():
     BASELINE.write_bytes(baselines.encode(cell))
 
 
+def freeze_messages():
+    """One of each kind of message that stays in a topic for later workers."""
+    forwarded = Forwarded(1, 5, START_TS, b"gnb", b"{}", {"1": "gnb/1"})
+    envelope = envelopes.Envelope(0, 2, [forwarded], [envelopes.Progress(1, START_TS, True)], False)
+    entries = Claim("c", 1, 0, 2), Naming("1", b"gnb", "gnb/1", 1, 0)
+    messages = {
+        "kpis": record_encoder(KPIS, frames=True)(ramp(0, 4))[1],
+        "control": list(map(msgspec.json.encode, maintenance(["c"], HOUR, start=START_TS))),
+        "routes": list(map(msgspec.json.encode, entries)),
+        "forwarded": [envelopes.encode(envelope)],
+    }
+    MESSAGES.write_bytes(msgspec.msgpack.encode(messages))
+
+
 def main():
     for path, freeze in [
         (BUNDLE, freeze_bundle),
@@ -92,6 +111,7 @@ def main():
         (BASELINE, freeze_baseline),
         (DETECTOR, freeze_detector),
         (SAMPLE, freeze_sample),
+        (MESSAGES, freeze_messages),
     ]:
         if not path.exists():
             freeze()

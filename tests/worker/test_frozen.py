@@ -2,15 +2,20 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
+from ranwatch.actions import Action
 from ranwatch.bundle.store import demo_bundle, load_bundle
+from ranwatch.codecs.wire import Decoder
 from ranwatch.engine.pipeline import Engine
 from ranwatch.simulator import KPIS, Simulation, SimulationSettings
 from ranwatch.worker import baselines, checkpoints
 from ranwatch.worker.partition import Partition
-from tests.freeze import BASELINE, BUNDLE, CHECKPOINTS, ramp
+from ranwatch.worker.routing import envelopes
+from ranwatch.worker.routing.routes import Claim, Naming, Routes
+from tests.freeze import BASELINE, BUNDLE, CHECKPOINTS, MESSAGES, ramp
 
 
 def healthy(seconds):
@@ -47,6 +52,19 @@ def test_a_checkpoint_of_format_3_keeps_what_was_waiting():
     assert [(it.offset, it.cells) for it in partition.inbox.held] == [(5, {"1": "gnb/1"})]
     in_maintenance = replace(ramp(0, 400), cell=["worked on"] * 400)
     assert not engine.receive(in_maintenance).outcome.incidents
+
+
+def test_the_messages_of_format_1_in_each_topic_are_still_read():
+    messages, sent = msgspec.msgpack.decode(MESSAGES.read_bytes()), ramp(0, 4)
+    records = Decoder(KPIS).decode(messages["kpis"]).records
+    assert (records.ue, records.values.tolist()) == (sent.ue, sent.values.tolist())
+    action = msgspec.json.decode(*messages["control"], type=Action)
+    assert (action.cell, action.span) == ("c", (sent.ts[0], sent.ts[0] + 3_600_000))
+    routes = Routes()
+    for entry in messages["routes"]:
+        routes.add(msgspec.json.decode(entry, type=Claim | Naming))
+    assert (routes.scattered, routes.namings["1"][b"gnb"].cell) == ({"c"}, "gnb/1")
+    assert envelopes.decode(*messages["forwarded"]).messages[0].cells == {"1": "gnb/1"}
 
 
 def test_a_saved_baseline_tells_a_new_cell_what_to_expect():
