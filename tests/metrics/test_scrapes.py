@@ -72,8 +72,15 @@ def test_counters_sum_over_workers_and_gauges_go_with_their_partitions(rig, tmp_
         assert counted('open_cell_incidents{severity="critical"}', of_cells)
         assert counted("open_incidents", [event for event in events if event["id"] in unclosed])
         # The rules and the dashboards put each incident's id and summary together again.
-        shown = {it["cell"]: it for it, _ in prometheus.query(scoped(latest_incident()[1]))}
-        alerts = eventually(lambda: alerts_of(prometheus, len(of_cells)))
+
+        def agreeing():
+            """A summary changes until the last records are counted, and rules run after scrapes."""
+            shown = {it["cell"]: it for it, _ in prometheus.query(scoped(latest_incident()[1]))}
+            alerts = alerts_of(prometheus, len(of_cells))
+            if alerts and all(it["summary"] in alerts[c]["summary"] for c, it in shown.items()):
+                return shown, alerts
+
+        shown, alerts = eventually(agreeing)
         assert of_cells
         for event in of_cells:
             notes, row = alerts[event["cell"]], shown[event["cell"]]
