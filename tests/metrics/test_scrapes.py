@@ -79,6 +79,7 @@ def test_counters_sum_over_workers_and_gauges_go_with_their_partitions(rig, tmp_
             alerts = alerts_of(prometheus, len(of_cells))
             if alerts and all(it["summary"] in alerts[c]["summary"] for c, it in shown.items()):
                 return shown, alerts
+            return None
 
         shown, alerts = eventually(agreeing)
         assert of_cells
