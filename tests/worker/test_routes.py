@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from ranwatch import limits
 from ranwatch.worker.partition import Partition
-from ranwatch.worker.routing import envelopes
 from ranwatch.worker.routing.envelopes import Envelope, Forwarded, Progress
 from ranwatch.worker.routing.forwarding import Forwarding
 from ranwatch.worker.routing.inbox import Inbox
@@ -89,7 +88,7 @@ def test_an_end_that_was_seen_before_the_worker_was_held_up_does_not_count_as_no
     forwarding, until = Forwarding(rig.kafka, rig.sender, None, b"", widths), []
     monkeypatch.setattr(forwarding.outbox, "note_read", lambda _, ms: until.append(ms))
     for now in (100_000, 100_100, 110_000, 110_100):
-        monkeypatch.setattr(envelopes, "now_ms", lambda now=now: now)
+        monkeypatch.setattr("ranwatch.worker.routing.forwarding.now_ms", lambda now=now: now)
         forwarding.report([Partition(0, 0)], at_end=[0])
     assert until[1:] == [99_850, 100_050, 109_850]
 

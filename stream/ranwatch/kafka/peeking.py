@@ -38,7 +38,7 @@ def peek(
         for number in partitions:
             place = TopicPartition(kafka.topic, number, OFFSET_BEGINNING)
             if since_ms is not None:
-                place.offset = max(_offset_at(consumer, place, since_ms) - earlier, 0)
+                place.offset = max(offset_at(consumer, place, since_ms) - earlier, 0)
             consumer.assign([place])
             count, size, deadline = 0, 0, time.monotonic() + _PATIENCE_SECONDS
             while count < most and size < _MOST_BYTES:
@@ -53,7 +53,8 @@ def peek(
     return found
 
 
-def _offset_at(consumer: Consumer, place: TopicPartition, time_ms: int) -> int:
+def offset_at(consumer: Consumer, place: TopicPartition, time_ms: int) -> int:
+    """The offset of the partition's first message from this time on, or else its end."""
     asked = TopicPartition(place.topic, place.partition, time_ms)
     (answer,) = consumer.offsets_for_times([asked], _PATIENCE_SECONDS)
     if answer.offset >= 0:

@@ -1,10 +1,10 @@
 """The messages of the topic through which workers forward input to each other."""
 
-import time
-
 import msgspec
 from confluent_kafka import Message
 from msgspec import Struct
+
+from ranwatch.actions import now_ms
 
 FORMAT_VERSION = 1
 
@@ -35,10 +35,6 @@ class Envelope(Struct):
     progress: list[Progress]
     asks: bool  # for every partition's progress
     version: int = FORMAT_VERSION
-
-
-def now_ms() -> int:
-    return int(time.time() * 1000)
 
 
 def sent_ms(message: Message) -> int:

@@ -12,7 +12,9 @@ from itertools import compress
 import numpy as np
 from confluent_kafka import Consumer, Message, TopicPartition
 
+from ranwatch.actions import now_ms
 from ranwatch.codecs.wire import Decoded, Decoder
+from ranwatch.kafka.peeking import offset_at
 from ranwatch.kafka.sender import Sender
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings
@@ -28,7 +30,7 @@ _STALLED_SECONDS = 2
 _ON_TIME_MS = 200  # between two reports
 _ASK_SECONDS = 5
 _REBALANCE_MS = 20_000
-_STARTED_MS = envelopes.now_ms()  # offsets can be reset only while no worker runs
+_STARTED_MS = now_ms()  # offsets can be reset only while no worker runs
 
 
 class Forwarding:
@@ -69,11 +71,9 @@ class Forwarding:
 
     def skip(self, consumer: Consumer, partition: Partition) -> None:
         """Lets the home pass over all but what was forwarded since the workers started again."""
-        since_ms = max(envelopes.now_ms() - _REBALANCE_MS, _STARTED_MS)
-        place = TopicPartition(self.topic, partition.number % self._width, since_ms)
-        offset = consumer.offsets_for_times([place], _ASK_SECONDS)[0].offset
-        end = consumer.get_watermark_offsets(place, _ASK_SECONDS)[1]
-        partition.inbox.next_offset = end if offset < 0 else offset
+        since_ms = max(now_ms() - _REBALANCE_MS, _STARTED_MS)
+        place = TopicPartition(self.topic, partition.number % self._width)
+        partition.inbox.next_offset = offset_at(consumer, place, since_ms)
 
     def send(self, forwarded: list[tuple[int, Forwarded]]) -> None:
         for home, message in forwarded:
@@ -124,8 +124,8 @@ class Forwarding:
         """Sends the progress if some home needs it, and pauses partitions that are far ahead."""
         # While the worker is held up, the client's queue fills and it stops fetching. So a
         # partition's end may be as old as the last report.
-        known_ms = min(envelopes.now_ms(), self._reported_ms + _ON_TIME_MS)
-        self._reported_ms = envelopes.now_ms()
+        known_ms = min(now_ms(), self._reported_ms + _ON_TIME_MS)
+        self._reported_ms = now_ms()
         until_ms = max((partition.inbox.until_ms for partition in partitions), default=0)
         for partition in partitions:
             if partition.number in at_end and not partition.is_paused:

@@ -14,8 +14,9 @@ import numpy as np
 from confluent_kafka import Message
 
 from ranwatch import limits
+from ranwatch.actions import now_ms
 from ranwatch.codecs.wire import Decoder
-from ranwatch.worker.routing.envelopes import now_ms, sent_ms
+from ranwatch.worker.routing.envelopes import sent_ms
 from ranwatch.worker.routing.route_log import RouteLog
 from ranwatch.worker.routing.routes import Naming
 
