@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ranwatch import limits
 from ranwatch.codecs.frame_output import FRAME_BYTES, FrameEncoder
-from ranwatch.codecs.json_output import encode_records
+from ranwatch.codecs.json_output import as_sent, encode_records
 from ranwatch.codecs.wire import CAUSES, Decoder
 from ranwatch.records import Records
 
@@ -73,8 +73,9 @@ def test_a_frame_is_read_as_its_records_are_in_json(data, kpis, ues, cell, ts, m
         for ue, row in zip(ues, rows, strict=True)
     ]
     payloads = frame(rows, ts=ts, cell=cell, ues=ues, kpis=kpis), msgspec.json.encode(singles)
-    framed, plain = (msgspec.json.encode(Decoder(model).reports([it])) for it in payloads)
-    assert framed == plain
+    framed, plain = (Decoder(model).tables([it]) for it in payloads)
+    assert framed[1:] == plain[1:]
+    assert msgspec.json.encode(as_sent(framed[0])) == msgspec.json.encode(as_sent(plain[0]))
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ranwatch import limits
+from ranwatch.codecs import json_output
+from ranwatch.codecs.conversion import arrival_order
 from ranwatch.codecs.splitter import Splitter
-from ranwatch.codecs.wire import CAUSES, Decoder, NativeRecord
+from ranwatch.codecs.wire import CAUSES, Decoder
 from ranwatch.errors import CaptureError
 from tests.codecs.messages import EXAMPLES, TS, older_srsran
 from tests.codecs.reading import opened, rows
@@ -20,9 +22,12 @@ from tests.servers.process import ROOT
 
 def as_sent(payloads, columns=None):
     """Each message's reports as `record` would write them, and the refusals."""
-    reports, refusals, _ = Decoder([], columns).reports(payloads)
-    sent = msgspec.json.decode(msgspec.json.encode(reports))
-    return [[NativeRecord(**it) for it in message] for message in sent], refusals
+    tables, refusals, _ = Decoder([], columns).tables(payloads)
+    written = msgspec.json.encode(json_output.as_sent(tables))
+    reports = [[] for _ in payloads]
+    for position, it in zip(arrival_order(tables)[1], msgspec.json.decode(written), strict=True):
+        reports[position].append(json_output.NativeRecord(**it))
+    return reports, refusals
 
 
 def read(text, columns=None):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from ranwatch.bundle.manifest import Columns
 from ranwatch.capture import files
+from ranwatch.codecs.json_output import as_sent
 from ranwatch.codecs.wire import Decoder
 from tests.codecs.messages import TS, group, ves
 from tests.codecs.reading import opened, rows
@@ -125,7 +126,7 @@ def test_a_value_that_means_no_measurement_is_missing_by_every_way_in(model, tmp
         if model:
             values = Decoder(kpis).decode(payloads).records.values
         else:
-            values = [list(it.kpis.values()) for [it] in Decoder([]).reports(payloads)[0]]
+            values = [list(it.kpis.values()) for it in as_sent(Decoder([]).tables(payloads)[0])]
         np.testing.assert_allclose(values, np.array(right, float), rtol=1e-6)
     table = "".join(f"{TS + at},{str(row)[1:-1]}\n" for at, row in enumerate(sent))
     for text in ("\n".join(native), "\n".join(flat), f"ts,{','.join(kpis)}\n{table}"):

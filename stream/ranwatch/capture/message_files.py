@@ -19,16 +19,18 @@ def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
     parser, source = MessageParser(builder.choose), builder.source
     keys: dict[str, Any] = {}
     for lines, payloads in _batches(pieces):
-        tables, errors, ignored = parser.parse(payloads)
-        for place, _, detail, _ in errors:
+        batch = parser.parse(payloads)
+        for place, _, detail, _ in batch.errors:
             is_comment = isinstance(text := payloads[place], bytes) and text.startswith(b"#")
             source.skip(COMMENT if is_comment else detail, lines[place])
-        if ignored:
-            source.skip(OTHER_MESSAGE, lines[ignored[0]], len(ignored))
-        for table in tables:  # messages may share a line, so their position goes into the order
+        if batch.ignored:
+            source.skip(OTHER_MESSAGE, lines[min(batch.ignored)], len(batch.ignored))
+        for (
+            table
+        ) in batch.tables:  # messages may share a line: the order keeps their position
             keys |= dict.fromkeys(table.columns)
             table.order, table.place = table.order + (table.place << 32), lines[table.place]
-        builder.add(tables)
+        builder.add(batch.tables)
     if keys:
         builder.chooser.check_flags(list(keys))
 

@@ -4,6 +4,7 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, count
 from math import inf, isfinite, nan
 from typing import Any
@@ -17,10 +18,6 @@ ROUNDED = "a spreadsheet rounded the ids"
 NESTED = "(a list or an object)"
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 _EXPONENT = re.compile(r"(\d)[.,](\d+)E\+(\d\d)")
-
-
-class CheckedIds(list):
-    """A column that is known to hold only ids as text, and None."""
 
 
 class MatrixColumns(dict[str, Any]):
@@ -90,8 +87,9 @@ def ids(fields: Sequence[Any], exact: bool, decimal: str) -> tuple[list, dict[st
 
     If `exact`, text stays as it was sent.
     """
-    if isinstance(fields, CheckedIds):
-        return fields, {}
+    with suppress(TypeError):
+        if exact and all(fields) and "".join(fields):  # a quick test that they are all text
+            return list(fields), {}
     distinct, codes = factorised(fields)
     texts, unusable = [], {}
     for field in distinct:

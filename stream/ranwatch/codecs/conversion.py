@@ -188,13 +188,14 @@ def merged(parts: list[ConvertedTable], kpis: Sequence[str]) -> tuple[Records, n
         return parts[0].records, parts[0].table.place
     count, start = sum(len(part.records) for part in parts), 0
     label = np.full(count, np.nan) if any(it.table.layout.label for it in parts) else None
-    matrix = np.full((count, len(kpis)), np.nan)
-    found = Records(np.zeros(count, np.int64), [], [], matrix, np.zeros(count, bool), label)
+    matrix = np.full((count, len(kpis) + 1), np.nan)  # the last column takes any other KPI
+    column = {kpi: at for at, kpi in enumerate(kpis)}
+    found = Records(np.zeros(count, np.int64), [], [], matrix[:, :-1], np.zeros(count, bool), label)
     for _, its_kpis, records, *_ in parts:
         span = slice(start, start := start + len(records))
         found.ts[span], found.heartbeat[span] = records.ts, records.heartbeat
         found.cell[span], found.ue[span] = records.cell, records.ue
-        matrix[span, list(map(kpis.index, its_kpis))] = records.values
+        matrix[span, [column.get(kpi, -1) for kpi in its_kpis]] = records.values
         if label is not None and records.label is not None:
             label[span] = records.label
     rows, place = arrival_order(parts)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ranwatch import limits
 from ranwatch.codecs import srsran, telegraf, ves
 
 SUPPORTED = (
@@ -37,6 +38,15 @@ class Format:
 
 class MessageError(Exception):
     """Why a message, or a part of one, cannot be read. Its arguments are the cause and detail."""
+
+
+def check_keys(keys: list[str]) -> None:
+    if len(keys) > 2 * limits.KPIS or max(map(len, keys), default=0) > limits.ID_LENGTH:
+        raise MessageError(
+            "too_large",
+            "it has too many or too long keys: "
+            f"the limits are {2 * limits.KPIS} keys, of {limits.ID_LENGTH} characters",
+        )
 
 
 def not_read(what: str) -> str:

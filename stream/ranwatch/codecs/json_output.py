@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from ranwatch.bundle.manifest import Manifest
+from ranwatch.codecs.conversion import ConvertedTable, arrival_order
 from ranwatch.codecs.native_parser import kpi_struct
 from ranwatch.engine.models.scorer import NO_CLUSTER
 from ranwatch.engine.pipeline import Outcome, Summaries
@@ -83,8 +84,10 @@ def _rounded(values: np.ndarray) -> np.ndarray:
     return np.rint(values * scale) / scale + 0.0
 
 
-class _Native(msgspec.Struct, gc=False, omit_defaults=True):
-    ts: int
+class NativeRecord(msgspec.Struct, gc=False, omit_defaults=True):
+    """A record in ranwatch's own JSON format. With neither `ue` nor `kpis`, it is a heartbeat."""
+
+    ts: int  # epoch milliseconds
     cell: str
     ue: str | None = None
     kpis: Any = None
@@ -97,8 +100,26 @@ def encode_records(records: Records, kpis: Sequence[str]) -> list[bytes]:
         if kpis:
             values = list(map(kpi_struct(tuple(kpis)), *records.values.T.tolist()))
     except ValueError:  # a name that needs an escape in JSON cannot be a field
-        values = [dict(zip(kpis, row, strict=True)) for row in records.values.tolist()]
+        values = _by_name(records, kpis)
+    return list(map(encoder.encode, _native(records, values)))
+
+
+def as_sent(tables: list[ConvertedTable]) -> list[NativeRecord]:
+    """The usable records in order of arrival, each with only the KPIs that its message had."""
+    found: list[NativeRecord] = []
+    for table in tables:
+        values = _by_name(table.records, table.kpis)
+        for row, column in np.argwhere(table.absent).tolist():
+            del values[row][table.kpis[column]]
+        found += _native(table.records, values)
+    return [found[row] for row in arrival_order(tables)[0].tolist()]
+
+
+def _by_name(records: Records, kpis: Sequence[str]) -> list[dict[str, float]]:
+    return [dict(zip(kpis, row, strict=True)) for row in records.values.tolist()]
+
+
+def _native(records: Records, values: list[Any]) -> Iterator[NativeRecord]:
     for row in np.flatnonzero(records.heartbeat).tolist():
         values[row] = None
-    native = map(_Native, records.ts.tolist(), records.cell, records.ue, values)
-    return list(map(encoder.encode, native))
+    return map(NativeRecord, records.ts.tolist(), records.cell, records.ue, values)

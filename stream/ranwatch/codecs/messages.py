@@ -3,14 +3,14 @@
 import re
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from ranwatch import limits
-from ranwatch.codecs import formats, native_parser, telegraf
+from ranwatch.codecs import formats, frames, native_parser, telegraf
 from ranwatch.codecs.conversion import FieldTable, RowError
 from ranwatch.codecs.formats import Format, MessageError, Row
 from ranwatch.codecs.layout import Layout
@@ -20,90 +20,105 @@ from ranwatch.errors import CaptureError
 _DECODER = msgspec.json.Decoder()
 _SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
 _MOST_SHAPES = 1000  # in one message, since each costs as much as a hundred rows
-_KEY_LIMITS = (
-    "it has too many or too long keys: "
-    f"the limits are {2 * limits.KPIS} keys, of {limits.ID_LENGTH} characters"
-)
+
+Chooser = Callable[[Mapping[str, Any], bool], Layout]  # given columns, and whether they are native
 
 
 class MessageParser:
     """What it has parsed before changes its speed, and never its result."""
 
-    def __init__(self, choose: Callable[[Mapping[str, Any], bool], Layout]) -> None:
-        """`choose` is given a table's columns, and whether its messages are native."""
+    def __init__(self, choose: Chooser) -> None:
         self._choose = choose
         self._native: native_parser.NativeParser | None = None
 
-    def parse(self, payloads: Sequence[Any]) -> tuple[list[FieldTable], list[RowError], list[int]]:
-        """The tables, the errors, and the positions of the messages that gave neither.
-
-        A payload is bytes, an object that `Splitter` has parsed, or None for a tombstone.
-        """
-        found: list[tuple] = []  # a format, columns, and each row's message and order
+    def parse(self, payloads: Sequence[Any]) -> "ParsedBatch":
+        """A payload is bytes, an object that `Splitter` has parsed, or None for a tombstone."""
+        batch = ParsedBatch(self._choose)
         left: Sequence[int] = range(len(payloads))
         if native := self._native or native_parser.parser_for(payloads):
-            columns, message, order, left = native.parse(payloads)
-            found += [(formats.NATIVE, columns, message, order)] if len(message) else []
+            columns, message, left = native.parse(payloads)
+            if len(message):
+                batch.add_table(formats.NATIVE, columns, message)
             self._native = native if 16 * len(left) <= len(payloads) else None
-        tables: list[FieldTable] = []
-        errors: list[RowError] = []
-        found += _by_shape(payloads, left, errors) if left else ()
-        for kind, columns, message, order in found:
-            try:
-                layout = self._choose(columns, is_native := kind is formats.NATIVE)
-                tables.append(FieldTable(kind.name, layout, columns, message, order, is_native))
-            except CaptureError as error:
-                errors += [RowError(position, "bad_shape", str(error)) for position in message]
-        if not left:
-            return tables, errors, []
-        used = {error.place for error in errors}.union(*(it.place.tolist() for it in tables))
-        return tables, errors, [position for position in left if position not in used]
+        if left:
+            batch.add_messages(payloads, left)
+        return batch
 
 
-def key_limit_passed(keys: Sequence[str]) -> str | None:
-    """The reason to refuse a row with these keys, if they are too many or too long."""
-    passed = len(keys) > 2 * limits.KPIS or max(map(len, keys), default=0) > limits.ID_LENGTH
-    return _KEY_LIMITS if passed else None
+class ParsedBatch:
+    def __init__(self, choose: Chooser) -> None:
+        self._choose = choose
+        self.tables: list[FieldTable] = []
+        self.errors: list[RowError] = []
+        self.ignored: set[int] = set()  # the positions of the messages that gave neither
 
-
-def _by_shape(
-    payloads: Sequence[Any], positions: Sequence[int], errors: list[RowError]
-) -> Iterator[tuple]:
-    """Groups the messages' rows by their format and keys. Adds to `errors`."""
-    shapes: dict[tuple, list[tuple]] = defaultdict(list)
-    for position in positions:
-        most, order = len(shapes) + _MOST_SHAPES, 0
+    def add_table(self, kind: Format, columns: Row, message: np.ndarray, order: Any = None) -> None:
+        """`message` has each row's position in the batch. By default the rows are in order."""
+        native = kind is formats.NATIVE
+        order = np.arange(len(message)) if order is None else np.array(order)
         try:
-            for part in _parts(payloads[position]):
-                try:
-                    kind, rows = _rows(part, payloads[position])
-                except MessageError as error:  # the other parts are still read
-                    errors.append(RowError(position, *error.args))
-                    continue
-                for row in rows:
-                    if len(shapes) > most:
-                        raise MessageError("too_large", "its rows have too many sets of keys")
-                    shapes[kind, *row].append((position, order := order + 1, *row.values()))
-        except MessageError as error:
-            errors.append(RowError(position, *error.args))
-    for (kind, *keys), shaped in shapes.items():
-        message, orders, *fields = zip(*shaped, strict=True)
-        if detail := key_limit_passed(keys):
-            errors += [RowError(position, "too_large", detail) for position in message]
-        elif (columns := kind.corrected(dict(zip(keys, fields, strict=True)))) is not None:
-            yield kind, columns, np.array(message), np.array(orders)
+            layout = self._choose(columns, native)
+            self.tables.append(FieldTable(kind.name, layout, columns, message, order, native))
+        except CaptureError as error:
+            self.errors += [RowError(position, "bad_shape", str(error)) for position in message]
+
+    def add_messages(self, payloads: Sequence[Any], positions: Sequence[int]) -> None:
+        """Groups frames by their header, and the rows of other messages by format and keys."""
+        framed: dict[frames.FrameHeader, list[tuple]] = defaultdict(list)
+        shapes: dict[tuple, list[tuple]] = defaultdict(list)
+        for position in positions:
+            try:
+                if frames.is_frame(payload := _checked(payloads[position])):
+                    header, frame = frames.read(payload)
+                    framed[header].append((position, frame))
+                else:
+                    self.ignored.add(position)
+                    self._add_rows(payload, position, shapes)
+            except MessageError as error:
+                self.errors.append(RowError(position, *error.args))
+        for header, group in framed.items():
+            message, its_frames = zip(*group, strict=True)
+            columns, counts = frames.columns_of(header, its_frames)
+            self.add_table(formats.NATIVE, columns, np.array(message).repeat(counts))
+        for (kind, *keys), rows in shapes.items():
+            message, order, *fields = zip(*rows, strict=True)
+            try:
+                formats.check_keys(keys)
+            except MessageError as error:
+                self.errors += [RowError(position, *error.args) for position in message]
+                continue
+            if (corrected := kind.corrected(dict(zip(keys, fields, strict=True)))) is not None:
+                self.add_table(kind, corrected, np.array(message), order)
+                self.ignored.difference_update(message)
+        self.ignored.difference_update(error.place for error in self.errors)
+
+    def _add_rows(self, payload: Any, position: int, shapes: dict[tuple, list[tuple]]) -> None:
+        most, order = len(shapes) + _MOST_SHAPES, 0
+        for part in _parts(payload):
+            try:
+                kind, rows = _rows(part, payload)
+            except MessageError as error:  # the other parts are still read
+                self.errors.append(RowError(position, *error.args))
+                continue
+            for row in rows:
+                if len(shapes) > most:
+                    raise MessageError("too_large", "its rows have too many sets of keys")
+                shapes[kind, *row].append((position, order := order + 1, *row.values()))
+
+
+def _checked(payload: Any) -> Any:
+    if payload is None:
+        raise MessageError("tombstone", "it has no value")
+    if len(payload) > limits.MESSAGE_BYTES:
+        detail = f"it is larger than the limit of {limits.MESSAGE_BYTES:,} bytes"
+        raise MessageError("too_large", detail)
+    return payload
 
 
 def _parts(payload: Any) -> list[Any]:
     """The JSON values in a message, or its lines of text."""
-    if payload is None:
-        raise MessageError("tombstone", "it has no value")
     if type(payload) is dict:
         return [payload]
-    if len(payload) > limits.MESSAGE_BYTES:
-        raise MessageError(
-            "too_large", f"it is larger than the limit of {limits.MESSAGE_BYTES:,} bytes"
-        )
     try:
         if not payload[:1].isalpha():
             found = _DECODER.decode(payload)

@@ -11,13 +11,13 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-import msgspec
 from confluent_kafka import Message
 
 from ranwatch import limits
 from ranwatch.atomic import replacing_file
 from ranwatch.bundle.manifest import Columns
 from ranwatch.codecs.durations import moment_ms
+from ranwatch.codecs.json_output import as_sent, encoder
 from ranwatch.codecs.wire import Decoder
 from ranwatch.errors import BrokerError, CaptureError
 from ranwatch.kafka.input_reader import END, OLDEST, InputReader, offsets_at
@@ -124,20 +124,20 @@ def _lines(
     refused: Counter[str],
 ) -> Iterator[bytes]:
     """Each batch as JSON lines. Adds to `count` by kind, and to `refused` by cause."""
-    decoder, encoder, logged = Decoder([], columns), msgspec.json.Encoder(), time.monotonic()
+    decoder, logged = Decoder([], columns), time.monotonic()
     given = {"--time": columns.time, "--cell": columns.cell, "--ue": columns.ue}
     unseen = {flag: keys for flag, keys in given.items() if keys and keys.lower() != "none"}
     for batch in batches:
         payloads = [message.value() or b"" for message in batch]
         unseen = {flag: keys for flag, keys in unseen.items() if not _has_key(payloads, keys)}
-        found, refusals, ignored = decoder.reports(payloads)
+        tables, refusals, ignored = decoder.tables(payloads)
         for position, cause, detail in refusals:
             if not refused[cause]:
                 place = batch[position].partition(), batch[position].offset()
                 log.warning("Skipped partition %s offset %s: %r", *place, detail)
             refused[cause] += 1
         count["ignored"] += ignored
-        reports = [report for some in found for report in some]
+        reports = as_sent(tables)
         if (name := unseen.get("--cell")) and any(it.cell == name for it in reports):
             raise CaptureError(
                 f"--cell names a key in flat messages, and {name!r} is the name of a cell. "

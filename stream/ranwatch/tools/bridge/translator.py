@@ -13,6 +13,7 @@ from ranwatch import limits
 from ranwatch.codecs.splitter import Splitter
 from ranwatch.codecs.wire import Decoder
 from ranwatch.records import Records
+from ranwatch.tools.bridge.kpi_batches import batches_by_kpis
 from ranwatch.tools.bridge.links import LinkData, site_of
 
 log = logging.getLogger(__name__)
@@ -50,11 +51,11 @@ class Translator:
                 about = {"timestamp": message.get("timestamp"), "cell": site}
                 senders.append((site, is_empty))
                 found.append(about if is_empty else message)
-        batches, refusals, ignored = self._decoder.decode_all_kpis(found)
+        tables, refusals, ignored = self._decoder.tables(found)
         self.ignored += ignored
         for refusal in refusals:
             self._drop(refusal.cause, refusal.detail)
-        for kpis, records, message in batches:
+        for kpis, records, message in batches_by_kpis(tables):
             yield kpis, self._named(records, message, senders)
 
     def _messages(self, sender: tuple[str, int], data: bytes) -> list[Any]:

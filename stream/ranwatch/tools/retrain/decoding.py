@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ranwatch import limits
 from ranwatch.bundle.manifest import Columns
+from ranwatch.codecs.conversion import merged
 from ranwatch.codecs.wire import Decoded, Decoder
-from ranwatch.records import Records
 
 
 class FeedDecoder:
@@ -21,23 +19,8 @@ class FeedDecoder:
     def decode(self, payloads: Sequence[Any]) -> Decoded:
         if not self.discovers:
             return self._decoder.decode(payloads)
-        batches, refusals, ignored = self._decoder.decode_all_kpis(payloads)
-        names = dict.fromkeys([*self.kpis, *(name for batch in batches for name in batch.kpis)])
+        tables, refusals, ignored = self._decoder.tables(payloads)
+        usable = [table for table in tables if len(table.errors) < len(table.records)]
+        names = dict.fromkeys([*self.kpis, *(name for table in usable for name in table.kpis)])
         self.kpis = list(names)[: limits.KPIS]
-        column = {name: number for number, name in enumerate(self.kpis)}
-        parts = [batch.records for batch in batches]
-        values = np.full((sum(map(len, parts)), len(self.kpis) + 1), np.nan)  # and the excess
-        start = 0
-        for kpis, part, _ in batches:
-            rows = slice(start, start := start + len(part))
-            values[rows, [column.get(name, -1) for name in kpis]] = part.values
-        none = np.zeros(0, np.int64)
-        records = Records(
-            np.concatenate([none, *(part.ts for part in parts)]),
-            [cell for part in parts for cell in part.cell],
-            [ue for part in parts for ue in part.ue],
-            values[:, :-1],
-            np.concatenate([none, *(part.heartbeat for part in parts)]).astype(bool),
-        )
-        message = np.concatenate([none, *(batch.message for batch in batches)])
-        return Decoded(records, message, refusals, ignored)
+        return Decoded(*merged(usable, self.kpis), refusals, ignored)

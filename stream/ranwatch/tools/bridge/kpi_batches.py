@@ -1,4 +1,4 @@
-"""Cuts messages into batches with the same KPIs, for a program that has no model."""
+"""Cuts messages into batches with the same KPIs, since the bridge has no model that names them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
