@@ -41,6 +41,14 @@ def trained_on(capture):
         "Jammer_Power",
         "Category",
         "index",
+        "is_abnormal",
+        "ue_lat",
+        "serving_plmn",
+        "TIMELEVEL",
+        "Frame Number",
+        "SSB Idx",
+        "root_cause",
+        "DC_SUSPECTFLAG",
     ],
 )
 def test_identity_time_position_and_label_columns_are_not_kpis(name, tmp_path):
@@ -52,6 +60,25 @@ def test_names_that_only_resemble_those_are_kpis(tmp_path):
     names = ["round_trip_time", "mcs_index", "num_ues", "valid", "cell_load", "speed", "latency"]
     names += ["rnti_count", "fault_count", "ip_throughput", "cell_service_time", "pci_conflicts"]
     assert opened(tmp_path, table(",".join(names), *range(len(names)))).kpis == names
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "pmErabRelAbnormalEnbAct",
+        "E-RAB Abnormal Release",
+        "Unavailability due to fault",
+        "pmPdcpLatTimeDl",
+        "Lat (ms)",
+        "L.Thrp.bits.DL.PLMN",
+        "RRU.PrbUsedDl.PLMN",
+        "Uptime (%)",
+        "C/I",
+        "cqi{rnti='4601'}",
+    ],
+)
+def test_vendors_kpis_are_kept_though_they_have_the_word_of_an_id_or_a_label(name, tmp_path):
+    assert list(opened(tmp_path, table(f"cell,{name}", 1, 2)).kpi_columns.values()) == [name]
 
 
 def test_excluded_columns_are_left_out_and_must_exist(tmp_path):

@@ -1,11 +1,10 @@
-"""What operators export: vendors' tables, workbooks, long tables and local times."""
+"""What operators export: vendors' tables, their ids, their units and their local times."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
-import xlsxwriter
 
 from ranwatch.capture import open_capture
 from ranwatch.errors import CaptureError
@@ -14,6 +13,7 @@ from tests.capture.test_columns import trained_on
 from tests.codecs.reading import T0, opened, rows
 
 CASES = Path(__file__).parent / "cases"  # the shapes of real exports, with invented values
+NODES = ["nodeName", "nb_id", "gNB-DU ID", "instance", "MeContext"]
 HOUR, QUARTER = 3_600_000, 900_000
 
 
@@ -70,6 +70,20 @@ def test_a_kind_of_file_that_is_not_read_is_refused_with_those_that_are(name):
         open_capture([CASES / name])
 
 
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("----DL---- --UL----\nUE_ID cqi mcs snr\n1 15 27.0 30.1\n", "console trace"),
+        ("10:00:00.000 [PHY] UL 0001 PUSCH: harq=0 prb=2:4 snr=17\n" * 9, "a log"),
+        ('{"status": "success", "data": {"resultType": "matrix"}}', "Prometheus"),
+        ('["{\\"event\\": {}}"]', "quoted as strings"),
+    ],
+)
+def test_other_traces_and_answers_are_refused_by_their_kind(text, kind, tmp_path):
+    with pytest.raises(CaptureError, match=f"{kind}.*cannot read.\nranwatch reads CSV"):
+        opened(tmp_path, text)
+
+
 def series(header, *fields):
     return f"ts,{header}\n" + "".join(f"{T0 + 1000 * at},{it}\n" for at, it in enumerate(fields))
 
@@ -80,11 +94,37 @@ def series(header, *fields):
         ("k", ["850k", "1.2M", "920", "2.0G", "3 K"], [850e3, 1.2e6, 920, 2e9, 3e3]),
         ("k", ["80 kbps", "1 Mb/s", "1 kB/s", "0", "5 dBm"], [80, 1000, 8, 0, None]),
         ("k", ["1 KiB", "1 MiB", "512 B"], [1, 1024, 0.5]),
+        ("k", ["500 p/s", "1.5 kp/s"], [500, 1500]),
+        ("k", ["500 W", "1.5 kW"], [500, 1500]),
+        ("k_mbps", ["900 kbps", "2", "1 Gb/s"], [0.9, 2, 1000]),
+        ("k_min", ["20 ms", "1 s"], [20, 1000]),
         ("k (ms)", ["20", "1.5 s", "500 µs"], [20, 1500, 0.5]),
     ],
 )
 def test_suffixes_and_units_are_converted(header, fields, expected, tmp_path):
-    assert column(opened(tmp_path, series(header, *fields)), "k") == pytest.approx(expected)
+    capture = opened(tmp_path, series(header, *fields))
+    assert column(capture, *capture.kpis) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("day", "fields", "flag", "expected"),
+    [
+        ("2026-03-16", ["978", "1.009"], "comma", [978, 1009]),
+        ("2026-03-16", ["978", "1,009"], "point", [978, 1009]),
+        ("16.03.2026", ["10.432", "9.870"], "comma", [10432, 9870]),
+        ("2026-03-16", ["10.432", "9.870"], None, [10.432, 9.87]),
+        ("2026-03-16", ["1.009", "1.200.000"], None, [1009, 1.2e6]),
+        ("16.03.2026", ["10.432", "0.870"], None, [10.432, 0.87]),
+    ],
+)
+def test_a_separator_of_thousands_is_not_taken_for_a_decimal_mark(
+    day, fields, flag, expected, tmp_path
+):
+    text = "Time;k\n" + "".join(f"{day} 0{hour}:00;{it}\n" for hour, it in enumerate(fields))
+    if flag:
+        with pytest.raises(CaptureError, match="--decimal comma or --decimal point"):
+            opened(tmp_path, text)
+    assert column(opened(tmp_path, text, decimal=flag), "k") == expected
 
 
 def test_a_late_comma_that_could_be_either_mark_is_not_guessed(tmp_path):
@@ -101,6 +141,10 @@ def test_a_late_comma_that_could_be_either_mark_is_not_guessed(tmp_path):
     [
         ("eNodeB Name,Cell ID", "a,1", "b,1", ["a/1", "b/1"]),
         ("eNodeB Name,Cell ID", "a,1", "b,2", ["1", "2"]),
+        *((f"{it},cell_id", "a,1", "b,1", ["a/1", "b/1"]) for it in NODES),
+        ("hostname,pci", "a,1", "b,1", ["a/1", "b/1"]),
+        ("site,pci,earfcn", "a,1,50", "a,1,60", ["50/a/1", "60/a/1"]),
+        ("pci,earfcn", "1,50", "2,60", ["1", "2"]),
         ("site,sector", "a,1", "b,1", ["a/1", "b/1"]),
         ("Cell Name,Cell ID", "a_1,1", "b_1,1", ["a_1/1", "b_1/1"]),
         ("Cell Name,Cell ID", ",1", ",2", ["1", "2"]),
@@ -114,6 +158,45 @@ def test_cells_of_different_sites_are_never_merged(header, first, second, cells,
     one, other = (series(f"{header},k", f"{it},5") for it in (first, second))
     for contents in ([one, other], [one + other]):
         assert [row[1] for row in rows(opened(tmp_path, *contents))] == cells
+
+
+def test_series_that_take_turns_in_a_column_of_unknown_name_are_pointed_out(tmp_path, caplog):
+    lines = [f"{'ab'[at % 2]},{at % 3},1,{at}" for at in range(24)]
+    text = series("rack,harq_id,cell,k", *lines)
+    [note] = opened(tmp_path, text).notes
+    assert (
+        'take turns between 2 values of "rack". If that names a cell, give --cell "cell,rack"'
+        in note
+    )
+    assert not opened(tmp_path, text, cell="cell,rack").notes
+
+
+@pytest.mark.parametrize("total", ["a,Total", "a Total,", "Grand Total,", "a,SUBTOTAL"])
+def test_the_totals_of_a_pivot_table_are_not_cells(total, tmp_path, caplog):
+    text = series("site,cell,k", "a,1,5", "a,Totalmente,6", f"{total},11")
+    assert column(opened(tmp_path, text), "k") == [5, 6]
+    assert "skipped line 4: a total of other rows" in caplog.text
+    assert opened(tmp_path, series("cell,k", "Total,5")).records == 1
+
+
+@pytest.mark.parametrize(
+    ("row", "said"),
+    [
+        (lambda hour, cell: f"2026-03-16 0{hour}:00,{'' if hour else cell},", '"Cell" is empty'),
+        (
+            lambda hour, cell: f"{f'2026-03-16 0{hour}:00' * (cell == 'a')},{cell},",
+            '"Time" is empty',
+        ),
+        (lambda hour, cell: f"2026-03-16,{cell},0{hour}:00", '--time "Time,Period"'),
+    ],
+)
+def test_advice_is_not_a_period_where_that_would_lose_times_or_cells(row, said, tmp_path):
+    lines = [
+        f"{row(hour, cell)},{hour}{at}\n" for at, cell in enumerate("abc") for hour in range(6)
+    ]
+    with pytest.raises(CaptureError, match=said) as raised:
+        opened(tmp_path, "Time,Cell,Period,k\n" + "".join(lines))
+    assert "--period" not in str(raised.value)
 
 
 def test_advice_names_the_column_that_tells_rows_apart_and_never_merges_them(tmp_path):
@@ -133,6 +216,16 @@ def test_advice_names_the_column_that_tells_rows_apart_and_never_merges_them(tmp
         ("Date,Hour,Minute", ["16/03/2026,0,0", "16/03/2026,1,0"]),
         ("Start Date,Start Time", ["2026-03-16,0:00", "2026-03-16,1:00"]),
         ("PERIOD_START_TIME", ["03.16.2026 00:00:00", "03.16.2026 01:00:00"]),
+        ("Date,Time", ["2026-03-16,00:00-01:00", "2026-03-16,01:00-02:00"]),
+        ("Time", ["2026-03-16 00:00 - 00:59", "2026-03-16 01:00 - 01:59"]),
+        ("Time", ["2026-03-15 19:00-05:00", "2026-03-15 20:00-05:00"]),
+        ("Time (UTC+08:00)", ["2026-03-16 08:00", "2026-03-16 09:00"]),
+        ("Time (GMT-5)", ["2026-03-15 19:00", "2026-03-15 20:00"]),
+        ("Time,Time Zone", ["2026-03-15 19:00:00,-05:00", "2026-03-16 02:00:00,CET"]),
+        ("Time,Time Zone", ["2026-03-16 00:00:00,+0000", "2026-03-16 00:00:00,-0100"]),
+        ("Date,Hour,tz", ["2026-03-16,1,+01:00", "2026-03-16,1,UTC"]),
+        ("Time,Time Zone", ["2026-03-16T00:00:00Z,+02:00", "2026-03-16T01:00:00Z,+02:00"]),
+        ("Time", [f"Mon Mar 16 2026 0{it}:00:00 GMT+0100 (Central European Time)" for it in "12"]),
         ("Time", ["2026031600", "2026031601"]),
         ("Time", ["46097", "46097.0416666667"]),
         ("Time", ["2026-03-15 19:00 EST", "2026-03-16 10:00+09:00"]),
@@ -141,6 +234,20 @@ def test_advice_names_the_column_that_tells_rows_apart_and_never_merges_them(tmp
 def test_vendors_times_are_read(header, stamps, tmp_path):
     text = f"{header},k\n" + "".join(f"{stamp},1\n" for stamp in stamps)
     assert [row[0] for row in rows(opened(tmp_path, text))] == [1773619200000, 1773622800000]
+
+
+@pytest.mark.parametrize("name", ["Time (UTC)", "time_utc"])
+def test_a_column_in_utc_is_not_moved_by_the_time_zone(name, tmp_path):
+    text = f"{name},k\n2026-06-25 11:42:56,1\n"
+    assert rows(opened(tmp_path, text, timezone="Europe/Berlin"))[0][0] == T0
+
+
+def test_the_hour_that_summer_time_skips_is_pointed_out_and_is_no_gap_in_its_zone(tmp_path):
+    text = "time,k\n" + "".join(f"2026-03-29 {it},1\n" for it in ["01:30", "01:45", "03:00"])
+    [note] = opened(tmp_path, text).notes
+    assert "skip the hour from 2026-03-29 02:00" in note
+    assert not opened(tmp_path, text.replace("03-29", "02-11")).notes
+    assert set(opened(tmp_path, text, timezone="Europe/Berlin").survey.steps) == {QUARTER}
 
 
 def test_nokias_dates_with_points_are_not_taken_day_first(tmp_path):
@@ -181,54 +288,6 @@ def test_the_hour_that_summer_time_repeats_is_read_in_the_time_zone(
     capture = open_capture([tmp_path], CaptureSettings(timezone=zone))
     expected = [(round(it.timestamp() * 1000), {"k": at}) for at, it in enumerate(moments)]
     assert [(row[0], row[3]) for row in rows(capture)] == expected
-
-
-def test_a_workbooks_data_is_found_among_notes_and_totals(tmp_path, caplog):
-    with xlsxwriter.Workbook(
-        tmp_path / "a.xlsx", {"default_date_format": "yyyy-mm-dd hh:mm"}
-    ) as book:
-        book.add_worksheet("About").write_column(0, 0, ["Hourly report"] * 30)
-        for name, hour in (("Data 1", 0), ("Data 2", 1)):
-            sheet = book.add_worksheet(name)
-            sheet.write_row(0, 1, ["Cell report"])
-            sheet.write_row(2, 1, ["Time", "Cell Name", "LocalCell Id", "Drop (%)", "Users"])
-            sheet.write_row(
-                3, 1, [datetime(2026, 3, 16, hour), "North", 1, 1.234, "NIL" if hour else 7]
-            )
-            sheet.write_row(4, 1, ["Total", "", "", 99, 99])
-        book.add_worksheet("Counters").write_row(0, 0, ["Name", "Meaning"])
-    assert rows(open_capture([tmp_path])) == [
-        (1773619200000, "North", None, {"drop": 1.234, "users": 7}),
-        (1773622800000, "North", None, {"drop": 1.234, "users": None}),
-    ]
-    assert 'skipped the sheet "Counters"' in caplog.text
-
-
-def test_long_tables_are_merged_across_files_with_their_units(tmp_path):
-    rate = series("cell,Counter,Value,Unit", "A,rate,1.5,Mbps", "A,rate,900,kbps", "A,rate,2,Mbps")
-    cqi = series("cell,kpi,value", "A,CQI,9", "A,pci,1", "A,cqi,-1").replace("000,A", "004,A")
-    assert rows(opened(tmp_path, rate, cqi)) == [
-        (T0, "A", None, {"rate": 1.5, "cqi": 9}),
-        (T0 + 1000, "A", None, {"rate": 0.9, "cqi": None}),
-        (T0 + 2000, "A", None, {"rate": 2, "cqi": None}),
-    ]
-
-
-def test_a_wide_table_with_columns_called_name_and_value_stays_wide(tmp_path):
-    assert opened(tmp_path, series("name,value,cqi", "a,1,9", "a,2,8")).kpis == ["value", "cqi"]
-
-
-def test_influxdbs_tables_may_have_different_columns(tmp_path):
-    text = (
-        "#group,false,false,false,false,true,true\r\n"
-        "#datatype,string,long,dateTime:RFC3339,double,string,string\r\n#default,_result,,,,,\r\n"
-        ",result,table,_time,_value,_field,cell\r\n,,0,2026-06-25T11:42:56Z,1.5,rate,A\r\n\r\n"
-        "#group,false,false,true,true,true,false,false\r\n"
-        "#datatype,string,long,string,string,string,dateTime:RFC3339,long\r\n"
-        "#default,_result,,,,,,\r\n,result,table,_field,band,cell,_time,_value\r\n"
-        ",,1,users,78,A,2026-06-25T11:42:56Z,7\r\n\r\n"
-    )
-    assert rows(opened(tmp_path, text)) == [(T0, "A", None, {"rate": 1.5, "users": 7})]
 
 
 def test_counters_named_by_number_are_a_header_whatever_the_time_is_called(tmp_path):

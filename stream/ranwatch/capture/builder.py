@@ -1,8 +1,9 @@
 """Puts the records of a capture's tables in the store, and keeps count of what they hold."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
 
 import msgspec
@@ -10,12 +11,13 @@ import numpy as np
 
 from ranwatch.bundle.manifest import Columns, Manifest
 from ranwatch.capture import advice, long_tables
+from ranwatch.capture.kpi_columns import KpiColumns
 from ranwatch.capture.long_tables import MOST_NAMES
 from ranwatch.capture.series import SeriesNames
-from ranwatch.capture.source import HARMLESS, SAMPLE_ROWS, CaptureFile, FirstRows
+from ranwatch.capture.source import HARMLESS, SAMPLE_ROWS, TOTAL, CaptureFile, FirstRows
 from ranwatch.capture.store import Store
-from ranwatch.capture.timing import FileClock, PeriodClock
-from ranwatch.codecs import columns, conversion, durations, names
+from ranwatch.capture.timing import FileClock, PeriodClock, with_zone
+from ranwatch.codecs import columns, conversion, durations, formats
 from ranwatch.codecs.conversion import ConvertedTable, FieldTable, RowError
 from ranwatch.codecs.layout import DEFAULT_CELL, ColumnChooser, Layout, with_full_cell
 from ranwatch.codecs.names import DECLARED
@@ -24,17 +26,7 @@ from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
 _MOST_SAMPLES = 10  # files whose first rows are kept, to explain an error
-
-
-@dataclass(slots=True)
-class KpiColumn:
-    """What the files hold under one KPI's name."""
-
-    column: str
-    numbers: int = 0
-    unreadable: int = 0
-    example: str = ""  # the first unreadable field, and where it is
-    units: dict[str, str] = field(default_factory=dict)  # unit → the first file with it
+_TOTAL = re.compile(r"(^|[ /])(sub)?totals?($|/)", re.IGNORECASE)
 
 
 class CaptureBuilder:
@@ -56,14 +48,12 @@ class CaptureBuilder:
             self.period_ms = durations.duration_ms(settings.period, "--period")
         self.by_period = False
         self.sources: list[CaptureFile] = []
-        self.kpi_columns: dict[str, KpiColumn] = {}
+        self.kpi_columns = KpiColumns(known.units)
         self.left_out: dict[str, str] = {}
-        self._units = dict(known.units)  # by KPI: what a field in another unit is converted to
         self.series = SeriesNames()
         self._layout = lru_cache(256)(self.chooser.layout)
         self._period_clock = PeriodClock(self.period_ms or 0)
         self._clock: FileClock | PeriodClock | None = None
-        self._spellings: dict[str, str] = {}
 
     @contextmanager
     def reading(self, source: CaptureFile) -> Iterator[None]:
@@ -80,7 +70,7 @@ class CaptureBuilder:
 
     def choose(self, sample: FirstRows, native: bool = False) -> Layout:
         layout = long_tables.recognised(self._layout(tuple(sample), native), sample)
-        layout = layout if self.settings.cell else with_full_cell(layout)
+        layout = with_zone(layout if self.settings.cell else with_full_cell(layout), sample)
         if layout.other_ue and not native and set(map(str, sample[layout.ue[0]])) <= {"0", ""}:
             left_out = {it: why for it, why in layout.left_out.items() if it not in layout.other_ue}
             left_out[layout.ue[0]] = "no id"
@@ -102,8 +92,8 @@ class CaptureBuilder:
             self.series.note_short_cells(table, self._run)
             for column, why in table.layout.left_out.items():
                 self.left_out.setdefault(column.removeprefix(DECLARED), why)
-            if table.layout.long:
-                for one_kpi in long_tables.by_kpi(table, self.chooser, self.left_out):
+            if long := table.layout.long:
+                for one_kpi in long_tables.by_kpi(table, long, self.chooser, self.left_out):
                     self._store([self._converted(one_kpi)], long=True)
         self._store([self._converted(table) for table in found if not table.layout.long])
 
@@ -117,43 +107,21 @@ class CaptureBuilder:
         return self._period_clock if self.period_ms else None
 
     def _converted(self, table: FieldTable) -> ConvertedTable:
-        kpis, model_kpis = table.layout.kpis, self.chooser.model_kpis
-        # `dlMcs` in one file is the `dl_mcs` of another, unless one file has both.
-        alike = [
-            self._spellings.setdefault(it.replace("_", "").lower(), it) for it in kpis.values()
-        ]
-        if not model_kpis and len(set(alike)) == len(alike):
-            table.layout = replace(table.layout, kpis=dict(zip(kpis, alike, strict=True)))
+        model_kpis = self.chooser.model_kpis
+        if not model_kpis:
+            table.layout = self.kpi_columns.in_first_spelling(table.layout)
         clock = self._clock.clock if self._clock else self.usual_clock
         must_fit = model_kpis and not (table.layout.long or self.settings.allow_misfit)
-        part = conversion.converted(table, clock, self._units, model_kpis if must_fit else [])
-        if not clock:  # with no time column, a row of units or a note is one with no numbers
-            for row in np.flatnonzero(~np.isfinite(part.records.values).any(axis=1)).tolist():
-                if part.records.cell[row] == DEFAULT_CELL and not part.records.ue[row]:
-                    part.errors[row] = RowError(table.place[row], "", "no values")
+        wanted = model_kpis if must_fit else []
+        part = conversion.converted(table, clock, self.kpi_columns.units, wanted)
+        if not clock:
+            _refuse_empty_rows(part)
+        if table.order is None:
+            _refuse_totals(part)
         for place, _, detail, example in part.errors.values():
             self.source.skip(detail, place, 1, example)
-        part.records.values[list(part.errors)], part.absent[list(part.errors)] = np.nan, False
-        for column, kpi in table.layout.kpis.items():
-            self._count(part, column, kpi)
+        self.kpi_columns.count(part, self.source)
         return part
-
-    def _count(self, part: ConvertedTable, column: str, kpi: str) -> None:
-        found = self.kpi_columns.setdefault(kpi, KpiColumn(column.removeprefix(DECLARED)))
-        self.source.kpis.add(kpi)
-        in_header, at = names.unit_of(column), part.kpis.index(kpi)
-        if unit := in_header or part.units.get(kpi):
-            found.units.setdefault(unit.lower() if in_header else unit, self.source.name)
-            self._units.setdefault(kpi, unit)
-        found.numbers += int(np.isfinite(part.records.values[:, at]).sum())
-        found.numbers += int((part.placeholders == at).sum())
-        if isinstance(fields := part.table.columns[column], np.ndarray):
-            return
-        words = np.flatnonzero(part.absent[:, at])
-        found.unreadable += len(words)
-        if len(words) and not found.example:
-            where = f"{self.source.name}, {self.source.place} {part.table.place[words[0]]:,}"
-            found.example = f'"{str(fields[words[0]])[:30]}" ({where})'
 
     def _store(self, parts: list[ConvertedTable], long: bool = False) -> None:
         kpis = self.stored_kpis
@@ -181,19 +149,38 @@ class CaptureBuilder:
         source.heartbeats += int(np.count_nonzero(records.heartbeat))
 
 
+def _refuse_empty_rows(part: ConvertedTable) -> None:
+    """With no time column, a row of units or a note is known by having no numbers and no ids."""
+    records = part.records
+    for row in np.flatnonzero(~np.isfinite(records.values).any(axis=1)).tolist():
+        if records.cell[row] == DEFAULT_CELL and not records.ue[row]:
+            part.errors[row] = RowError(part.table.place[row], "", "no values")
+
+
+def _refuse_totals(part: ConvertedTable) -> None:
+    """A pivot table has rows such as `Total` and `Site 1 Total` among those of its cells."""
+    for ids in (part.records.cell, part.records.ue):
+        distinct = set(ids)
+        totals = {it for it in distinct if it and _TOTAL.search(it)}
+        if totals and totals != distinct:
+            for row in (row for row, it in enumerate(ids) if it in totals):
+                part.errors.setdefault(row, RowError(part.table.place[row], "", TOTAL, ids[row]))
+
+
 def _check_skipped(source: CaptureFile) -> None:
     errors = [it for why, it in source.skipped.items() if why not in HARMLESS]
     for rounded in (it for it in errors if it.why.startswith(columns.ROUNDED)):
         raise CaptureError(
-            f"{source.place} {rounded.line:,}: {rounded.why}, so they may no longer differ.\n"
+            f"{rounded.where}: {rounded.why}, so they may no longer differ.\n"
             "Name another column with --ue or --cell, or export the ids as text."
         )
     if (lost := sum(it.rows for it in errors)) > source.rows:
         worst = max(errors, key=lambda it: it.rows)
         step = advice.about_no_time(source) if conversion.NO_TIME in worst.why else worst.advice
+        step = step or ("Correct those rows." if source.format else formats.SUPPORTED)
         raise CaptureError(
-            f"{lost:,} of its {lost + source.rows:,} rows cannot be read, from {source.place} "
-            f"{worst.line:,} on: {worst.why}.\n{step or 'Correct those rows.'}"
+            f"{lost:,} of its {lost + source.rows:,} rows cannot be read, from {worst.where} on: "
+            f"{worst.why}.\n{step}"
         )
     if not source.rows:
         source.note("it holds no records")

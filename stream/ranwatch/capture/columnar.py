@@ -1,21 +1,14 @@
-"""Tables that come as columns: Parquet and data frames, through DuckDB, and the columns of CSV."""
+"""Parquet files and data frames, which DuckDB reads."""
 
-import re
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ranwatch.capture import advice
 from ranwatch.capture.builder import CaptureBuilder
-from ranwatch.capture.source import SAMPLE_ROWS, FirstRows
-from ranwatch.codecs.conversion import FieldTable
-from ranwatch.codecs.layout import quoted
+from ranwatch.capture.source import SAMPLE_ROWS
+from ranwatch.capture.table_reader import FIELDS_AT_ONCE, TableReader
 from ranwatch.codecs.names import DECLARED
 from ranwatch.errors import CaptureError
 
-FIELDS_AT_ONCE = 2_000_000
 _NUMERIC = ("int", "float", "double", "decimal", "boolean")
 _DUCKDB: dict[str, Any] = {
     "async_threads": 0,  # they would outlive a read, and be missed after a fork
@@ -24,58 +17,6 @@ _DUCKDB: dict[str, Any] = {
     "temp_directory": "",
     "threads": 1,
 }
-# A number in which the mark can only be decimal: 1,5 and 0,125, but not 1,250.
-_DECIMAL = {
-    mark: re.compile(
-        rf"-?(?:(?:0|\d{{4,}})[{mark}]\d+|[\d{other} \xa0]+[{mark}](?:\d\d?|\d{{4,}}))"
-        r"([eE][-+]?\d+)? ?[%a-zA-Z/]*"
-    )
-    for mark, other in (".,", ",.")
-}
-_EITHER = re.compile(r"[1-9]\d{0,2},\d{3}")
-
-
-class ColumnReader:
-    """Chooses a table's columns from its first rows, and gives its parts to the builder."""
-
-    def __init__(self, builder: CaptureBuilder, sample: FirstRows, separator: str) -> None:
-        builder.chooser.check_flags(list(sample))
-        self._builder, self._separator = builder, separator
-        self._layout = layout = builder.choose(sample)
-        if not layout.time and not builder.period_ms:
-            raise CaptureError(
-                f"no column is named as a time. It has {quoted(list(sample), 12)}.\n"
-                + advice.about_no_time(builder.source)
-            )
-        used = {*layout.texts, *layout.time, *layout.kpis, *layout.long, layout.label}
-        self.used = [name for name in sample if name in used]
-        self.numeric = set(self.used) - layout.texts  # the others stay text, however they look
-        self.mark = {"point": ".", "comma": ",", None: None}[builder.settings.decimal]
-        self.learn_mark((name, sample[name][:200]) for name in self.used)
-
-    def add(self, columns: Mapping[str, Any], places: np.ndarray) -> None:
-        name, mark = self._builder.source.format, self.mark or "."
-        self._builder.add([FieldTable(name, self._layout, columns, places, decimal=mark)])
-
-    def learn_mark(self, columns: Iterable[tuple[str, Iterable[Any]]]) -> None:
-        """Fixes the decimal mark once a number shows it, which may be far into the file."""
-        if self.mark:
-            return
-        distinct = {name: {it.strip()[:80] for it in set(texts) if it} for name, texts in columns}
-        fields = [field for column in distinct.values() for field in column]
-        points, commas = (len(list(filter(_DECIMAL[mark].fullmatch, fields))) for mark in ".,")
-        if points != commas:
-            self.mark = "." if points > commas else ","
-        elif self._separator == ";" and any("," in field for field in fields):
-            self.mark = ","
-        for name, column in distinct.items() if not self.mark else ():
-            either = sorted(filter(_EITHER.fullmatch, column), key=lambda it: (len(it), it))
-            largest = max((int(it) for it in column if it.isdecimal()), default=0)
-            if either and int(either[0].replace(",", "")) > 100 * largest > 0:
-                raise CaptureError(
-                    f'"{name}" has "{either[0]}" among much smaller numbers, so its comma may be a '
-                    "decimal mark.\nSay which mark it uses: --decimal comma or --decimal point"
-                )
 
 
 def read(table: Any, builder: CaptureBuilder) -> None:
@@ -109,18 +50,16 @@ def _numbered(table: Any, database: Any) -> Any:
 def _read_relation(table: Any, builder: CaptureBuilder) -> None:
     as_text, as_number = {}, {}  # SQL, by column
     for name, kind in zip(table.columns[:-1], table.types, strict=False):
-        inner = name == "kpis" and kind.id == "struct"
-        for key, its_kind in kind.children if inner else [(name, kind)]:
-            column, sql = (
-                DECLARED * inner + key,
-                "kpis." * inner + '"' + key.replace('"', '""') + '"',
-            )
+        fields = {name: (_quoted(name), kind)}
+        if name == "kpis" and kind.id == "struct":
+            fields = {DECLARED + key: (f"kpis.{_quoted(key)}", it) for key, it in kind.children}
+        for column, (sql, its_kind) in fields.items():
             as_text[column] = f"{sql}::VARCHAR"
             if its_kind.id.endswith(_NUMERIC):
                 as_number[column] = f"if(isfinite({sql}::DOUBLE), {sql}::DOUBLE, 'nan')"
     first = table.limit(SAMPLE_ROWS).select(", ".join(as_text.values())).fetchall()
     sample = {name: [row[at] for row in first] for at, name in enumerate(as_text)}
-    reader = ColumnReader(builder, sample, "")
+    reader = TableReader(builder, sample, "")
     numbers = reader.numeric & as_number.keys()
     chosen = [(as_number if name in numbers else as_text)[name] for name in reader.used]
     select = ", ".join(f"{sql} AS n{at}" for at, sql in enumerate(["file_row_number", *chosen]))
@@ -132,3 +71,7 @@ def _read_relation(table: Any, builder: CaptureBuilder) -> None:
         found |= {name: found[name].tolist() for name in found.keys() - numbers}
         reader.learn_mark((name, found[name]) for name in reader.numeric - numbers)
         reader.add(found, rows + 1)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

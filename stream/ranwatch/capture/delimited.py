@@ -14,9 +14,9 @@ import numpy as np
 from ranwatch import limits
 from ranwatch.capture import header
 from ranwatch.capture.builder import CaptureBuilder
-from ranwatch.capture.columnar import FIELDS_AT_ONCE, ColumnReader
 from ranwatch.capture.source import COMMENT, HEADER, SAMPLE_ROWS, TITLE
-from ranwatch.codecs import columns, names
+from ranwatch.capture.table_reader import FIELDS_AT_ONCE, TableReader
+from ranwatch.codecs import columns, names, vocabulary
 from ranwatch.errors import CaptureError
 
 BLOCK_ROWS = 250  # few enough to stay in the processor's cache
@@ -34,10 +34,10 @@ def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
     start = list(islice(lines, header.ROWS))
     cut = [line[: csv.field_size_limit()] for line in start]
     splits: dict = {it: [next(_reader([line], it), []) for line in cut] for it in header.SEPARATORS}
-    separator, count = header.find(splits)
+    separator, top = header.find(splits)
     builder.source.format = {",": "CSV", "\t": "TSV"}.get(separator, f'CSV by "{separator}"')
-    blocks = _blocks(_reader(chain(start[count:], lines), separator), count + 1, builder)
-    read_rows(splits[separator][:count], blocks, separator, builder)
+    blocks = _blocks(_reader(chain(start[len(top) :], lines), separator), len(top) + 1, builder)
+    read_rows(top, blocks, separator, builder)
 
 
 def _lines(piece: str) -> Iterable[str]:
@@ -108,8 +108,9 @@ class _Section:
                 builder.left_out.setdefault(f"column {at + 1}", "no name")
         self.keys = {names.key(name): at for name, at in self._indexes.items()}
         self._needed = max(self._indexes.values(), default=0) + 1
-        self._word = [*names.best(self._indexes, names.TIME), *self._indexes][0]  # of any header
-        self._reader: ColumnReader | None = None
+        # A name that any later header also has.
+        self._word = [*names.best(self._indexes, vocabulary.TIME), *self._indexes][0]
+        self._reader: TableReader | None = None
         self._lines: list[int] = []
         self._blocks: list[list[str]] = []
 
@@ -143,9 +144,15 @@ class _Section:
         text = {name: _JOINT.join([it[at] for it in blocks]) for name, at in self._indexes.items()}
         if not self._reader:
             sample = {name: it.split(_JOINT, size)[:size] for name, it in text.items()}
-            self._reader = ColumnReader(self._builder, sample, self._separator)
+            self._reader = TableReader(self._builder, sample, self._separator)
         reader, found = self._reader, {}
-        reader.learn_mark((it, text[it].split(_JOINT)) for it in reader.numeric if "," in text[it])
+        marks = "," if self._separator == "," else ",."  # among commas, a point is always decimal
+        marked = (
+            it
+            for it in reader.used
+            if it in reader.numeric and any(mark in text[it] for mark in marks)
+        )
+        reader.learn_mark((name, text[name].split(_JOINT)) for name in marked)
         for name in reader.used:
             numbers = _numbers(text[name], reader.mark) if name in reader.numeric else None
             found[name] = text[name].split(_JOINT) if numbers is None else numbers

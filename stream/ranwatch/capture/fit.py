@@ -1,4 +1,4 @@
-"""Which columns proved to be KPIs, and whether they fit each other and the model."""
+"""Whether the KPIs of a capture's files fit the flags, each other and the model."""
 
 import logging
 
@@ -35,19 +35,14 @@ def kpis_of(builder: CaptureBuilder, title: str) -> list[str]:
     """The KPIs' names. The columns that prove to be none are added to `builder.left_out`."""
     kpis, left_out, model_kpis = [], builder.left_out, builder.chooser.model_kpis
     for name, kpi in builder.kpi_columns.items():
-        if kpi.unreadable > kpi.numbers:
+        if kpi.is_text:
             left_out[kpi.column] = f"not numbers, e.g. {kpi.example}"
             if builder.settings.kpis and not model_kpis:
                 raise CaptureError(f'{title}: --kpis "{kpi.column}": {left_out[kpi.column]}.')
         elif not kpi.numbers and not (model_kpis or builder.settings.kpis):
             left_out[kpi.column] = "no values"
-        elif len({units.spelling(unit) for unit in kpi.units}) > 1:
-            uses = " and ".join(f"{unit} in {source}" for unit, source in kpi.units.items())
-            raise CaptureError(
-                f'"{kpi.column}" is given in {uses}.\n'
-                "Convert it to one unit, or leave it out with --exclude"
-            )
         else:
+            kpi.check_units()
             kpis.append(name)
     if model_kpis:
         return list(model_kpis)
@@ -71,15 +66,7 @@ def kpis_of(builder: CaptureBuilder, title: str) -> list[str]:
 def remarks(builder: CaptureBuilder, kpis: list[str]) -> list[str]:
     lacking = _lacking(builder, kpis).items()
     found = [f"{file}: lacks {quoted(lacks, 8)}, read as missing" for file, lacks in lacking]
-    for name, kpi in builder.kpi_columns.items():
-        if kpi.unreadable and name in kpis:
-            found.append(
-                f'"{kpi.column}": {kpi.unreadable:,} of its values are not numbers, and were '
-                f"read as missing, e.g. {kpi.example}"
-            )
-        elif kpi.unreadable and kpi.numbers:
-            found.append(f'"{kpi.column}" is left out: mostly not numbers, e.g. {kpi.example}')
-    return found
+    return found + builder.kpi_columns.remarks(kpis)
 
 
 def check(builder: CaptureBuilder, manifest: Manifest, period_ms: float, title: str) -> None:
@@ -96,16 +83,13 @@ def check(builder: CaptureBuilder, manifest: Manifest, period_ms: float, title: 
     if lacking and spare:
         problems.append(f"it has columns that the model does not know: {quoted(spare)}")
     for name, kpi in builder.kpi_columns.items():
-        unit, trained = next(iter(kpi.units), None), manifest.columns.units.get(name)
-        if kpi.unreadable > kpi.numbers:
+        unit, trained = kpi.unit, manifest.columns.units.get(name)
+        if kpi.is_text:
             problems.append(f'"{kpi.column}" does not hold numbers, e.g. {kpi.example}')
         elif unit and trained and units.spelling(trained) != units.spelling(unit):
             problems.append(f'"{name}" is in {unit}, and the model\'s is in {trained}')
     if not 1 / FARTHEST_PERIOD < period_ms / manifest.period_ms < FARTHEST_PERIOD:
-        own, trained = (
-            durations.format_duration(period_ms),
-            durations.format_duration(manifest.period_ms),
-        )
+        own, trained = map(durations.format_duration, (period_ms, manifest.period_ms))
         problems.append(f"its period is {own}, and the model's is {trained}")
     if problems and not builder.settings.allow_misfit:
         items = "".join(f"\n  - {problem}" for problem in problems)

@@ -1,6 +1,6 @@
 """Long tables, which have one KPI's name and value in each row. InfluxDB's CSV is one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,49 +8,70 @@ import numpy as np
 from ranwatch import limits
 from ranwatch.capture.source import FirstRows
 from ranwatch.capture.store import Store
-from ranwatch.codecs import names, values
+from ranwatch.codecs import names, values, vocabulary
 from ranwatch.codecs.columns import factorised
-from ranwatch.codecs.conversion import FieldTable
-from ranwatch.codecs.layout import ColumnChooser, Layout
+from ranwatch.codecs.conversion import FieldTable, joined_ids
+from ranwatch.codecs.layout import ColumnChooser, Layout, LongColumns
 from ranwatch.errors import CaptureError
 from ranwatch.records import Records
 
 MOST_NAMES = 8 * limits.KPIS
-_WHAT = "(?:kpi|metric|counter|parameter|param|indicator|variable|meas)"
-_NAME = "field(?:name)?", f"{_WHAT}(?:name|type)?", f"{_WHAT}id", "measurement(?:name)?", "name|key"
-_VALUE = (f"(?:{_WHAT}|measurement|field)?(?:value|val)",)
+_METRIC_TYPES = {"gauge", "counter", "untyped", "value"}  # Telegraf's fields for Prometheus data
 
 
 def recognised(layout: Layout, sample: FirstRows) -> Layout:
     """The layout of a long table, if it has a name and a value, and no other measurements."""
     free = [*layout.kpis, *layout.left_out]
-    value = names.best(free, _VALUE)[:1]
-    name = names.best(free, _NAME)[:1] if value else []
-    if not name:
+    value = names.best(free, vocabulary.KPI_VALUE)[:1]
+    name = _name_columns(free, sample) if value else []
+    unit = next(iter(names.best(free, "units?")), None)
+    if not name and unit and _has_several_units(sample[unit]):  # of the one KPI, if there is one
+        value = [it for it in layout.kpis if _has_measurements(it, sample)][:1]
+    elif not name:
         return layout
     others = [column for column in free if column not in name + value]
-    for column in others if name != ["_field"] else ():  # InfluxDB's others are all tags
-        fields = {str(field) for field in sample[column][:1000] if field}
-        if not names.never_a_kpi(column) and len(fields) > 1 and all(map(values.number, fields)):
-            return layout
+    is_influx = "_field" in free  # whose other columns are all tags
+    if not value or (not is_influx and any(_has_measurements(it, sample) for it in others)):
+        return layout
     if not layout.time:
         raise CaptureError(
-            f'it has one KPI in each row, named in "{name[0]}", so it needs a time column.\n'
+            "it has one KPI in each row, so it needs a time column.\n"
             "Name it with --time, and give no --period"
         )
-    unit = names.best(others, ["units?"])[:1]
-    left_out = {it: names.never_a_kpi(it) or "a tag" for it in others if it not in unit}
-    return replace(layout, kpis={}, left_out=left_out, long=name + value + unit)
+    left_out = {it: names.never_a_kpi(it) or "a tag" for it in others if it != unit}
+    return replace(layout, kpis={}, left_out=left_out, long=LongColumns(name, value[0], unit))
+
+
+def _name_columns(columns: list[str], sample: FirstRows) -> list[str]:
+    name = names.best(columns, vocabulary.KPI_NAME)[:1]
+    if name == ["_field"] and "_measurement" in columns:
+        fields = set(sample["_field"])
+        if fields <= _METRIC_TYPES:
+            name = ["_measurement"]
+        elif len(set(zip(sample["_measurement"], sample["_field"], strict=True))) > len(fields):
+            name = ["_measurement", "_field"]
+    return name and names.best(columns, vocabulary.DIRECTION)[:1] + name
+
+
+def _has_several_units(fields: Sequence[object]) -> bool:
+    return (
+        len({it for it in set(map(str, fields)) if values.number(f"1 {it}") and it[:1].isalpha()})
+        > 1
+    )
+
+
+def _has_measurements(column: str, sample: FirstRows) -> bool:
+    fields = {str(field) for field in sample[column][:1000] if field}
+    return not names.never_a_kpi(column) and len(fields) > 1 and all(map(values.number, fields))
 
 
 def by_kpi(
-    table: FieldTable, chooser: ColumnChooser, left_out: dict[str, str]
+    table: FieldTable, long: LongColumns, chooser: ColumnChooser, left_out: dict[str, str]
 ) -> Iterator[FieldTable]:
     """A table for each name that is a KPI's. The other names are added to `left_out`."""
-    name, value, *unit = table.layout.long
-    distinct, codes = factorised(table.columns[name])
+    distinct, codes = factorised(joined_ids(table, long.name, {}))
     spellings: dict[tuple, str] = {}
-    texts = [(values.identity(it) or "")[: limits.ID_LENGTH] for it in distinct]
+    texts = [(it or "")[: limits.ID_LENGTH] for it in distinct] if long.name else [long.value]
     headers = [spellings.setdefault((names.canonical(it), names.unit_of(it)), it) for it in texts]
     kpis, others = chooser.kpis(list(spellings.values()))
     left_out |= others
@@ -59,9 +80,9 @@ def by_kpi(
     for header, rows in zip(headers, by_code, strict=True):
         if header in kpis:
             columns = {column: fields[rows].tolist() for column, fields in arrays.items()}
-            columns[header] = columns[value]
-            if unit:
-                columns[header] = list(map(_with_unit, columns[value], columns[unit[0]]))
+            columns[header] = columns[long.value]
+            if long.unit:
+                columns[header] = list(map(_with_unit, columns[header], columns[long.unit]))
             layout, place = replace(table.layout, kpis={header: kpis[header]}), table.place[rows]
             yield replace(table, layout=layout, columns=columns, place=place, order=None)
 

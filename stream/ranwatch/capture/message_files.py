@@ -25,9 +25,7 @@ def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
             source.skip(COMMENT if is_comment else detail, lines[place])
         if batch.ignored:
             source.skip(OTHER_MESSAGE, lines[min(batch.ignored)], len(batch.ignored))
-        for (
-            table
-        ) in batch.tables:  # messages may share a line: the order keeps their position
+        for table in batch.tables:  # messages may share a line: the order keeps their position
             keys |= dict.fromkeys(table.columns)
             table.order, table.place = table.order + (table.place << 32), lines[table.place]
         builder.add(batch.tables)

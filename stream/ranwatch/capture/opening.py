@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranwatch.bundle.manifest import Columns, Manifest
-from ranwatch.capture import clock_changes, columnar, files, fit, long_tables, parts
+from ranwatch.capture import advice, clock_changes, columnar, files, fit, long_tables, parts
 from ranwatch.capture.builder import CaptureBuilder
 from ranwatch.capture.source import CaptureFile
 from ranwatch.capture.survey import MayHaveParts, Survey, survey
@@ -65,6 +65,7 @@ class Capture:
         self.shift_ms = _shift(self.survey.first_ts, self.survey.last_ts, self.title)
         self.notes = [remark for source in self.files for remark in source.remarks()]
         self.notes += fit.remarks(builder, self.kpis)
+        self.notes += filter(None, map(advice.about_merged_series, self.files))
         if self.shift_ms:
             self.notes.append(f"{self.title}: its times are counted from 2000-01-01")
         for note in [] if quiet else self.notes[:_MOST_LOGGED]:
@@ -172,8 +173,6 @@ def _columns(builder: CaptureBuilder, kpis: list[str]) -> Columns:
         timezone=str(clock.zone) if clock.zone else None,
         odd_kpis=[name for name in kpis if settings.kpis and names.never_a_kpi(name)],
         units={
-            name: next(iter(kpi.units))
-            for name in kpis
-            if (kpi := builder.kpi_columns.get(name)) and kpi.units
+            name: it.unit for name, it in builder.kpi_columns.items() if it.unit and name in kpis
         },
     )

@@ -7,8 +7,9 @@ from typing import Any
 from ranwatch.codecs.layout import Layout
 
 # Why a line that was never a record is skipped. Any other cause counts against the file.
-HARMLESS = TITLE, COMMENT, HEADER, OTHER_MESSAGE = (
+HARMLESS = TITLE, TOTAL, COMMENT, HEADER, OTHER_MESSAGE = (
     "above the header",
+    "a total of other rows",
     "a comment",
     "the header again",
     "no UE or cell report in it",
@@ -22,7 +23,7 @@ FirstRows = Mapping[str, Sequence[Any]]  # the first rows of a table, by column
 class Skipped:
     why: str
     advice: str
-    line: int  # of the first such row
+    where: str  # the first such row
     rows: int = 0
 
 
@@ -47,7 +48,8 @@ class CaptureFile:
         if why not in self.skipped:
             cause, _, advice = why.partition("\n")
             shown = f', e.g. "{str(example)[:40]}"' if example else ""
-            self.skipped[why] = Skipped(cause.rstrip(".") + shown, advice, int(line))
+            where = f"{self.place} {line:,}"
+            self.skipped[why] = Skipped(cause.rstrip(".") + shown, advice, where)
         self.skipped[why].rows += rows
 
     def note(self, text: str) -> None:
@@ -55,10 +57,8 @@ class CaptureFile:
             self.notes.append(text)
 
     def remarks(self) -> list[str]:
-        skips = [
-            f"skipped {self.place} {it.line:,}"
-            + f" and {it.rows - 1:,} more" * (it.rows > 1)
-            + f": {it.why}"
-            for it in self.skipped.values()
-        ]
+        skips = []
+        for it in self.skipped.values():
+            more = f" and {it.rows - 1:,} more" if it.rows > 1 else ""
+            skips.append(f"skipped {it.where}{more}: {it.why}")
         return [f"{self.name}: {text}" for text in skips + self.notes]

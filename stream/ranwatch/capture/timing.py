@@ -1,14 +1,16 @@
 """Learns how a file writes its times, or gives its rows times by `--period`."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from ranwatch import limits
-from ranwatch.capture.source import CaptureFile
-from ranwatch.codecs import dates, durations, names, srsran, timestamps, units
+from ranwatch.capture.source import CaptureFile, FirstRows
+from ranwatch.codecs import dates, durations, names, srsran, timestamps, units, vocabulary
 from ranwatch.codecs.columns import factorised, numbers
 from ranwatch.codecs.conversion import FieldTable, joined_ids
+from ranwatch.codecs.layout import Layout
 from ranwatch.codecs.timestamps import Clock
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
@@ -39,9 +41,9 @@ class FileClock:
             source.format = "srsRAN 4G CSV"
 
         fields = timestamps.joined([table.columns[name] for name in table.layout.time])
-        first, _ = numbers(fields[:500], table.decimal, None)
+        first, _ = numbers(fields[:500], table.decimal)
         if 2 * np.isfinite(first).sum() >= len(first):
-            counts, stated = numbers(fields[:_SAMPLE_ROWS], table.decimal, None)
+            counts, stated = numbers(fields[:_SAMPLE_ROWS], table.decimal)
             counts = np.where(np.isfinite(counts), counts.clip(-1e30, 1e30), np.nan)
             self._learn_unit(table, counts, settings.time_unit or units.spelling(stated or ""))
         else:
@@ -60,8 +62,8 @@ class FileClock:
             else:
                 unit = "ms" if table.native else self._srsran_unit or self._usual.other_unit
                 unit = unit or self._guess_unit(table, counts, middle)
-        self._source.local_times = unit not in durations.MS_PER
-        if self._source.local_times:
+        if unit not in durations.MS_PER:
+            self._source.local_times = not timestamps.stated_zone(self._column)
             self.clock.other_unit = unit
         else:
             self.clock.unit = unit
@@ -87,13 +89,17 @@ class FileClock:
         return unit
 
     def _learn_dates(self, texts: list[str]) -> None:
+        if _are_ranges(texts):
+            self.clock.has_ranges = True
+            texts = [timestamps.RANGE.sub(r"\1", text) for text in texts]
         if not self.clock.date_order and (found := _DAY_AND_MONTH.match(texts[len(texts) // 2])):
             self.clock.date_order = self._usual.date_order = self._date_order(texts, found[1])
         read = [dates.parse(text, self.clock.date_order, self.clock.zone) for text in texts[:200]]
         dated = [moment for moment in read if moment and moment.year > 1970]
         self.clock.earliest_ms = 1e10 if dated else 0
         self._time_of_day = not dated and "1970" not in texts[0]
-        self._source.local_times = any(not moment.tzinfo for moment in dated)
+        has_zone = timestamps.stated_zone(self._column) or all(it.tzinfo for it in dated)
+        self._source.local_times = not has_zone
 
     def _date_order(self, texts: list[str], mark: str) -> str | None:
         by_day, by_month = (
@@ -135,6 +141,27 @@ class FileClock:
         added = self._added + np.cumsum(jumps)
         self._last, self._added = ms[-1], added[-1]
         return ms + added.astype(np.int64)
+
+
+def _are_ranges(texts: list[str]) -> bool:
+    """Whether times such as 10:00-11:00 end a fixed time after they start, as no offset would."""
+    found = [
+        tuple(map(int, it.groups()[1:])) for it in map(timestamps.RANGE.search, texts[:200]) if it
+    ]
+    minutes = {(60 * (h2 - h1) + m2 - m1) % 1440 for h1, m1, h2, m2 in found}
+    return len(minutes) == 1 and len(set(found)) > 1
+
+
+def with_zone(layout: Layout, sample: FirstRows) -> Layout:
+    """Adds a column such as `Time Zone` to the time, if it completes dates that have no zone."""
+    zone = names.best(layout.left_out, vocabulary.ZONE)[:1]
+    if not zone or not layout.time or timestamps.stated_zone(layout.time[0]):
+        return layout
+    for text in timestamps.joined([sample[name][:5] for name in layout.time + zone]):
+        if any((it := dates.parse(text[:100], order)) and it.tzinfo for order in ("dmy", "mdy")):
+            left_out = {name: why for name, why in layout.left_out.items() if name not in zone}
+            return replace(layout, time=layout.time + zone, left_out=left_out)
+    return layout
 
 
 def _series(table: FieldTable) -> list[str | None]:

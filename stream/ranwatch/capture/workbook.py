@@ -1,60 +1,133 @@
 """Excel and OpenDocument workbooks. Each sheet of data is read as the CSV that it would save."""
 
+import re
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
+
 from ranwatch.capture import delimited, header
 from ranwatch.capture.builder import CaptureBuilder
-from ranwatch.codecs import formats
+from ranwatch.codecs import formats, names, vocabulary
 from ranwatch.errors import CaptureError
+
+_LITERAL = re.compile(r'"[^"]*"|\\.')  # in a number format: text that is only shown
+
+
+class _Sheet:
+    """A sheet with a table. Raises CaptureError if it has none."""
+
+    def __init__(self, sheet: Any) -> None:
+        self.name, self.height, self._sheet = sheet.name, sheet.height, sheet
+        start = [list(map(_text, row)) for row in self._rows(header.ROWS)]
+        _, self.top = header.find({" ": start or [[]]})
+        self.columns = list(filter(None, self.top[-1]))
+        times = map(self.top[-1].index, names.best(self.columns, vocabulary.TIME))
+        self.first_times = {row[at] for at in times for row in start[len(self.top) :]} - {""}
+
+    def has_times_of(self, other: "_Sheet") -> bool:
+        return 2 * len(self.first_times & other.first_times) > len(other.first_times)
+
+    def blocks(self, percents: list[int], added: list[str]) -> Iterator[delimited.Block]:
+        rows = self._rows(None)
+        for start in range(len(self.top), len(rows), delimited.BLOCK_ROWS):
+            block = rows[start : start + delimited.BLOCK_ROWS]
+            for row in block:
+                for at in percents:
+                    if type(row[at]) in (int, float):
+                        row[at] = _text(round(100 * row[at], 10)) + "%"
+            lines = range(start + 1, start + 1 + len(block))
+            yield lines, [[*map(_text, row), *added] for row in block]
+
+    def _rows(self, count: int | None) -> list[list[Any]]:
+        """A cell that is merged with those below it is repeated in them."""
+        rows = self._sheet.to_python(False, count)
+        with suppress(CalamineError):  # if merged cells were not loaded
+            for (top, left), (bottom, _) in self._sheet.merged_cell_ranges:
+                for row in rows[top + 1 : bottom + 1]:
+                    row[left : left + 1] = rows[top][left : left + 1]
+        return rows
 
 
 def read(path: Path, builder: CaptureBuilder) -> None:
-    """The data is in the largest sheet with a time column, and any others with its header."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
+    source = builder.source
+    source.format, source.place = "workbook", "row"
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheets = {
-            it: book.get_sheet_by_name(it, load_merged_cells=False) for it in book.sheet_names
-        }
+        loaded = [it for name in book.sheet_names if (it := _loaded(book, name)).height]
     except CalamineError:
         raise CaptureError(
             "it is an archive, or a workbook that is damaged or has a password.\n"
             f"{formats.SUPPORTED} Unpack an archive first."
         ) from None
-    tops, headers = {}, {}  # by sheet: its rows down to the header, and the names in that
+    sheets = _sheets_of_data(loaded)
+    for name in (it.name for it in loaded if it.name not in sheets):
+        source.note(f'skipped the sheet "{name}", which has other columns than the data')
+    first, *others = sheets.values()
+    has_ids = names.best(first.columns, [*vocabulary.CELL, *vocabulary.UE])
+    are_cells = not has_ids and any(
+        it.columns == first.columns and it.has_times_of(first) for it in others
+    )
+    try:
+        percents = _percent_columns(path, list(sheets))
+    except Exception:  # openpyxl reads only .xlsx, and has no error class of its own
+        source.note("its number formats cannot be read, so a cell shown as 50% is read as 0.5")
+        percents = {}
     for name, sheet in sheets.items():
-        start = _texts(sheet.to_python(False, header.ROWS))
+        source.place = f'sheet "{name}", row' if others else "row"
+        sheet.top[-1] += ["Cell"] if are_cells else []
+        blocks = sheet.blocks(percents.get(name, []), [name] if are_cells else [])
+        delimited.read_rows(sheet.top, blocks, "\t", builder)
+
+
+def _loaded(book: CalamineWorkbook, name: str) -> Any:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _sheets_of_data(loaded: list[Any]) -> dict[str, _Sheet]:
+    """The largest with a time column, those with its header, and those with more of its KPIs."""
+    tables = []
+    for sheet in loaded:
         with suppress(CaptureError):
-            tops[name] = start[: header.find({" ": start or [[]]})[1]]
-            headers[name] = list(filter(None, tops[name][-1]))
-    if not headers:
-        raise CaptureError("none of its sheets has a table with a header row.")
-    best = max(headers, key=lambda it: (header.has_time(headers[it]), sheets[it].height))
-    builder.source.format, builder.source.place = "workbook", "row"
-    for name, sheet in sheets.items():
-        if headers.get(name) == headers[best]:
-            delimited.read_rows(tops[name], _blocks(sheet, len(tops[name])), "\t", builder)
-        elif sheet.height:
-            builder.source.note(
-                f'skipped the sheet "{name}", which has other columns than "{best}"'
-            )
+            tables.append(_Sheet(sheet))
+    if not tables:
+        raise CaptureError(
+            "none of its sheets has a header row of names.\n"
+            "Give each KPI a column, and put the times in a column too."
+        )
+    best = max(tables, key=lambda it: (header.has_time(it.columns), it.height))
+    return {
+        it.name: it
+        for it in tables
+        if it.columns == best.columns or (it.height == best.height and it.has_times_of(best))
+    }
 
 
-def _blocks(sheet: Any, first: int) -> Iterator[delimited.Block]:
-    rows = sheet.to_python(skip_empty_area=False)
-    for start in range(first, len(rows), delimited.BLOCK_ROWS):
-        block = _texts(rows[start : start + delimited.BLOCK_ROWS])
-        yield range(start + 1, start + 1 + len(block)), block
+def _percent_columns(path: Path, sheets: list[str]) -> dict[str, list[int]]:
+    """By sheet, the columns that show 0.5 as 50%. Calamine does not give number formats."""
+    import openpyxl
 
-
-def _texts(rows: list[list[Any]]) -> list[list[str]]:
-    return [list(map(_text, row)) for row in rows]
+    found = {}
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        for name in sheets:
+            book[name].reset_dimensions()  # some programs state a wrong size
+            votes: Counter[int] = Counter()
+            for row in book[name].iter_rows(max_row=header.ROWS):
+                for at, cell in enumerate(row):
+                    if cell.value and cell.data_type == "n":
+                        votes[at] += 1 if "%" in _LITERAL.sub("", cell.number_format) else -1
+            found[name] = list(+votes)
+    return found
 
 
 @lru_cache(maxsize=4096, typed=True)

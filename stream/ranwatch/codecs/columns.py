@@ -59,8 +59,10 @@ def floats(fields: Sequence[Any]) -> np.ndarray | None:
     return np.where(infinite, nan, found) if np.count_nonzero(infinite) else found
 
 
-def numbers(fields: Sequence[Any], decimal: str, unit: str | None) -> tuple[np.ndarray, str | None]:
-    """(n,) values and their unit: `unit`, or else the first that a field states.
+def numbers(
+    fields: Sequence[Any], decimal: str, unit: str | None = None, name: str = ""
+) -> tuple[np.ndarray, str | None]:
+    """(n,) values and their unit: `unit`, or that which ends the `name`, or the first in a field.
 
     A field in another unit is converted. One that cannot be, or is no number, is `ABSENT`.
     """
@@ -71,7 +73,8 @@ def numbers(fields: Sequence[Any], decimal: str, unit: str | None) -> tuple[np.n
     for at, field in enumerate(distinct):
         if number := values.number(field, decimal):
             value, stated = number
-            unit = unit or stated
+            if stated and not unit:
+                unit = [*units.LAST_WORD.findall(name), stated][0]
             if factor := units.factor(stated, unit) if stated else 1:
                 found[at] = value * factor if isfinite(value * factor) else nan
     return found[codes], unit

@@ -14,7 +14,6 @@ from ranwatch.records import Records
 
 NO_TIME = "no usable time"
 _HIGH = np.array(2e9)  # every positive placeholder is higher
-_NONE = np.zeros(0, np.intp)
 _TOLERANCE = 1e-6  # relative: a placeholder may have passed through a 32-bit float
 
 
@@ -47,7 +46,7 @@ class ConvertedTable(NamedTuple):
     errors: dict[int, RowError]  # by row
     units: dict[str, str]  # by KPI, where its fields were converted to one
     absent: np.ndarray  # (n, KPIs) bool: the value was not sent, or is not a number
-    placeholders: np.ndarray  # the KPI's index, for each value that meant "no measurement"
+    placeholders: np.ndarray  # (n, KPIs) bool: the value meant "no measurement"
 
 
 def converted(
@@ -118,7 +117,7 @@ def _values(
     read, stated = dict.fromkeys(kpis, np.full(len(table.place), ABSENT)), {}
     for column, kpi in sent.items():
         unit = names.unit_of(column) or units.get(kpi)
-        read[kpi], stated[kpi] = columns.numbers(found[column], table.decimal, unit)
+        read[kpi], stated[kpi] = columns.numbers(found[column], table.decimal, unit, column)
     return np.array(list(read.values())).reshape(-1, len(table.place)).T.copy(), stated
 
 
@@ -128,14 +127,14 @@ def _remove_non_values(matrix: np.ndarray, kpis: Sequence[str]) -> tuple[np.ndar
     extreme = matrix >= _HIGH
     extreme |= matrix <= low
     if not np.count_nonzero(extreme):
-        return extreme, _NONE
+        return extreme, extreme
     rows, column = np.divmod(extreme.ravel().nonzero()[0], len(kpis))
     value = matrix[rows, column]
     mark = np.where(value < 0, negative[column], positive[column])
-    is_placeholder = np.abs(value - mark) < _TOLERANCE * np.abs(mark)
+    extreme[rows, column] = np.abs(value - mark) < _TOLERANCE * np.abs(mark)
     absent = matrix == ABSENT
-    matrix[absent] = matrix[rows[is_placeholder], column[is_placeholder]] = np.nan
-    return absent, column[is_placeholder]
+    matrix[absent | extreme] = np.nan
+    return absent, extreme
 
 
 @lru_cache(maxsize=256)

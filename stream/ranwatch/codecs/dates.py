@@ -11,6 +11,7 @@ _CLOCK = (
     r"(?P<hour>[01]?\d|2[0-4])(?:[:._-]?(?P<minute>\d\d)"
     r"(?:[:._-]?(?P<second>\d\d)[.,:_]?(?P<fraction>\d*))?)?"
     r" ?(?P<half>[AP]M)? ?(?:UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)? ?(?P<zone>Z|[A-Z]{3,4})?"
+    r"(?: \([a-z ]+ time\))?"  # as JavaScript names the zone
 )
 _DAYS = [
     r"(?P<year>\d{4})[-/._](?P<month>\d\d?)[-/._](?P<day>\d\d?)(?!\d)",

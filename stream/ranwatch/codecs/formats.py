@@ -22,6 +22,9 @@ _UNSUPPORTED = {
     rb"Obj\x01": "Avro",
     rb"(\xef\xbb\xbf)?\s*<[?!a-zA-Z][^,;\n]*[ >]": "XML, such as a 3GPP measurement file",
     rb"\n.{1,3}\n.{1,40}(service|host|telemetry)\.": "OpenTelemetry (OTLP)",
+    rb"\s*[|-]*-{3}DL-{3}": "a gNB's console trace",
+    rb'\s*\{\s*"status".{0,80}"resultType"': "an answer of Prometheus's query API",
+    rb'\s*\[\s*"\{': "an array of JSON messages that are quoted as strings",
     rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d": "compressed with xz, zstd or bzip2 (unpack it first)",
 }
 

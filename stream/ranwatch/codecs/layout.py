@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ranwatch.bundle.manifest import Columns
-from ranwatch.codecs import names
+from ranwatch.codecs import names, vocabulary
 from ranwatch.codecs.names import DECLARED
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
@@ -13,9 +14,17 @@ DEFAULT_CELL = "default"
 NOT_ASKED_FOR = "not asked for"
 EXCLUDED = "excluded"
 NO_COLUMN = "none"
-_ROLES = {"time": names.TIME, "cell": names.CELL, "ue": names.UE}
+_ROLES = {"time": vocabulary.TIME, "cell": vocabulary.CELL, "ue": vocabulary.UE}
 _NATIVE_KEYS = {"time": "ts", "cell": "cell", "ue": "ue"}
 _SRSRAN_4G_UE = {"cc", "earfcn"}
+
+
+class LongColumns(NamedTuple):
+    """The columns of a table that has one KPI in each row."""
+
+    name: list[str]
+    value: str
+    unit: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +40,23 @@ class Layout:
     one_ue: bool = False  # the rows are those of one UE, which no column names
     short_cell: list[str] = field(default_factory=list)  # replaces `cell` if its ids are unique
     other_ue: list[str] = field(default_factory=list)  # for `ue`, in a row that has none there
-    long: list[str] = field(default_factory=list)  # a long table's name, value and any unit
+    long: LongColumns | None = None
 
     @property
     def texts(self) -> set[str]:
         """The columns that are read as text, even where they look like numbers."""
         parts_of_time = self.time if len(self.time) > 1 else []
-        ids = *self.cell, *self.ue, *self.short_cell, *self.other_ue
-        return {*ids, *parts_of_time, *self.long[::2]}
+        return {*self.row_ids, *self.other_ue, *parts_of_time}
+
+    @property
+    def row_ids(self) -> list[str]:
+        """The columns that tell two rows of one time apart."""
+        return [*self.cell, *self.ue, *(self.long.name if self.long else [])]
+
+    @property
+    def used(self) -> set[str | None]:
+        values = self.long[1:] if self.long else self.kpis
+        return {*self.texts, *self.time, *values, self.label}
 
 
 @dataclass(frozen=True)
@@ -62,8 +80,8 @@ class ColumnChooser:
         taken = {*time, *cell, *ue, label}
         kpis, left_out = self.kpis([column for column in columns if column not in taken])
         others = [column for column in plain if column not in taken and column not in kpis]
-        may_lack_id = len(ue) == 1 and (native or names.best(ue, [names.IMSI]))
-        other_ue = names.best(others, names.UE)[:1] if may_lack_id else []
+        may_lack_id = len(ue) == 1 and (native or names.best(ue, vocabulary.IMSI))
+        other_ue = names.best(others, vocabulary.UE)[:1] if may_lack_id else []
         return Layout(time, cell, ue, kpis, left_out, label, one_ue, [], other_ue)
 
     def kpis(self, columns: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -112,10 +130,10 @@ class ColumnChooser:
             return [_NATIVE_KEYS[role]]
         found = names.best(columns, _ROLES[role])
         if len(found) > 1 and role == "cell":  # such as ZTE's "Cell ID" and "cellId"
-            found = names.best(found, [names.VENDOR_SITE])[:1] or found
+            found = names.best(found, vocabulary.VENDOR_SITE)[:1] or found
             found = (
-                names.best(found, [names.GLOBAL_CELL])
-                or names.best(columns, [names.CELL_NAME])
+                names.best(found, vocabulary.GLOBAL_CELL)
+                or names.best(columns, vocabulary.CELL_NAME)
                 or found
             )
         if len(found) > 1:
@@ -128,9 +146,9 @@ class ColumnChooser:
 
 def _time_columns(found: list[str], columns: list[str]) -> list[str]:
     """Adds the other columns of a time that is written in parts, such as a date and an hour."""
-    date = names.best(columns, [names.DATE])[:1]
-    if date and found == date and (hour := names.best(columns, [names.HOUR])[:1]):
-        return date + hour + names.best(columns, [names.MINUTE])[:1]
+    date = names.best(columns, vocabulary.DATE)[:1]
+    if date and found == date and (hour := names.best(columns, vocabulary.HOUR)[:1]):
+        return date + hour + names.best(columns, vocabulary.MINUTE)[:1]
     if date and [names.key(it).replace("time", "date") for it in found] == [names.key(date[0])]:
         return date + found if found != date else found
     return found
@@ -138,22 +156,24 @@ def _time_columns(found: list[str], columns: list[str]) -> list[str]:
 
 def _with_site(found: list[str], columns: list[str]) -> list[str]:
     """Sites use the same PCIs and local ids."""
-    if names.best(found, [names.PCI]):
-        return names.best(columns, [names.SITE, "host"])[:1] + found
-    return _site(columns) + found if names.best(found, [names.LOCAL_CELL]) else found
+    if names.best(found, vocabulary.PCI):
+        return names.best(columns, [vocabulary.SITE, "host"])[:1] + found
+    return _site(columns) + found if names.best(found, vocabulary.LOCAL_CELL) else found
 
 
 def with_full_cell(layout: Layout) -> Layout:
-    """For files: names each cell with its site or its name too, since its id may be only local."""
+    """For files: adds the columns that may tell two cells with one id apart."""
     cell, others = layout.cell, list(layout.left_out)
-    if len(cell) != 1 or names.best(cell, [names.GLOBAL_CELL, names.SITE, names.VENDOR_SITE]):
-        return layout
-    full = _site(others) or names.best(others, [names.CELL_NAME, names.OBJECT])[:1]
-    return replace(layout, cell=full + cell, short_cell=cell) if full else layout
+    added = []
+    if len(cell) == 1 and not names.best(cell, vocabulary.UNIQUE_CELL):
+        added = _site(others) or names.best(others, [vocabulary.CELL_NAME, vocabulary.OBJECT])[:1]
+    if names.best(cell, vocabulary.PCI) and not layout.one_ue:  # a site's carriers share a PCI
+        added += names.best(others, vocabulary.CHANNEL)[:1]
+    return replace(layout, cell=added + cell, short_cell=cell) if added else layout
 
 
 def _site(columns: list[str]) -> list[str]:
-    return names.best(columns, [names.SITE, names.VENDOR_SITE, "node(?:id|name)?"])[:1]
+    return names.best(columns, [vocabulary.SITE, vocabulary.VENDOR_SITE, vocabulary.NODE])[:1]
 
 
 def _kpi_name(column: str) -> str:

@@ -1,8 +1,9 @@
 """A column of times, as milliseconds."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -17,6 +18,10 @@ from ranwatch.codecs.durations import MS_PER
 
 # Two more ways to write a date as a number, which are used in place of a unit.
 DIGITS, SPREADSHEET_DAYS = "digits", "days"  # 202603011200, and 46082.5
+RANGE = re.compile(r"((\d\d?):(\d\d)(?::\d\d)?) ?[-–~] ?(\d\d?):(\d\d)(?::\d\d)?\s*$")
+_UTC_IN_NAME = re.compile(
+    r"(?<![a-z])(?:UTC|GMT)(?![a-z]) ?(?:([+-])(\d\d?)(?::?(\d\d))?)?", re.IGNORECASE
+)
 _SIZES, _SCALES = np.array([1e11, 1e14, 1e17]), np.array([1e3, 1, 1e-3, 1e-6])  # s, ms, us, ns
 
 
@@ -29,6 +34,7 @@ class Clock:
     date_order: str | None = None
     zone: tzinfo | None = None
     earliest_ms: float = 0
+    has_ranges: bool = False  # 10:00-11:00 is the hour from 10:00, and has no offset
 
     def ms(self, fields: Sequence[Any], column: str, native: bool, decimal: str) -> np.ndarray:
         """(n,) whole milliseconds as floats; NaN where a field is no usable time."""
@@ -42,7 +48,8 @@ class Clock:
             ms = self._of_counts(counts, column, other_unit)
         else:
             distinct, codes = factorised(fields)
-            ms = np.array([self._of_date(field, other_unit) for field in distinct], float)
+            zone = stated_zone(column) or self.zone
+            ms = np.array([self._of_date(field, other_unit, zone) for field in distinct], float)
             rest = np.flatnonzero(np.isnan(ms))
             counts = np.array(
                 [(values.number(distinct[at], decimal) or [np.nan])[0] for at in rest]
@@ -52,17 +59,17 @@ class Clock:
         ms[(ms < self.earliest_ms) | (ms >= limits.LATEST_TS)] = np.nan
         return np.rint(ms)
 
-    def _of_date(self, field: Any, unit: str | None) -> float | None:
-        text = str(field)[:100]
+    def _of_date(self, field: Any, unit: str | None, zone: tzinfo | None) -> float | None:
+        text = RANGE.sub(r"\1", str(field)[:100]) if self.has_ranges else str(field)[:100]
         is_number = text.replace(".", "", 1).isdecimal()
         if is_number and unit == SPREADSHEET_DAYS and 30_000 < float(text) < 80_000:
             moment: datetime | None = datetime(1899, 12, 30) + timedelta(float(text))
         elif is_number:
             moment = dates.parse(text.removesuffix(".0"), None) if unit == DIGITS else None
         else:
-            moment = iso_date(text) or dates.parse(text, self.date_order, self.zone)
+            moment = iso_date(text) or dates.parse(text, self.date_order, zone)
         if moment and not moment.tzinfo:  # the machine's own zone is never used
-            moment = moment.replace(tzinfo=(moment.year > 1970 and self.zone) or UTC)
+            moment = moment.replace(tzinfo=(moment.year > 1970 and zone) or UTC)
         return moment.timestamp() * 1e3 if moment else None
 
     def _of_counts(self, counts: np.ndarray, column: str, other_unit: str | None) -> np.ndarray:
@@ -101,13 +108,26 @@ def stated_unit(column: str) -> str | None:
     return unit if unit in MS_PER and "unix" not in column.lower() else None
 
 
+@lru_cache(maxsize=256)
+def stated_zone(column: str) -> tzinfo | None:
+    """The zone that a name such as `Time (UTC+08:00)` or `time_utc` states, if any."""
+    if not (found := _UTC_IN_NAME.search(column)):
+        return None
+    sign, hours, minutes = found.groups("0")
+    offset = timedelta(hours=min(int(hours), 22), minutes=int(minutes))
+    return timezone(-offset if sign == "-" else offset)
+
+
 def joined(columns: list[Sequence[Any]]) -> Sequence[Any]:
-    """One column of times, from a date and a time of day, or a date, an hour and a minute."""
+    """One column of times, from a date, a time of day or an hour and a minute, and any zone."""
     if len(columns) == 1:
         return columns[0]
     texts = []
-    for day, *clock in zip(*(map(str, column) for column in columns), strict=True):
-        if clock[0].strip().isdecimal() and len(clock[0]) <= 2:
-            clock = [":".join(part.strip().zfill(2) for part in [*clock, "0"])]
-        texts.append(" ".join([day.removesuffix(" 00:00:00"), *clock]))
+    for day, *rest in zip(*(map(str, column) for column in columns), strict=True):
+        parts = [it.strip().zfill(2) for it in rest if it.strip().isdecimal() and len(it) <= 2]
+        if parts:
+            rest = [":".join([*parts, "00"]), *rest[len(parts) :]]
+        texts.append(
+            " ".join([day.removesuffix(" 00:00:00") if ":" in rest[0][1:3] else day, *rest])
+        )
     return texts

@@ -9,10 +9,14 @@ UNIT = (
     r"%|percent|db[mi]?|dbfs|[kmgt]?(?:bps|bits?|bytes?|i?b|hz)(?:/s)?|[mμun]?s|secs?|seconds|mins?"
     r"|k?m(?:/[hs])?|m?w|°c?|deg|pkts|packets|prbs?|count"
 )
+# After a number only, as Grafana writes them. In a header they stay part of the KPI's name.
+FIELD_UNIT = rf"{UNIT}|kw|[kmg]?(?:p|req|ops)/s|[kmg]?pps"
+# The last word of a name such as `thp_mbps`. Others, such as `min` and `count`, need not be units.
+LAST_WORD = re.compile(r"(?<![a-z])([kmg]?bps|[mun]s)$", re.IGNORECASE)
 _ALIASES = {"percent": "%", "μs": "us", "millis": "ms", "mins": "min", "byte": "bytes"}
 _ALIASES |= dict.fromkeys(["sec", "secs", "seconds"], "s")
-_OTHERS = {"km": ("m", 1e3), "mw": ("w", 1e-3)}
-_PREFIXED = re.compile(r"([kmgt]?)(i?)(bps|bits?|bytes?|b|hz)(/s)?", re.IGNORECASE)
+_OTHERS = {"km": ("m", 1e3), "mw": ("w", 1e-3), "kw": ("w", 1e3)}
+_PREFIXED = re.compile(r"([kmgt]?)(i?)(bps|bits?|bytes?|b|hz|pps|p|req|ops)(/s)?", re.IGNORECASE)
 
 
 def spelling(unit: str) -> str:
@@ -35,11 +39,9 @@ def _measure(unit: str) -> tuple[str, float]:
     if found := _PREFIXED.fullmatch(unit):
         prefix, binary, name, per_second = found.groups()
         size = (1024 if binary else 1000) ** " kmgt".index(prefix.lower() or " ")
-        if name.lower() == "hz":
-            return "hz", size
-        in_bytes = name in ("B", "Bps") or name.lower().startswith("byte")
-        return "bps" if per_second or name.lower() == "bps" else "bit", size * (
-            8 if in_bytes else 1
-        )
+        if name[0] not in "bB":
+            return name.lower(), size
+        size *= 8 if name in ("B", "Bps") or name.lower().startswith("byte") else 1
+        return "bps" if per_second or name.lower() == "bps" else "bit", size
     unit = spelling(unit)
     return ("ms", MS_PER[unit]) if unit in MS_PER else _OTHERS.get(unit, (unit, 1))

@@ -16,7 +16,7 @@ _SUFFIXES = {"k": 3, "K": 3, "M": 6, "Mil": 6, "G": 9, "Bil": 9, "T": 12, "u": -
 _GENERATION = re.compile("[2-6]G")
 _NUMBER = re.compile(
     r"([-+(]?) ?(\d[\d.,' ]{0,40}?|[.,]\d+)(e[-+]?\d+)?([-)]?) ?"
-    rf"(?:(?-i:({'|'.join(_SUFFIXES)}))|({units.UNIT}))?",
+    rf"(?:(?-i:({'|'.join(_SUFFIXES)}))|({units.FIELD_UNIT}))?",
     re.IGNORECASE,
 )
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+") for mark in ".,"}

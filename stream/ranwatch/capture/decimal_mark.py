@@ -1,0 +1,56 @@
+"""Whether a table's decimal mark is a point or a comma. The other one separates thousands."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ranwatch.errors import CaptureError
+
+# A number that shows the mark: 1,5 and 0,125 and 1.250.000, but not 1,250.
+_CLEAR = {
+    mark: re.compile(
+        rf"-?(?:(?:0|\d{{4,}})[{mark}]\d+|[\d{other} \xa0]+[{mark}](?:\d\d?|\d{{4,}})"
+        rf"|\d{{1,3}}(?:[{other}]\d{{3}}){{2}})([eE][-+]?\d+)? ?[%a-zA-Z/]*"
+    )
+    for mark, other in (".,", ",.")
+}
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+Texts = Mapping[str, set[str]]  # each column's distinct fields
+
+
+def distinct(columns: Iterable[tuple[str, Iterable[Any]]]) -> Texts:
+    return {name: {it.strip()[:80] for it in set(fields) if it} for name, fields in columns}
+
+
+def shown(columns: Texts) -> str | None:
+    """The mark that most numbers show, if any do."""
+    fields = [field for column in columns.values() for field in column]
+    points, commas = (len(list(filter(_CLEAR[mark].fullmatch, fields))) for mark in ".,")
+    return "." if points > commas else "," if commas > points else None
+
+
+def assumed(columns: Texts, separator: str, dates_have_points: bool) -> str | None:
+    """The mark if no number shows it: a comma among semicolons. None stands for a point so far.
+
+    Raises an error if the rest of a column, or the style of the dates, suggests the other mark.
+    """
+    has_commas = any("," in field for column in columns.values() for field in column)
+    mark = "," if separator == ";" and has_commas else "."
+    for name, fields in columns.items():
+        if not (ambiguous := list(filter(_AMBIGUOUS.fullmatch, fields))):
+            continue
+        smallest = min(ambiguous, key=lambda it: (len(it), it))
+        largest_whole = max((int(it) for it in fields if it.isdecimal()), default=0)
+        ratio = largest_whole / float(smallest.replace(",", "."))
+        if mark in smallest:
+            is_european = mark == "." and separator == ";" and dates_have_points
+            is_doubtful = is_european or (ratio > 100 and largest_whole < 1000)
+        else:
+            is_doubtful = 0 < ratio < 10
+        if is_doubtful:
+            raise CaptureError(
+                f'"{smallest}" in "{name}" may have a decimal mark or a separator of thousands.\n'
+                "Say which decimal mark the file uses: --decimal comma or --decimal point"
+            )
+    return mark if mark == "," else None
