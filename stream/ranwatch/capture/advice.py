@@ -59,16 +59,20 @@ def about_repeated_times(source: CaptureFile) -> str:
 def about_merged_series(source: CaptureFile) -> str | None:
     """A note if a series' rows take turns between the values of a column, as two sites' would."""
     layout, sample = source.layout, source.sample
-    if not sample:
+    if not any(map(len, sample.values())):
         return None
+    sites = names.best(layout.left_out, "|".join([*vocabulary.CELL, vocabulary.NODE]))
     ids = list(zip(*(sample[column] for column in layout.row_ids), strict=True))
     rows = [row for row, it in enumerate(ids) if it == ids[0]][:100] if ids else range(100)
     for column in _unused(layout, sample):
-        fields = [str(sample[column][row]) for row in rows if row < len(sample[column])]
-        turn = len(set(fields))
-        if 1 < turn <= len(fields) / 4 and fields[turn:] == fields[:-turn]:
-            is_text = not names.never_a_kpi(column) and not any(map(values.number, fields))
-            if is_text or names.best([column], [*vocabulary.CELL, vocabulary.NODE]):
+        first = sample[column][0]
+        is_text = isinstance(first, str) and not (values.number(first) or names.never_a_kpi(column))
+        if is_text or column in sites:
+            fields = [str(sample[column][row]) for row in rows if row < len(sample[column])]
+            if (
+                1 < (turn := len(set(fields))) <= len(fields) / 4
+                and fields[turn:] == fields[:-turn]
+            ):
                 return (
                     f"{source.name}: the rows of one series take turns between {turn} values of "
                     f'"{column}". {_flags_for([column], source)}'

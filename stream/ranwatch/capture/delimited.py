@@ -1,7 +1,6 @@
 """Tables of text: CSV with any separator, and the sheets of a workbook."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -23,6 +22,7 @@ BLOCK_ROWS = 250  # few enough to stay in the processor's cache
 # A column waits as one string, which is much cheaper than a list. No field holds this character.
 _JOINT = "\r"
 _NUMBERS = msgspec.json.Decoder(list[float | None])
+_LINE = re.compile(".*\n")
 _MISSING = re.compile(r"([\[,])(?:nan|NaN)?(?=[,\]])")
 _OPEN_QUOTE = "a quote is not closed"
 
@@ -33,7 +33,8 @@ def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
     lines = chain.from_iterable(map(_lines, pieces))
     start = list(islice(lines, header.ROWS))
     cut = [line[: csv.field_size_limit()] for line in start]
-    splits: dict = {it: [next(_reader([line], it), []) for line in cut] for it in header.SEPARATORS}
+    separators = [it for it in header.SEPARATORS if it == " " or any(it in line for line in cut)]
+    splits: dict = {it: [next(_reader([line], it), []) for line in cut] for it in separators}
     separator, top = header.find(splits)
     builder.source.format = {",": "CSV", "\t": "TSV"}.get(separator, f'CSV by "{separator}"')
     blocks = _blocks(_reader(chain(start[len(top) :], lines), separator), len(top) + 1, builder)
@@ -43,7 +44,7 @@ def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
 def _lines(piece: str) -> Iterable[str]:
     if not piece.endswith("\n"):
         raise CaptureError(f"a line is longer than the limit of {limits.MESSAGE_BYTES:,} bytes.")
-    return io.StringIO(piece, newline="\n")
+    return _LINE.findall(piece)
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:

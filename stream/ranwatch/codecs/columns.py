@@ -4,9 +4,9 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, count
 from math import inf, isfinite, nan
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -90,9 +90,8 @@ def ids(fields: Sequence[Any], exact: bool, decimal: str) -> tuple[list, dict[st
 
     If `exact`, text stays as it was sent.
     """
-    with suppress(TypeError):
-        if exact and all(fields) and "".join(fields):  # a quick test that they are all text
-            return list(fields), {}
+    if exact and (texts := _usual_ids(fields)):
+        return texts, {}
     distinct, codes = factorised(fields)
     texts, unusable = [], {}
     for field in distinct:
@@ -108,3 +107,15 @@ def ids(fields: Sequence[Any], exact: bool, decimal: str) -> tuple[list, dict[st
                 unusable[text] = ROUNDED
         texts.append(text or None)
     return np.array(texts, object)[codes].tolist(), unusable
+
+
+def _usual_ids(fields: Sequence[Any]) -> list | None:
+    """The quick way, for ids that are all text, whole numbers or null."""
+    try:
+        if all(fields) and "".join(fields):  # the quickest test that they are all text
+            return list(fields)
+    except TypeError:
+        pass
+    if {str, int, NoneType}.issuperset(map(type, fields)):
+        return [str(it) if type(it) is int else it or None for it in fields]
+    return None

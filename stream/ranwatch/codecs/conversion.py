@@ -112,13 +112,28 @@ def _values(
 ) -> tuple[np.ndarray, dict]:
     """(n, KPIs), and the unit of each KPI whose fields were text."""
     found, sent = table.columns, table.layout.kpis
-    if isinstance(found, columns.MatrixColumns) and list(map(sent.get, found.first_keys)) == kpis:
-        return found.matrix, {}
+    if isinstance(found, columns.MatrixColumns):
+        in_matrix = list(map(sent.get, found.first_keys))
+        if in_matrix == kpis:
+            return found.matrix, {}
+        if sent and len(in_matrix) - in_matrix.count(None) == len(sent):
+            positions, lacking = _positions(tuple(in_matrix), tuple(kpis))
+            matrix = found.matrix.take(positions, axis=1)
+            for column in lacking:
+                matrix[:, column] = ABSENT
+            return matrix, {}
     read, stated = dict.fromkeys(kpis, np.full(len(table.place), ABSENT)), {}
     for column, kpi in sent.items():
         unit = names.unit_of(column) or units.get(kpi)
         read[kpi], stated[kpi] = columns.numbers(found[column], table.decimal, unit, column)
     return np.array(list(read.values())).reshape(-1, len(table.place)).T.copy(), stated
+
+
+@lru_cache(maxsize=256)
+def _positions(sent: tuple, kpis: tuple[str, ...]) -> tuple[np.ndarray, list[int]]:
+    """Where each KPI is among those sent, and which of the KPIs were not sent."""
+    positions = np.array([sent.index(kpi) if kpi in sent else 0 for kpi in kpis])
+    return positions, [at for at, kpi in enumerate(kpis) if kpi not in sent]
 
 
 def _remove_non_values(matrix: np.ndarray, kpis: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -128,12 +143,15 @@ def _remove_non_values(matrix: np.ndarray, kpis: Sequence[str]) -> tuple[np.ndar
     extreme |= matrix <= low
     if not np.count_nonzero(extreme):
         return extreme, extreme
-    rows, column = np.divmod(extreme.ravel().nonzero()[0], len(kpis))
-    value = matrix[rows, column]
-    mark = np.where(value < 0, negative[column], positive[column])
-    extreme[rows, column] = np.abs(value - mark) < _TOLERANCE * np.abs(mark)
     absent = matrix == ABSENT
-    matrix[absent | extreme] = np.nan
+    matrix[absent] = np.nan
+    extreme ^= absent
+    if np.count_nonzero(extreme):
+        rows, column = np.divmod(extreme.ravel().nonzero()[0], len(kpis))
+        value = matrix[rows, column]
+        mark = np.where(value < 0, negative[column], positive[column])
+        extreme[rows, column] = np.abs(value - mark) < _TOLERANCE * np.abs(mark)
+        matrix[extreme] = np.nan
     return absent, extreme
 
 
@@ -146,23 +164,25 @@ def _placeholders(kpis: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray, np.nda
 def _check_absent(found: ConvertedTable, for_model: bool) -> None:
     """Among the messages that lack KPIs, marks the heartbeats and refuses the unusable ones."""
     table, kpis, records, errors, _, absent, _ = found
-    others = [
-        table.columns[it] for it, why in table.layout.left_out.items() if why == NOT_ASKED_FOR
-    ]
-    has_words = any(type(table.columns[it]) is not np.ndarray for it in table.layout.kpis)
-    known = len(kpis) - absent.sum(axis=1)
-    for row in np.flatnonzero((2 * known < len(kpis)) | (known == 0)).tolist():
+    lacked = absent.sum(axis=1)
+    if not (rows := (lacked > len(kpis) // 2 if kpis else lacked == 0).nonzero()[0].tolist()):
+        return
+    layout = table.layout
+    others = [table.columns[it] for it, why in layout.left_out.items() if why == NOT_ASKED_FOR]
+    has_words = not isinstance(table.columns, columns.MatrixColumns) and bool(layout.kpis)
+    for row in rows:
+        known = len(kpis) - lacked.item(row)
         place = table.place[row]
         unknown = sum(type(it) is not np.ndarray or it[row] != ABSENT for it in others)
         # A record may leave out any of its KPIs. One that has mostly others is for another model.
-        if for_model and unknown >= max(known[row], 1):
+        if for_model and unknown >= max(known, 1):
             lacking = [kpis[at] for at in np.flatnonzero(absent[row]).tolist()]
             detail = (
                 f"it lacks {len(lacking)} of the model's {len(kpis)} KPIs, {quoted(lacking, 10)}, "
                 "and has others.\nThe model or the data is wrong: train on data like this."
             )
             errors.setdefault(row, RowError(place, "wrong_kpis", detail))
-        elif not known[row] and not unknown:
+        elif not known and not unknown:
             if has_words or not (records.cell[row] or records.ue[row]):
                 errors.setdefault(row, RowError(place, "bad_kpi", "no KPI in it is a number"))
             records.heartbeat[row] = records.ue[row] is None

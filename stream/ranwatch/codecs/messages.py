@@ -132,6 +132,8 @@ def _parts(payload: Any) -> list[Any]:
         raise MessageError("bad_encoding", detail) from None
     if text.startswith(("{", "[")):
         return [part for _, part in Splitter().feed(text, last=True)] or [""]
+    if "\n" not in text and not text.startswith("#"):
+        return [text]
     return [line for line in map(str.strip, text.split("\n")) if line and line[0] != "#"] or [""]
 
 

@@ -1,7 +1,6 @@
 """Telegraf's two serializers, JSON and Influx line protocol, as flat rows."""
 
 import re
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -14,11 +13,9 @@ Row = dict[str, Any]
 _NAME = r"(?:[^\\ ,=\n]++|\\.)++"
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _FIELD = rf"{_NAME}=(?:{_STRING}|[-+.\w]++)"
-_LINE = re.compile(
-    rf"((?:[^\\ ,\n]++|\\.)++)((?:,{_NAME}={_NAME})*+)"
-    rf" ++({_FIELD}(?:,{_FIELD})*+)(?: ++(-?\d++))? *+"
-)
-_PLAIN_LINE = re.compile(r"([\w.-]++)((?:,[\w.-]++=[\w.:/-]++)*+) ([\w.=,+-]++) (\d++)", re.ASCII)
+_START = re.compile(rf"((?:[^\\ ,\n]++|\\.)++)((?:,{_NAME}={_NAME})*+)")  # the name and the tags
+_LINE = re.compile(rf"{_START.pattern} ++({_FIELD}(?:,{_FIELD})*+)(?: ++(-?\d++))? *+")
+_LONGEST_CACHED = 256
 _JSON = msgspec.json.Decoder()
 _PAIRS = re.compile(rf"({_NAME})=({_STRING}|{_NAME})")
 _ESCAPE = re.compile(r'\\([ ,="\\])')
@@ -38,29 +35,37 @@ def is_line_protocol(text: str) -> bool:
 
 def from_line(line: str) -> Row:
     """Raises ValueError unless it is `name,tag=value field=value timestamp`."""
-    if found := _PLAIN_LINE.fullmatch(line):  # with no escapes or strings, which is much quicker
-        with suppress(ValueError):
-            # As JSON, whose parser is the quickest that we have.
-            pairs = found[3].replace("=", '":').replace("i,", ",").replace(",", ',"')
-            tags = dict(tag.split("=") for tag in found[2].split(",")[1:])
+    if '"' not in line and "\\" not in line and line.find(" ") < _LONGEST_CACHED:
+        try:  # with no strings or escapes, the fields can go to our quickest parser: JSON's
+            start, pairs, ts = line.split(" ")
+            pairs = pairs.replace("=", '":').replace("i,", ",").replace(",", ',"')
             fields = _JSON.decode('{"' + pairs.removesuffix("i") + "}")
-            return _row(found[1], tags, fields, int(found[4]))
+            return {**_known_start(start), "timestamp": int(ts), **fields}
+        except (ValueError, RecursionError):
+            pass
     if not (found := _LINE.fullmatch(line)):
         raise ValueError
-    tags = {_plain(key): _plain(value) for key, value in _PAIRS.findall(found[2])}
     fields = {_plain(key): _value(value) for key, value in _PAIRS.findall(found[3])}
-    return _row(found[1], tags, fields, found[4] and int(found[4]))
+    return {**_start(found[1] + found[2]), "timestamp": found[4] and int(found[4]), **fields}
+
+
+def _start(text: str) -> Row:
+    if not (found := _START.fullmatch(text)):
+        raise ValueError
+    tags = {_plain(key): _plain(value) for key, value in _PAIRS.findall(found[2])}
+    return {_MEASUREMENT + found[1]: None, **tags}
+
+
+_known_start = lru_cache(maxsize=16384)(_start)  # a series starts all its lines in the same way
 
 
 def from_json(message: Row) -> list[Row]:
     metrics = [message] if "fields" in message else message["metrics"]
-    return [
-        _row(it["name"], it.get("tags") or {}, it["fields"], it.get("timestamp")) for it in metrics
-    ]
-
-
-def _row(name: str, tags: Row, fields: Row, ts: Any) -> Row:
-    return {_MEASUREMENT + name: None, **tags, "timestamp": ts, **fields}
+    rows = []
+    for it in metrics:
+        start = {_MEASUREMENT + it["name"]: None, **(it.get("tags") or {})}
+        rows.append({**start, "timestamp": it.get("timestamp"), **it["fields"]})
+    return rows
 
 
 def _plain(text: str) -> str:
