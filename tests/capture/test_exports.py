@@ -171,7 +171,9 @@ def test_series_that_take_turns_in_a_column_of_unknown_name_are_pointed_out(tmp_
     assert not opened(tmp_path, text, cell="cell,rack").notes
 
 
-@pytest.mark.parametrize("total", ["a,Total", "a Total,", "Grand Total,", "a,SUBTOTAL"])
+@pytest.mark.parametrize(
+    "total", ["a,Total", "a Total,", "Grand Total,", "a,SUBTOTAL", ",All Cells"]
+)
 def test_the_totals_of_a_pivot_table_are_not_cells(total, tmp_path, caplog):
     text = series("site,cell,k", "a,1,5", "a,Totalmente,6", f"{total},11")
     assert column(opened(tmp_path, text), "k") == [5, 6]
@@ -226,6 +228,9 @@ def test_advice_names_the_column_that_tells_rows_apart_and_never_merges_them(tmp
         ("Date,Hour,tz", ["2026-03-16,1,+01:00", "2026-03-16,1,UTC"]),
         ("Time,Time Zone", ["2026-03-16T00:00:00Z,+02:00", "2026-03-16T01:00:00Z,+02:00"]),
         ("Time", [f"Mon Mar 16 2026 0{it}:00:00 GMT+0100 (Central European Time)" for it in "12"]),
+        ("Date,Hour", ["2026-03-16,00-01", "2026-03-16,01-02"]),
+        ("Year,Month,Day,Hour", ["2026,3,16,0", "2026,3,16,1"]),
+        ("Time,tz", ["2026-03-15 20:00,America/New_York", "2026-03-15 20:00,America/Chicago"]),
         ("Time", ["2026031600", "2026031601"]),
         ("Time", ["46097", "46097.0416666667"]),
         ("Time", ["2026-03-15 19:00 EST", "2026-03-16 10:00+09:00"]),
@@ -248,6 +253,33 @@ def test_the_hour_that_summer_time_skips_is_pointed_out_and_is_no_gap_in_its_zon
     assert "skip the hour from 2026-03-29 02:00" in note
     assert not opened(tmp_path, text.replace("03-29", "02-11")).notes
     assert set(opened(tmp_path, text, timezone="Europe/Berlin").survey.steps) == {QUARTER}
+
+
+def test_a_zone_that_a_header_names_by_its_letters_is_asked_for(tmp_path):
+    text = "Time (CET),k\n2026-06-25 13:42:56,1\n"
+    with pytest.raises(CaptureError, match=r"(?s)are in CET.*--timezone"):
+        opened(tmp_path, text, time="Time (CET)")
+    assert rows(opened(tmp_path, text, time="Time (CET)", timezone="Europe/Berlin"))[0][0] == T0
+
+
+def test_advice_names_both_a_date_and_its_time_of_day(tmp_path):
+    text = "Tag,Uhrzeit,k\n2026-06-25,11:42:56,1\n2026-06-25,11:42:57,2\n"
+    with pytest.raises(CaptureError, match='--time "Tag,Uhrzeit"'):
+        opened(tmp_path, text)
+    assert rows(opened(tmp_path, text, time="Tag,Uhrzeit"))[0][0] == T0
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("time,k\n22:00,1\n09:00,1\n17:00,1\n03:00,1\n", "no date and are out of order"),
+        (f"ts,cell,k\n{T0},a,1\n{T0},b,1\n", "its period is not known"),
+        (f"ts;k\n{T0};15.229\n{T0 + 9};16.100\n", "decimal mark was taken to be a point"),
+    ],
+)
+def test_a_guess_is_stated(text, said, tmp_path):
+    [note] = opened(tmp_path, text).notes
+    assert said in note
 
 
 def test_nokias_dates_with_points_are_not_taken_day_first(tmp_path):

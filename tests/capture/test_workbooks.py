@@ -109,6 +109,27 @@ def test_sheets_with_the_same_times_and_no_ids_are_cells(book):
     assert [row[1:3] for row in rows(saved(book))] == [("North", None), ("South", None)] * 2
 
 
+def test_sheets_with_the_same_times_and_cell_ids_are_sites(book, caplog):
+    for name in ("North", "South"):
+        sheet_of(book, ["Time", "Cell ID", "k"], [at(0), 1, 5], [at(1), 1, 6], name=name)
+    assert [row[1] for row in rows(saved(book))] == ["North/1", "South/1"] * 2
+    assert "each is read as a site" in caplog.text
+
+
+def test_a_sheet_that_sums_up_the_hours_by_day_is_skipped(book, caplog):
+    sheet_of(book, ["Time", "k"], [at(0), 1], [at(1), 1], [at(2), 1])
+    sheet_of(book, ["Time", "k"], [at(0), 24], [datetime(2026, 3, 17), 24], name="Daily")
+    assert [row[3]["k"] for row in rows(saved(book))] == [1, 1, 1]
+    assert 'skipped the sheet "Daily"' in caplog.text
+
+
+def test_a_column_that_is_in_percent_on_one_sheet_only_is_pointed_out(book, caplog):
+    sheet_of(book, ["Time", "sr"], [at(0), 0.9])
+    sheet_of(book, ["Time", "sr"], [at(1)]).write(1, 1, 0.9, book.add_format({"num_format": "0%"}))
+    saved(book)
+    assert "shown in percent on some sheets only" in caplog.text
+
+
 def test_sheets_that_follow_each_other_are_one_series(book):
     for hour in (0, 1):
         sheet_of(book, ["Time", "k"], [at(hour), 1])

@@ -10,8 +10,9 @@ NAMES = {
     "noise": "noise_floor pmRadioRecInterferencePwr L.UL.Interference.Avg RTWP ul_rssi",
     "errors": "dl_nof_nok dl_bler dlsch_errors ulsch_DTX DRB.RlcPacketDropRateDl TB.ErrTotNbrDl "
     "TB.ResidualErrNbrDl L.E-RAB.AbnormRel pmCellDowntimeAuto DCR PINGLOSS "
-    "Bad_CQI_Ratio Ping_Pong_HO",
-    "delay": "avg_crc_delay avg_sr_to_pusch_delay DRB.RlcSduDelayDl jitter_ms rtt PINGAVG",
+    "Bad_CQI_Ratio Ping_Pong_HO SR_Fail_Ratio PUCCH_SR_Cong_Count",
+    "delay": "avg_crc_delay avg_sr_to_pusch_delay DRB.RlcSduDelayDl jitter_ms rtt PINGAVG "
+    "Call_Setup_Time RrcSetupTime",
     "success": "Cell_Avail RRC.ConnEstabSucc DRB.PacketSuccessRateUlgNBUu HOSR CSSR RRC_SR "
     "RRC_Reestablishment_Success_Rate crc_pass_rate Cell_Uptime",
     "load": "bsr dl_bs dl_brate dl_nof_ok txbuf_occ_bytes DRB.UEThpDl RRU.PrbAvailDl RRC.ConnMean "

@@ -22,9 +22,16 @@ def about_no_time(source: CaptureFile) -> str:
         return advice
     if layout.time and _ZONE_NAME.search(str(sample.get(layout.time[0], [""])[-1])):
         return "Name the zone of its times with --timezone, e.g. --timezone America/Chicago"
-    for column, fields in sample.items():
-        distinct = factorised(fields)[0]
-        if column not in layout.time and len(distinct) > 1 and all(map(_is_time, distinct[1:99])):
+    times = [it for it in sample if it not in layout.time and _holds_times(sample[it])]
+    days = [it for it in times if isinstance(last := sample[it][-1], str) and ":" not in last]
+    days = [it for it in days if not values.number(sample[it][-1])]
+    clocks = [it for it in times if _TIME_OF_DAY.match(str(sample[it][-1]))]
+    if days and clocks:
+        return f'Two columns hold its dates and times: give --time "{days[0]},{clocks[0]}"'
+    if days and days == times:
+        return f'"{days[0]}" holds dates: give --time "{days[0]}". Add any column of hours, as A,B'
+    for column in times:
+        if len(set(map(str, sample[column]))) > 1:
             return f'"{column}" holds times: give --time "{column}"'
     advice = f"Name the column of times with --time. If it has none, {_BY_PERIOD}"
     texts = [it for it in _possible_ids(layout, sample) if not values.number(sample[it][-1])]
@@ -52,7 +59,8 @@ def about_repeated_times(source: CaptureFile) -> str:
             return f"The rows differ in {quoted(columns)}. {_flags_for(columns, source)}"
     return (
         "No other column tells its first rows apart. If rows were written twice, remove them. "
-        f"If the times are coarser than the reports, {_BY_PERIOD}"
+        f"If the times are coarser than the reports, {_BY_PERIOD}. That replaces the times, so "
+        "any pause is lost"
     )
 
 
@@ -103,6 +111,13 @@ def _about_empty_fields(sample: FirstRows, columns: list[str]) -> str | None:
         if len(fields := sample[column]) > (empty := list(fields).count("")) >= len(fields) / 2:
             return f'"{column}" is empty in {empty:,} of its first {len(fields):,} rows. Fill it in'
     return None
+
+
+def _holds_times(fields: Sequence[object]) -> bool:
+    distinct = factorised(fields)[0]
+    return bool(distinct) and all(
+        map(_is_time, distinct[1:99] or distinct)
+    )  # the first may be a unit
 
 
 def _is_time(field: object) -> bool:

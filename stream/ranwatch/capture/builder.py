@@ -26,7 +26,7 @@ from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
 _MOST_SAMPLES = 10  # files whose first rows are kept, to explain an error
-_TOTAL = re.compile(r"(^|[ /])(sub)?totals?($|/)", re.IGNORECASE)
+_TOTAL = re.compile(r"((^|[ /])(sub)?totals?|(^|/)all( cells| sites)?)($|/)", re.IGNORECASE)
 
 
 class CaptureBuilder:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ranwatch.capture.source import CaptureFile
 from ranwatch.errors import CaptureError
 
 # A number that shows the mark: 1,5 and 0,125 and 1.250.000, but not 1,250.
@@ -30,7 +31,9 @@ def shown(columns: Texts) -> str | None:
     return "." if points > commas else "," if commas > points else None
 
 
-def assumed(columns: Texts, separator: str, dates_have_points: bool) -> str | None:
+def assumed(
+    columns: Texts, separator: str, dates_have_points: bool, source: CaptureFile
+) -> str | None:
     """The mark if no number shows it: a comma among semicolons. None stands for a point so far.
 
     Raises an error if the rest of a column, or the style of the dates, suggests the other mark.
@@ -43,14 +46,13 @@ def assumed(columns: Texts, separator: str, dates_have_points: bool) -> str | No
         smallest = min(ambiguous, key=lambda it: (len(it), it))
         largest_whole = max((int(it) for it in fields if it.isdecimal()), default=0)
         ratio = largest_whole / float(smallest.replace(",", "."))
-        if mark in smallest:
-            is_european = mark == "." and separator == ";" and dates_have_points
-            is_doubtful = is_european or (ratio > 100 and largest_whole < 1000)
-        else:
-            is_doubtful = 0 < ratio < 10
-        if is_doubtful:
+        is_far = (ratio > 100 and largest_whole < 1000) if mark in smallest else 0 < ratio < 10
+        is_guess = mark == "." and separator != ","
+        if is_far or (is_guess and dates_have_points):
             raise CaptureError(
                 f'"{smallest}" in "{name}" may have a decimal mark or a separator of thousands.\n'
                 "Say which decimal mark the file uses: --decimal comma or --decimal point"
             )
+        if is_guess:
+            source.note("its decimal mark was taken to be a point. If not, give --decimal comma")
     return mark if mark == "," else None

@@ -119,7 +119,9 @@ class _Section:
         """A quick test. If it passes, no row has a reason to be skipped."""
         if len(texts) < self._needed or max(map(len, rows)) > self._width or "#" in texts[0]:
             return False
-        return all(map(any, rows)) and "\n" not in texts[-1] and self._word not in "".join(texts)
+        if 2 * _JOINT in f"{_JOINT}{texts[self._indexes[self._word]]}{_JOINT}":  # an empty row?
+            return False
+        return "\n" not in texts[-1] and self._word not in "".join(texts)
 
     def reason_to_skip(self, row: list[str]) -> str | None:
         """None for a row of data, and "" for an empty one."""

@@ -20,7 +20,7 @@ _METRIC_TYPES = {"gauge", "counter", "untyped", "value"}  # Telegraf's fields fo
 
 
 def recognised(layout: Layout, sample: FirstRows) -> Layout:
-    """The layout of a long table, if it has a name and a value, and no other measurements."""
+    """The layout of a long table, if it has a column of names and one of values."""
     free = [*layout.kpis, *layout.left_out]
     value = names.best(free, vocabulary.KPI_VALUE)[:1]
     name = _name_columns(free, sample) if value else []
@@ -30,8 +30,9 @@ def recognised(layout: Layout, sample: FirstRows) -> Layout:
     elif not name:
         return layout
     others = [column for column in free if column not in name + value]
-    is_influx = "_field" in free  # whose other columns are all tags
-    if not value or (not is_influx and any(_has_measurements(it, sample) for it in others)):
+    measured = [it for it in others if _has_measurements(it, sample)]
+    # InfluxDB's other columns are all tags. Elsewhere they may be such as a threshold.
+    if not value or (measured and "_field" not in free and not _names_rows(name, layout, sample)):
         return layout
     if not layout.time:
         raise CaptureError(
@@ -51,6 +52,15 @@ def _name_columns(columns: list[str], sample: FirstRows) -> list[str]:
         elif len(set(zip(sample["_measurement"], sample["_field"], strict=True))) > len(fields):
             name = ["_measurement", "_field"]
     return name and names.best(columns, vocabulary.DIRECTION)[:1] + name
+
+
+def _names_rows(name: list[str], layout: Layout, sample: FirstRows) -> bool:
+    """Whether these columns tell apart the rows that have one series and time."""
+    without, with_name = (
+        set(zip(*(map(str, sample[it]) for it in layout.time + layout.row_ids + more), strict=True))
+        for more in ([], name)
+    )
+    return bool(names.best(name, vocabulary.KPI_NAME[:3])) and len(with_name) > 1.5 * len(without)
 
 
 def _has_several_units(fields: Sequence[object]) -> bool:

@@ -66,6 +66,8 @@ class Capture:
         self.notes = [remark for source in self.files for remark in source.remarks()]
         self.notes += fit.remarks(builder, self.kpis)
         self.notes += filter(None, map(advice.about_merged_series, self.files))
+        if not (self.survey.period_ms or builder.period_ms or manifest):
+            self.notes.append(f"{self.title}: no series has two times, so its period is not known")
         if self.shift_ms:
             self.notes.append(f"{self.title}: its times are counted from 2000-01-01")
         for note in [] if quiet else self.notes[:_MOST_LOGGED]:

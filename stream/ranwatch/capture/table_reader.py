@@ -31,7 +31,7 @@ class TableReader:
             )
         self.used = list(filter(layout.used.__contains__, sample))
         self.numeric = set(self.used) - layout.texts  # the others stay text, however they look
-        first = decimal_mark.distinct((name, sample[name][:200]) for name in self.used)
+        first = decimal_mark.distinct((name, sample[name][:50]) for name in self.used)
         self._dates_have_points = any(
             _DATE_WITH_POINTS.match(field) for name in layout.time for field in first[name]
         )
@@ -43,7 +43,7 @@ class TableReader:
         if not self.mark:
             texts = decimal_mark.distinct(columns)
             self.mark = decimal_mark.shown(texts) or decimal_mark.assumed(
-                texts, self._separator, self._dates_have_points
+                texts, self._separator, self._dates_have_points, self._builder.source
             )
 
     def add(self, columns: Mapping[str, Any], places: np.ndarray) -> None:

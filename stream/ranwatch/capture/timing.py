@@ -16,9 +16,11 @@ from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
 _PERIODS_BETWEEN_RUNS = 1000  # far past any gap limit, so that no window spans two runs
+_MOST_STEPS_BACK = 0.25  # of the rows: only midnight takes a time of day back
 _SAMPLE_ROWS = 20_000
 _DAY_MS = durations.MS_PER["d"]
 _DAY_AND_MONTH = re.compile(r"\s*\d\d?([-/.])\d\d?[-/.]\d\d")
+_ZONE_IN_NAME = re.compile(r"[ _(\[]([A-Z]{1,2}[ESD]T|MSK|SGT|HKT|[A-Z][a-z]+/[A-Z]\w+)[)\]]?$")
 _EXPORT_MINUTES = np.array([5, 10, 15, 30, 60])
 
 
@@ -100,6 +102,11 @@ class FileClock:
         self._time_of_day = not dated and "1970" not in texts[0]
         has_zone = timestamps.stated_zone(self._column) or all(it.tzinfo for it in dated)
         self._source.local_times = not has_zone
+        if not (has_zone or self.clock.zone) and (named := _ZONE_IN_NAME.search(self._column)):
+            raise CaptureError(
+                f'the times in "{self._column}" are in {named[1]}.\n'
+                "Name that zone with --timezone, e.g. --timezone Europe/Berlin"
+            )
 
     def _date_order(self, texts: list[str], mark: str) -> str | None:
         by_day, by_month = (
@@ -136,6 +143,11 @@ class FileClock:
         before = np.append(self._last, ms[:-1])
         if self._time_of_day:
             jumps = _DAY_MS * (before - ms > _DAY_MS / 2)
+            if jumps.any() and np.mean(before - ms > _DAY_MS / 24) > _MOST_STEPS_BACK:
+                self._source.note(
+                    "its times have no date and are out of order, so their days may be wrong. "
+                    "Add the dates, or sort the rows"
+                )
         else:
             jumps = (before + _PERIODS_BETWEEN_RUNS * 1e3) * (ms < before)
         added = self._added + np.cumsum(jumps)
@@ -146,7 +158,9 @@ class FileClock:
 def _are_ranges(texts: list[str]) -> bool:
     """Whether times such as 10:00-11:00 end a fixed time after they start, as no offset would."""
     found = [
-        tuple(map(int, it.groups()[1:])) for it in map(timestamps.RANGE.search, texts[:200]) if it
+        tuple(map(int, it.groups("0")[1:]))
+        for it in map(timestamps.RANGE.search, texts[:200])
+        if it
     ]
     minutes = {(60 * (h2 - h1) + m2 - m1) % 1440 for h1, m1, h2, m2 in found}
     return len(minutes) == 1 and len(set(found)) > 1

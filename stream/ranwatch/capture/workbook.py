@@ -9,11 +9,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
 from ranwatch.capture import delimited, header
 from ranwatch.capture.builder import CaptureBuilder
 from ranwatch.codecs import formats, names, vocabulary
+from ranwatch.codecs.durations import MS_PER
+from ranwatch.codecs.timestamps import Clock
 from ranwatch.errors import CaptureError
 
 _LITERAL = re.compile(r'"[^"]*"|\\.')  # in a number format: text that is only shown
@@ -27,11 +30,15 @@ class _Sheet:
         start = [list(map(_text, row)) for row in self._rows(header.ROWS)]
         _, self.top = header.find({" ": start or [[]]})
         self.columns = list(filter(None, self.top[-1]))
-        times = map(self.top[-1].index, names.best(self.columns, vocabulary.TIME))
-        self.first_times = {row[at] for at in times for row in start[len(self.top) :]} - {""}
+        self.first_times: list[float] = []  # the two earliest in its first rows, in milliseconds
+        for name in names.best(self.columns, vocabulary.TIME)[:1]:
+            fields = [row[self.top[-1].index(name)] for row in start[len(self.top) :]] or [""]
+            ms = Clock(other_unit="s", date_order="dmy").ms(fields, name, False, ".")
+            self.first_times = np.unique(ms[ms >= 0])[:2].tolist()
 
-    def has_times_of(self, other: "_Sheet") -> bool:
-        return 2 * len(self.first_times & other.first_times) > len(other.first_times)
+    @property
+    def hours_per_row(self) -> float:
+        return np.ptp(self.first_times) / MS_PER["h"] if self.first_times else 0
 
     def blocks(self, percents: list[int], added: list[str]) -> Iterator[delimited.Block]:
         rows = self._rows(None)
@@ -68,22 +75,23 @@ def read(path: Path, builder: CaptureBuilder) -> None:
         ) from None
     sheets = _sheets_of_data(loaded)
     for name in (it.name for it in loaded if it.name not in sheets):
-        source.note(f'skipped the sheet "{name}", which has other columns than the data')
-    first, *others = sheets.values()
-    has_ids = names.best(first.columns, [*vocabulary.CELL, *vocabulary.UE])
-    are_cells = not has_ids and any(
-        it.columns == first.columns and it.has_times_of(first) for it in others
-    )
+        source.note(f'skipped the sheet "{name}", which has other columns or times than the data')
+    role = _role_of_sheet_names(list(sheets.values()))
+    if role:
+        source.note(f"its sheets have the same columns and times, so each is read as a {role}")
     try:
         percents = _percent_columns(path, list(sheets))
     except Exception:  # openpyxl reads only .xlsx, and has no error class of its own
         source.note("its number formats cannot be read, so a cell shown as 50% is read as 0.5")
         percents = {}
     for name, sheet in sheets.items():
-        source.place = f'sheet "{name}", row' if others else "row"
-        sheet.top[-1] += ["Cell"] if are_cells else []
-        blocks = sheet.blocks(percents.get(name, []), [name] if are_cells else [])
+        source.place = f'sheet "{name}", row' if len(sheets) > 1 else "row"
+        sheet.top[-1] += [role] if role else []
+        blocks = sheet.blocks(percents.get(name, []), [name] if role else [])
         delimited.read_rows(sheet.top, blocks, "\t", builder)
+    kinds = {(tuple(sheets[name].columns), tuple(it)) for name, it in percents.items()}
+    if len(kinds) > len({columns for columns, _ in kinds}):
+        source.note("a column is shown in percent on some sheets only, so its scale may change")
 
 
 def _loaded(book: CalamineWorkbook, name: str) -> Any:
@@ -105,11 +113,28 @@ def _sheets_of_data(loaded: list[Any]) -> dict[str, _Sheet]:
             "Give each KPI a column, and put the times in a column too."
         )
     best = max(tables, key=lambda it: (header.has_time(it.columns), it.height))
-    return {
-        it.name: it
-        for it in tables
-        if it.columns == best.columns or (it.height == best.height and it.has_times_of(best))
-    }
+    found = {}
+    for it in tables:
+        shorter, longer = sorted([it.hours_per_row, best.hours_per_row])
+        is_summary = shorter > 0 and longer >= max(1, 2 * shorter)  # such as days beside hours
+        has_same_rows = it.first_times and (it.height, it.first_times) == (
+            best.height,
+            best.first_times,
+        )
+        if has_same_rows or (it.columns == best.columns and not is_summary):
+            found[it.name] = it
+    return found
+
+
+def _role_of_sheet_names(sheets: list[_Sheet]) -> str | None:
+    """Only their names tell apart the rows of sheets with the same columns and times."""
+    first, *others = sheets
+    starts = [it.first_times for it in others if it.columns == first.columns]
+    if not first.first_times or first.first_times not in starts:
+        return None
+    if not names.best(first.columns, vocabulary.CELL):
+        return None if names.best(first.columns, vocabulary.UE) else "cell"
+    return None if names.best(first.columns, vocabulary.UNIQUE_CELL) else "site"
 
 
 def _percent_columns(path: Path, sheets: list[str]) -> dict[str, list[int]]:
@@ -126,7 +151,7 @@ def _percent_columns(path: Path, sheets: list[str]) -> dict[str, list[int]]:
                 for at, cell in enumerate(row):
                     if cell.value and cell.data_type == "n":
                         votes[at] += 1 if "%" in _LITERAL.sub("", cell.number_format) else -1
-            found[name] = list(+votes)
+            found[name] = sorted(+votes)
     return found
 
 

@@ -119,8 +119,8 @@ def _values(
         if sent and len(in_matrix) - in_matrix.count(None) == len(sent):
             positions, lacking = _positions(tuple(in_matrix), tuple(kpis))
             matrix = found.matrix.take(positions, axis=1)
-            for column in lacking:
-                matrix[:, column] = ABSENT
+            for at in lacking:
+                matrix[:, at] = ABSENT
             return matrix, {}
     read, stated = dict.fromkeys(kpis, np.full(len(table.place), ABSENT)), {}
     for column, kpi in sent.items():
@@ -169,7 +169,9 @@ def _check_absent(found: ConvertedTable, for_model: bool) -> None:
         return
     layout = table.layout
     others = [table.columns[it] for it, why in layout.left_out.items() if why == NOT_ASKED_FOR]
-    has_words = not isinstance(table.columns, columns.MatrixColumns) and bool(layout.kpis)
+    has_words = not layout.kpis.keys().isdisjoint(
+        table.columns.keys()
+    )  # unless all are in a matrix
     for row in rows:
         known = len(kpis) - lacked.item(row)
         place = table.place[row]

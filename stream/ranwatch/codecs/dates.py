@@ -3,6 +3,7 @@
 import re
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*"
@@ -10,7 +11,8 @@ _YEAR = r"(?P<year>\d{4}|\d\d)(?!\d)"
 _CLOCK = (
     r"(?P<hour>[01]?\d|2[0-4])(?:[:._-]?(?P<minute>\d\d)"
     r"(?:[:._-]?(?P<second>\d\d)[.,:_]?(?P<fraction>\d*))?)?"
-    r" ?(?P<half>[AP]M)? ?(?:UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)? ?(?P<zone>Z|[A-Z]{3,4})?"
+    r" ?(?P<half>[AP]M(?![a-z]))? ?(?:UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)?"
+    r" ?(?P<zone>Z|[A-Z]{3,4}|[A-Z]+/[\w/-]+)?"
     r"(?: \([a-z ]+ time\))?"  # as JavaScript names the zone
 )
 _DAYS = [
@@ -41,7 +43,7 @@ def parse(text: str, order: str | None, zone: tzinfo | None = None) -> datetime 
     found = next(filter(None, (pattern.fullmatch(text.strip()) for pattern in _PATTERNS)), None)
     try:
         return found and _in_zone(_moment(found.groupdict(""), order), found["zone"], zone)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, KeyError, OSError):  # the last two: there is no such zone
         return None
 
 
@@ -66,6 +68,8 @@ def _moment(parts: dict[str, str], order: str | None) -> datetime:
 def _in_zone(moment: datetime, name: str | None, zone: tzinfo | None) -> datetime | None:
     if moment.tzinfo or not name:
         return moment
+    if "/" in name:
+        return moment.replace(tzinfo=ZoneInfo(name))
     for local in (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1)):
         if zone and (local.tzname() == name or name == "DST"):  # Huawei marks summer time so
             return local

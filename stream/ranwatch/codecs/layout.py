@@ -147,10 +147,14 @@ class ColumnChooser:
 def _time_columns(found: list[str], columns: list[str]) -> list[str]:
     """Adds the other columns of a time that is written in parts, such as a date and an hour."""
     date = names.best(columns, vocabulary.DATE)[:1]
-    if date and found == date and (hour := names.best(columns, vocabulary.HOUR)[:1]):
-        return date + hour + names.best(columns, vocabulary.MINUTE)[:1]
+    if date and found == date:
+        hour, minute = (names.best(columns, it)[:1] for it in (vocabulary.HOUR, vocabulary.MINUTE))
+        year_and_month = names.best(columns, "year")[:1] + names.best(columns, "month")[:1]
+        if names.key(date[0]) == "day" and len(year_and_month) == 2:
+            date = year_and_month + date
+        return date + hour + minute if hour else date
     if date and [names.key(it).replace("time", "date") for it in found] == [names.key(date[0])]:
-        return date + found if found != date else found
+        return date + found
     return found
 
 

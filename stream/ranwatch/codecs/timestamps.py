@@ -18,7 +18,9 @@ from ranwatch.codecs.durations import MS_PER
 
 # Two more ways to write a date as a number, which are used in place of a unit.
 DIGITS, SPREADSHEET_DAYS = "digits", "days"  # 202603011200, and 46082.5
-RANGE = re.compile(r"((\d\d?):(\d\d)(?::\d\d)?) ?[-–~] ?(\d\d?):(\d\d)(?::\d\d)?\s*$")
+RANGE = re.compile(
+    r"(?<![^ T])((\d\d?)(?::(\d\d))?(?::00)?) ?[-–~] ?(\d\d?)(?::(\d\d))?(?::\d\d)?\s*$"
+)
 _UTC_IN_NAME = re.compile(
     r"(?<![a-z])(?:UTC|GMT)(?![a-z]) ?(?:([+-])(\d\d?)(?::?(\d\d))?)?", re.IGNORECASE
 )
@@ -119,15 +121,19 @@ def stated_zone(column: str) -> tzinfo | None:
 
 
 def joined(columns: list[Sequence[Any]]) -> Sequence[Any]:
-    """One column of times, from a date, a time of day or an hour and a minute, and any zone."""
+    """One column of times, from a date or its parts, a time of day or its parts, and a zone."""
     if len(columns) == 1:
         return columns[0]
-    texts = []
-    for day, *rest in zip(*(map(str, column) for column in columns), strict=True):
-        parts = [it.strip().zfill(2) for it in rest if it.strip().isdecimal() and len(it) <= 2]
-        if parts:
-            rest = [":".join([*parts, "00"]), *rest[len(parts) :]]
-        texts.append(
-            " ".join([day.removesuffix(" 00:00:00") if ":" in rest[0][1:3] else day, *rest])
-        )
-    return texts
+    return list(map(_from_parts, zip(*(map(str, column) for column in columns), strict=True)))
+
+
+@lru_cache(maxsize=4096)
+def _from_parts(fields: tuple[str, ...]) -> str:
+    day, *rest = (field.strip() for field in fields)
+    if len(day) == 4 and day.isdecimal() and len(rest) > 1:
+        day, rest = "-".join([day, *rest[:2]]), rest[2:]
+    if clock := [it.zfill(2) for it in rest if it.isdecimal() and len(it) <= 2]:
+        rest = [":".join([*clock, "00"]), *rest[len(clock) :]]
+    if rest and rest[0][:1].isdecimal():  # a workbook's date has a time of day of its own
+        day = day.removesuffix(" 00:00:00")
+    return " ".join([day, *rest])

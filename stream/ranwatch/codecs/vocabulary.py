@@ -68,12 +68,13 @@ KPI_VALUE = f"(?:{_KPI}|measurement|field)?(?:value|val)|measresult"
 # The other columns that are not KPIs, by the reason.
 BY_NAME = {
     "a time": "|".join([*TIME, HOUR, MINUTE, ZONE])
-    + "|end|slot|subf(?:rame)?|frame(?:no|num|number)?|1stsym|tti|year|month|week|weekday|second"
+    + "|end|slot|subf|(?:s|sub)?frame(?:no|num|number)?|1stsym|tti|year|month|week|weekday|second"
     "|dayofweek|hourofday|is(?:weekend|holiday)|interval|timelevel|gran(?:ularity)?(?:period)?"
     "|period(?:duration)?",
     "an id": "|".join([*UE, *CELL, NODE, CHANNEL])
-    + r"|n(?:cell|lac|arfcn)?\d|cc|lcid|band|name|operator|carrier|subnet(?:work)?|[rs]ac|rsi"
-    "|bsc|rnc|5?qc?i|cluster|zip|(?:region|area|zip|postal)(?:code)?|ngrannode|net(?:work)?type"
+    + r"|n(?:cell|lac|arfcn)?\d|cc|lcid|sst|band(?:no|num|number)?|name|operator|carrier"
+    "|subnet(?:work)?|[rs]ac|rsi"
+    "|bsc|rnc|5?qc?i|cluster|zip|(?:region|area|zip|postal|vendor)(?:code)?|ngrannode|net(?:work)?type"
     "|(?:beam|slice|(?:cell|node|lac)hex)(?:id)?",
     "a position": "(?:pos|position|gps)?[xyz]|long|alt|height|azimuth|bearing|accuracy",
     "a label": "target|rootcause|fold|(?:is)?(?:outage|incident)"
@@ -108,7 +109,7 @@ BY_WORDS = [
     ("a time", r"\b(timestamp|datetime|epoch|sfn)\b"),
     ("a position", r"\b(lat|latitude|lon|lng|longitude|altitude)\b"),
     # Only as the last word: `src_ip` is an id, and `IP Throughput` is a KPI.
-    ("a label", r"\b(fault|faulty|attack|category|class)$"),
+    ("a label", r"\b(fault|faulty|attack|category|class|(alarm|overload|outage|incident) flag)$"),
     ("an id", r"\b(tag|host|ip|port|version)$|cell ?id|ue ?id$|node ?id"),
     ("a time", r"\bdate$"),
     ("a position", r"\b(pos|position|gps)$"),
