@@ -1,8 +1,11 @@
 """The messages that ranwatch publishes. The topics' JSON Schemas are generated from these types."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+
+REPORTS = "reports"  # the KPI name in an outage's event
 
 Ue = Annotated[str | None, Meta(description="Null for a whole cell.")]
 Severity = Literal["minor", "major", "critical"]
@@ -52,6 +55,11 @@ class Blame(Struct, frozen=True, gc=False):
             return f"{self.name} stuck at {self.observed:.12g}"
         observed = "missing" if self.observed is None else f"{self.observed:.12g}"
         return f"{self.name} {observed}, expected {self.expected:.12g}"
+
+
+def are_of_outage(kpis: Iterable[Blame]) -> bool:
+    """Whether these are the `kpis` of a cell that has stopped reporting."""
+    return [(kpi.name, kpi.observed) for kpi in kpis] == [(REPORTS, None)]
 
 
 class Excerpt(Struct, frozen=True, gc=False):
@@ -105,8 +113,7 @@ class Incident(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def is_outage(self) -> bool:
         """Whether the cell has stopped reporting."""
-        blamed = [(kpi.name, kpi.observed) for kpi in self.kpis]
-        return self.ue is None and blamed == [("reports", None)]
+        return self.ue is None and are_of_outage(self.kpis)
 
 
 class KpiSummary(Struct, gc=False):

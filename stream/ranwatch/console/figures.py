@@ -6,7 +6,7 @@ import numpy as np
 
 from ranwatch import excerpts, limits
 from ranwatch.console.history import CellHistory
-from ranwatch.events import Incident
+from ranwatch.events import REPORTS, Incident
 from ranwatch.kpis.signals import UES, WITH_TRAFFIC
 from ranwatch.web import drawing
 from ranwatch.web.drawing import EXPECTED, HIGH, LOW, OBSERVED
@@ -168,7 +168,7 @@ def _kpi_curves(
 ) -> dict[str, Curves]:
     """A cell's summaries go on during and after its incident. An excerpt is only as of an event."""
     if incident.is_outage:
-        return {"reports": _reports(incident, history, end)} if history else {}
+        return {REPORTS: _reports(incident, history, end)} if history else {}
     series = {}
     if traces:
         series = {name: Curves(traces.ts, _only_observed(*it)) for name, it in traces.kpis.items()}

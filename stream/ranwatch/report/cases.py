@@ -9,10 +9,9 @@ from typing import get_args
 import numpy as np
 
 from ranwatch.bundle.manifest import Manifest
-from ranwatch.engine.incidents.stage import REPORTS
 from ranwatch.engine.layouts import SECOND
 from ranwatch.engine.pipeline import Outcome
-from ranwatch.events import Incident, Severity
+from ranwatch.events import REPORTS, Incident, Severity
 from ranwatch.kpis.signals import UES
 from ranwatch.records import Records, Series
 from ranwatch.web.drawing import EXPECTED, OBSERVED

@@ -13,6 +13,7 @@ from ranwatch.engine.feedback.footprints import Footprint
 from ranwatch.engine.feedback.schedule import ALWAYS, Span
 from ranwatch.engine.layouts import ACCEPTED, CELL, HOUR, MAINTENANCE, NEVER, SECOND
 from ranwatch.engine.series.tracker import Tracker
+from ranwatch.events import are_of_outage
 
 if TYPE_CHECKING:
     from ranwatch.engine.detection.stage import Detection
@@ -132,7 +133,7 @@ class CellActions:
 
     def _accept(self, action: Action) -> None:
         (start, end), cell = action.span, self._cell
-        is_outage = [(kpi.name, kpi.observed) for kpi in action.kpis] == [("reports", None)]
+        is_outage = are_of_outage(action.kpis)
         last = max(action.last_start or start, start)
         if is_outage:
             footprint, is_open = Footprint(start, 0, {}), cell["in_outage"] and self._now < last
