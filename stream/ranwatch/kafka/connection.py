@@ -119,6 +119,12 @@ def is_final(error: KafkaError) -> bool:
     return error.fatal() or error.code() in (KafkaError._FATAL, *_FORBIDDEN)
 
 
+def read_error(topic: str, error: KafkaError) -> BrokerError:
+    """The exception to raise. It is `Unreachable` if a retry may succeed."""
+    kind = BrokerError if is_final(error) else Unreachable
+    return kind(f"Cannot read topic {topic}: {error.str()}")
+
+
 def first_cause(errors: list[KafkaError]) -> str:
     """The first useful cause among the errors that a client gave to its `error_cb`."""
     causes = (error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN)

@@ -1,4 +1,4 @@
-"""Reads the input topic outside any consumer group, with the worker's care for compressed input.
+"""Reads the input topic outside any consumer group, with the worker's limits on fetch size.
 
 Any collector can write to that topic. `fetch_size` explains the small and the large fetches.
 """
@@ -20,8 +20,9 @@ from confluent_kafka import (
 
 from ranwatch.errors import BrokerError, Unreachable
 from ranwatch.kafka.batches import CONSUMER_CONFIG, Batches
-from ranwatch.kafka.connection import client_config, is_final, list_topics
+from ranwatch.kafka.connection import client_config, list_topics, read_error
 from ranwatch.kafka.fetch_size import SMALL_FETCHES, FetchTrial
+from ranwatch.kafka.offsets import Offsets, find_offsets, total_lag
 from ranwatch.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
@@ -29,34 +30,24 @@ log = logging.getLogger(__name__)
 OLDEST, END = OFFSET_BEGINNING, OFFSET_END
 _PATIENCE_SECONDS = 30
 
-Offsets = dict[int, int]  # by partition
-
 
 class NoTopic(BrokerError):
     """The input topic does not exist, or is hidden from this user."""
 
 
 def offsets_at(kafka: KafkaSettings, *times: int) -> list[Offsets]:
-    """For each time, which is OLDEST, END or epoch milliseconds by Kafka's timestamps: the offset
-    of each partition's first message from then on, or else its end."""
+    """`find_offsets` for all partitions of the input topic, with a client of its own.
+
+    A time may also be OLDEST or END.
+    """
     count = list_topics(kafka).get(kafka.topic)
     if not count:
         raise NoTopic(f"There is no topic {kafka.topic} at {kafka.broker}. Check --topic.")
     with closing(Consumer(client_config(kafka) | {"group.id": "ranwatch"})) as consumer:
-
-        def ask(at: int) -> Offsets:
-            asked = [TopicPartition(kafka.topic, partition, at) for partition in range(count)]
-            answers = consumer.offsets_for_times(asked, 10)
-            if error := next((it.error for it in answers if it.error), None):
-                raise KafkaException(error)
-            return {it.partition: it.offset for it in answers}
-
         try:
-            ends = ask(END)
-            found = [ends if at == END else ask(at) for at in times]
+            return find_offsets(consumer, kafka.topic, range(count), times, timeout_seconds=10)
         except KafkaException as error:
-            raise _failure(kafka, error.args[0]) from None
-    return [{n: at if at >= 0 else ends[n] for n, at in offsets.items()} for offsets in found]
+            raise read_error(kafka.topic, error.args[0]) from None
 
 
 class InputReader:
@@ -117,7 +108,7 @@ class InputReader:
                 blocked.add(number)
                 self._skip(number, max(offset, self.positions[number]))
             elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-                raise _failure(self._kafka, error)
+                raise read_error(self._kafka.topic, error)
         return messages
 
     def _skip(self, number: int, offset: int) -> None:
@@ -130,9 +121,7 @@ class InputReader:
         self._client.seek(TopicPartition(self._kafka.topic, number, offset + 1))
 
     def _choose_fetch_size(self, trial: FetchTrial) -> None:
-        places = self._places()
-        ends = [self._client.get_watermark_offsets(place, cached=True)[1] for place in places]
-        lag = sum(max(end - place.offset, 0) for place, end in zip(places, ends, strict=True))
+        lag = total_lag(self._client, self._places())
         self._trial = FetchTrial(time.monotonic())
         if trial.needs_large_fetches(lag):
             self._before_large_fetches()
@@ -146,8 +135,3 @@ class InputReader:
 
     def _places(self) -> list[TopicPartition]:
         return [TopicPartition(self._kafka.topic, *place) for place in self.positions.items()]
-
-
-def _failure(kafka: KafkaSettings, error: KafkaError) -> BrokerError:
-    kind = BrokerError if is_final(error) else Unreachable
-    return kind(f"Cannot read topic {kafka.topic}: {error.str()}")

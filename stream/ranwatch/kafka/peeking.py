@@ -9,6 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 from ranwatch.kafka.batches import CONSUMER_CONFIG
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.fetch_size import SMALL_FETCHES
+from ranwatch.kafka.offsets import offset_at
 from ranwatch.settings import KafkaSettings
 
 _MOST_BYTES = 2**21  # of each partition
@@ -51,12 +52,3 @@ def peek(
                     size += len(message)
             alive()
     return found
-
-
-def offset_at(consumer: Consumer, place: TopicPartition, time_ms: int) -> int:
-    """The offset of the partition's first message from this time on, or else its end."""
-    asked = TopicPartition(place.topic, place.partition, time_ms)
-    (answer,) = consumer.offsets_for_times([asked], _PATIENCE_SECONDS)
-    if answer.offset >= 0:
-        return answer.offset
-    return consumer.get_watermark_offsets(place, _PATIENCE_SECONDS)[1]

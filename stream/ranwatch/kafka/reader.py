@@ -13,7 +13,7 @@ from confluent_kafka import (
 )
 
 from ranwatch.errors import BrokerError, Unreachable
-from ranwatch.kafka.connection import client_config, is_final, list_topics
+from ranwatch.kafka.connection import client_config, list_topics, read_error
 from ranwatch.settings import KafkaSettings
 
 _PATIENCE_SECONDS = 30
@@ -60,8 +60,7 @@ def read_topic(
                 elif error.code() == KafkaError._PARTITION_EOF:
                     unfinished.discard(message.partition())
                 elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-                    kind = BrokerError if is_final(error) else Unreachable
-                    raise kind(f"Cannot read topic {topic}: {error.str()}")
+                    raise read_error(topic, error)
             if not follow and unfinished and time.monotonic() - heard > _PATIENCE_SECONDS:
                 raise Unreachable(f"Kafka at {settings.broker} stopped answering for {topic}.")
             yield batch

@@ -8,6 +8,7 @@ from ranwatch.errors import BrokerError
 from ranwatch.kafka.batches import CONSUMER_CONFIG, Batches
 from ranwatch.kafka.connection import client_config
 from ranwatch.kafka.fetch_size import SMALL_FETCHES, FetchTrial
+from ranwatch.kafka.offsets import total_lag
 from ranwatch.worker.worker import Worker
 
 _RETRY_SECONDS = 0.5
@@ -118,10 +119,8 @@ class Fetching:
         trial, self._trial = self._trial, FetchTrial(time.monotonic())
         if self._assigned is not None:
             return
-        places = self._positions()
-        ends = [self._client.get_watermark_offsets(place, cached=True)[1] for place in places]
-        lag = sum(max(end - place.offset, 0) for place, end in zip(places, ends, strict=True))
-        # The commit keeps what the trial has got past, whatever the large fetches bring.
+        lag = total_lag(self._client, self._positions())
+        # Commit first: if a large fetch exhausts the memory, the work so far is not repeated.
         if trial.needs_large_fetches(lag) and self._worker.commit(self._client):
             self._client.assign([])
             self._reader = self._large = self._large or Consumer(self._config)

@@ -12,7 +12,8 @@ from ranwatch import limits
 from ranwatch.bundle.manifest import Columns, Manifest
 from ranwatch.capture.fit import FARTHEST_PERIOD
 from ranwatch.errors import RanwatchError
-from ranwatch.kafka.input_reader import END, OLDEST, InputReader, Offsets, offsets_at
+from ranwatch.kafka.input_reader import END, OLDEST, InputReader, offsets_at
+from ranwatch.kafka.offsets import Offsets
 from ranwatch.settings import KafkaSettings
 from ranwatch.tools.retrain import sample_file
 from ranwatch.tools.retrain.dataset import Dataset

@@ -14,7 +14,7 @@ from confluent_kafka import Consumer, Message, TopicPartition
 
 from ranwatch.actions import now_ms
 from ranwatch.codecs.wire import Decoded, Decoder
-from ranwatch.kafka.peeking import offset_at
+from ranwatch.kafka.offsets import offset_at
 from ranwatch.kafka.sender import Sender
 from ranwatch.metrics.exporter import Metrics
 from ranwatch.settings import KafkaSettings
