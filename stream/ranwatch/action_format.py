@@ -63,13 +63,20 @@ class Action(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def __post_init__(self) -> None:
         needed = {
             "acknowledge": ["incident"],
-            "accept": ["incident", "scope", "start", *["duration_ms"] * (self.scope == "daily")],
+            "accept": ["incident", "scope", "start"],
             "maintenance": ["duration_ms"],
             "undo": ["undoes"],
         }
+        if self.scope == "daily":
+            needed["accept"].append("duration_ms")
         for name in needed[self.kind]:
             if getattr(self, name) is None:
                 raise ValueError(f"{self.kind} needs `{name}`")
+
+    @property
+    def is_by_wall_clock(self) -> bool:
+        """Whether it is maintenance that began when it was given, and not in the records' time."""
+        return self.kind == "maintenance" and self.start is None
 
     @property
     def span(self) -> tuple[int, int]:

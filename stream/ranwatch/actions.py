@@ -163,7 +163,7 @@ def in_force(actions: Iterable[Action], now: int | None = None) -> list[Action]:
         action
         for action in sorted(actions, key=lambda it: it.ts)
         if action.kind != "undo" and action.id not in gone
-        if not (action.kind == "maintenance" and action.start is None and action.span[1] <= now)
+        if not (action.is_by_wall_clock and action.span[1] <= now)
     ]
 
 

@@ -84,8 +84,8 @@ def test_a_repeat_still_gives_the_cells_that_were_not_forwarded_before():
 
 
 def test_an_end_that_was_seen_before_the_worker_was_held_up_does_not_count_as_now(rig, monkeypatch):
-    widths = {rig.kafka.topic: 1}
-    forwarding, until = Forwarding(rig.kafka, rig.sender, None, b"", widths), []
+    partition_counts = {rig.kafka.topic: 1}
+    forwarding, until = Forwarding(rig.kafka, rig.sender, None, b"", partition_counts), []
     monkeypatch.setattr(forwarding.outbox, "note_read", lambda _, ms: until.append(ms))
     for now in (100_000, 100_100, 110_000, 110_100):
         monkeypatch.setattr("ranwatch.worker.routing.forwarding.now_ms", lambda now=now: now)

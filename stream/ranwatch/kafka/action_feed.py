@@ -27,9 +27,9 @@ class ActionFeed(TopicState):
     def is_open(self) -> bool:
         return self._consumer is not None
 
-    def open(self, widths: Mapping[str, int], alive: Callable[[], None]) -> None:
-        """Reads all that is on the topic. `widths` has each visible topic's partitions."""
-        if self.name not in widths:
+    def open(self, partition_counts: Mapping[str, int], alive: Callable[[], None]) -> None:
+        """Reads all that is on the topic. `partition_counts` has each visible topic."""
+        if self.name not in partition_counts:
             self.close("it is missing or hidden, and cannot be created")
         elif not self._consumer:
             config = {
@@ -40,7 +40,7 @@ class ActionFeed(TopicState):
                 "fetch.queue.backoff.ms": 10,
             }
             self._consumer = Consumer(client_config(self._kafka) | config)
-            self._unfinished = set(range(widths[self.name]))
+            self._unfinished = set(range(partition_counts[self.name]))
             self._consumer.assign(
                 [TopicPartition(self.name, number, OFFSET_BEGINNING) for number in self._unfinished]
             )

@@ -68,7 +68,9 @@ class TopicState(ABC):
             log.warning(
                 "Cannot use topic %s: %s. Scoring continues, but %s. Create the topic, and add the "
                 "ACLs that docs/operating.md lists.",
-                *(self.name, cause, self._loss),
+                self.name,
+                cause,
+                self._loss,
             )
         self.postpone()
         self._is_unusable = True

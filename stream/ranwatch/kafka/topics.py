@@ -112,5 +112,6 @@ def _create_as_allowed(create: Create, name: str, config: dict[str, str]) -> Non
     if rejected := [f"{key}={value}" for key, value in config.items() if key not in allowed]:
         log.warning(
             "Kafka rejects %s for topic %s, so the service's own values apply.",
-            *(", ".join(rejected), name),
+            ", ".join(rejected),
+            name,
         )

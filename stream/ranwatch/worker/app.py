@@ -39,8 +39,10 @@ async def _serve(worker: Worker, fetching: Fetching, stop: threading.Event) -> N
     while not (stop.is_set() or failures or app.crashed):
         await asyncio.sleep(0.1)
     await app.stop()
-    if failure := failures[0] if failures else app.crash_reason:
-        raise failure
+    if failures:
+        raise failures[0]
+    if app.crash_reason:
+        raise app.crash_reason
 
 
 @contextmanager
@@ -51,7 +53,7 @@ def running(worker: Worker) -> Iterator[threading.Event]:
     its own, which is left behind if it has not finished in time.
     """
     for name in ("faust", "mode", "ranwatch.worker.transport"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)  # a failure is raised, and said once
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # a failure is raised, and logged once
     stop = stop_on_signals()
     failures: list[BaseException] = []
 

@@ -138,8 +138,12 @@ class SavedBaselines(Mapping[str, StoredCell]):
         if not self.topic.is_open:
             return []
         before = time.time() - (0 if is_last else _SAVE_SECONDS)
-        saved_at = ((cell, self._entries.get(cell, (0.0,))[0]) for cell in last_seen)
-        return [cell for cell, at in saved_at if at <= min(last_seen[cell], before)]
+        return [
+            cell for cell, seen in last_seen.items() if self._saved_at(cell) <= min(seen, before)
+        ]
+
+    def _saved_at(self, cell: str) -> float:
+        return self._entries[cell][0] if cell in self._entries else 0.0
 
     def save_soon(self, cell: str) -> None:
         """Makes the cell due at the next commit."""

@@ -101,8 +101,8 @@ def _chunks(parts: Iterable[memoryview]) -> Iterator[bytes]:
         yield bytes(chunk)
 
 
-def read_pointer(metadata: str | None, width: int) -> Pointer:
-    """`width` is the number of partitions in the checkpoints topic."""
+def read_pointer(metadata: str | None, topic_partitions: int) -> Pointer:
+    """The pointer in a commit's metadata. The checkpoints topic has `topic_partitions`."""
     try:
         pointer = msgspec.json.decode(metadata or "", type=Pointer)
     except msgspec.DecodeError:
@@ -111,7 +111,7 @@ def read_pointer(metadata: str | None, width: int) -> Pointer:
         raise UnusableState(
             "checkpoint_unfit", f"its checkpoint has format version {pointer.version}"
         )
-    if pointer.partition >= width:
+    if pointer.partition >= topic_partitions:
         raise UnusableState("checkpoint_gone", "its checkpoint was in another topic")
     return pointer
 
@@ -125,10 +125,12 @@ class Checkpoints:
         self._in_flight = 0  # bytes
 
     def write(
-        self, checkpoints: Iterable[tuple[int, Checkpoint]], width: int, topic_id: str
+        self, checkpoints: Iterable[tuple[int, Checkpoint]], topic_partitions: int, topic_id: str
     ) -> list[Pointer]:
-        """Spreads the input partitions' checkpoints over `width` partitions of their topic, and
-        returns once the broker has confirmed them."""
+        """Takes each input partition's number and checkpoint. Returns once Kafka has confirmed all.
+
+        The checkpoints topic has `topic_partitions`. `topic_id` is that of the input topic.
+        """
         pointers = []
         offsets: dict[bytes | None, int | None] = {}
 
@@ -138,8 +140,16 @@ class Checkpoints:
 
         for number, checkpoint in checkpoints:
             key = f"{self._group}/{self._kafka.topic}/{number}/{uuid.uuid4().hex}"
-            forwarded = checkpoint.inbox.next_offset
-            pointer = Pointer(FORMAT_VERSION, key, 0, 0, number % width, 0, topic_id, forwarded)
+            pointer = Pointer(  # the zeros are filled in once it is sent
+                version=FORMAT_VERSION,
+                key=key,
+                chunks=0,
+                crc32=0,
+                partition=number % topic_partitions,
+                offset=0,
+                topic_id=topic_id,
+                forwarded_offset=checkpoint.inbox.next_offset,
+            )
             pointers.append(self._send(pointer, encode(checkpoint), note))
             del checkpoint  # before the next partition's is made
         self.flush()
@@ -165,7 +175,7 @@ class Checkpoints:
         return msgspec.structs.replace(pointer, chunks=chunks, crc32=crc32)
 
     def read(self, pointer: Pointer) -> bytes:
-        """Reads only the checkpoint's own stretch of the topic, however long the history is."""
+        """Reads only the checkpoint's own range of offsets, however long the history is."""
         keys = pointer.keys()
         wanted = set(keys)
         chunks: dict[bytes | None, bytes] = {}
@@ -187,7 +197,7 @@ class Checkpoints:
         return payload
 
     def delete(self, pointer: Pointer) -> None:
-        """Lets compaction take a checkpoint that no commit points to."""
+        """Lets compaction delete a checkpoint that no commit points to."""
         tombstones = [None] * pointer.chunks
         self._sender.send(self._topic, pointer.keys(), tombstones, partition=pointer.partition)
 

@@ -33,7 +33,7 @@ class _Queue:
     assigned_at: float = field(default_factory=time.monotonic)
     waiting: list[Action] = field(default_factory=list)  # the oldest first
     due_ms: float = math.inf  # when the next was given, or the next maintenance ends
-    is_stale: bool = True  # those two must be worked out again
+    is_stale: bool = True  # those two must be computed again
 
 
 class Control:
@@ -54,11 +54,14 @@ class Control:
         self._queues: dict[int, _Queue] = {}
 
     def open(
-        self, widths: dict[str, int], alive: Callable[[], None], commit: Callable[[], object]
+        self,
+        partition_counts: dict[str, int],
+        alive: Callable[[], None],
+        commit: Callable[[], object],
     ) -> None:
         """Reads the actions so far. Call it before each assignment's input is read."""
         self._commit = commit
-        self.feed.open(widths, alive)
+        self.feed.open(partition_counts, alive)
 
     def note_assigned(self, partition: Partition) -> None:
         self._queues[partition.number] = _Queue(partition)
@@ -82,7 +85,9 @@ class Control:
         now = now_ms()
         queues = (self._queue(scoring, partition) for partition in scoring.partitions.values())
         due = {(self._topic, it.partition.number): it for it in queues if it.due_ms <= now}
-        for position, message in enumerate(messages if due else ()):
+        if not due:
+            return None
+        for position, message in enumerate(messages):
             queue = due.get((message.topic() or "", message.partition() or 0))
             if queue and (sent_ms := message.timestamp()[1]) >= queue.due_ms:
                 return position, queue, min(sent_ms, now)
@@ -95,11 +100,16 @@ class Control:
         is_repeating = partition.next_offset < partition.repeats_until and (
             time.monotonic() - queue.assigned_at < self._repeating_seconds
         )
-        ready, now = queue.waiting, now_ms() if is_at_end else 0
-        if not is_at_end:
-            ready = [it for it in ready if not (is_repeating or self._is_by_wall_clock(it))]
-        if changed := bool(ready) or queue.due_ms <= now:
-            self._apply(scoring, queue, ready, now)
+        if is_at_end:
+            ready, reached_ms = queue.waiting, now_ms()
+        elif is_repeating:
+            ready, reached_ms = [], 0
+        else:  # maintenance by the wall clock waits for the input that was sent before it
+            ready = [it for it in queue.waiting if not self._subject(it).is_by_wall_clock]
+            reached_ms = 0
+        changed = bool(ready) or queue.due_ms <= reached_ms
+        if changed:
+            self._apply(scoring, queue, ready, reached_ms)
         if cells := feedback.reach_maintenance(partition.number, scoring.silent_ms):
             scoring.apply_controls(partition, cells)
         return changed or bool(cells)
@@ -147,10 +157,6 @@ class Control:
     def _subject(self, action: Action) -> Action:
         """An undo is treated as what it undoes."""
         return self.feed.log.by_id.get(action.undoes or "", action)
-
-    def _is_by_wall_clock(self, action: Action) -> bool:
-        subject = self._subject(action)
-        return subject.kind == "maintenance" and subject.start is None
 
     def _is_obsolete(self, action: Action, now: int) -> bool:
         subject = self._subject(action)

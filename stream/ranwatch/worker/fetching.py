@@ -57,8 +57,8 @@ class Fetching:
         )
 
     def fetch(self) -> list[Message]:
-        # Restoring the partitions finds which they are, and gives those a fresh start.
         if self._is_out_of_range:
+            # Restoring all partitions finds those whose input was deleted, for a fresh start.
             places = [TopicPartition(self._topic, number) for number in self._numbers]
             self._on_revoke(self._client, places)
             self._on_assign(self._client, places)

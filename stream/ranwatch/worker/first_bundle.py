@@ -58,7 +58,8 @@ def waiting_for_bundle(
         log.info(
             "Waiting for the first bundle: %s is empty. `ranwatch retrain` or `ranwatch train` "
             "writes one. Records wait in %s until then.",
-            *(printable(str(folder)), kafka.topic),
+            printable(str(folder)),
+            kafka.topic,
         )
         _wait(folder)
         yield
@@ -73,5 +74,6 @@ def _wait(folder: Path) -> None:
                 return
         except (BundleError, OSError) as error:  # it may be half copied
             if str(error) != reported:
-                log.warning("Still waiting: %s", printable(reported := str(error)))
+                reported = str(error)
+                log.warning("Still waiting: %s", printable(reported))
         time.sleep(_LOOK_SECONDS)

@@ -38,6 +38,7 @@ class Health:
         metrics.healthy.set_function(self.is_healthy)
 
     def note_turn(self) -> None:
+        """Shows that the worker is not stuck. Functions that may take long get it as `alive`."""
         self._turns += 1
 
     def is_ready(self) -> bool:
@@ -61,7 +62,7 @@ class Health:
         (answer,) = client.describe_topics(asked, request_timeout=_PROBE_SECONDS).values()
         try:
             self.topic_id = str(answer.result(2 * _PROBE_SECONDS).topic_id)
-        except TimeoutError as error:  # the watch must outlive a client that never answers
+        except TimeoutError as error:  # `watch` must go on if the client never answers
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from error
         except KafkaException as error:
             if error.args[0].code() not in _NO_TOPIC:
@@ -80,7 +81,8 @@ class Health:
             if self.connected and not answered:
                 log.warning(
                     "Kafka at %s is unreachable (%s). The worker waits, and nothing is lost.",
-                    *(self._kafka.broker, first_cause(self._errors[::-1])),
+                    self._kafka.broker,
+                    first_cause(self._errors[::-1]),
                 )
             elif answered and not self.connected:
                 log.info("Kafka is back.")
@@ -106,5 +108,5 @@ class Health:
                 self._probe.poll(0)
                 return True
             self._probe.poll(0)
-            self._probe = AdminClient(self._config)  # the old one would keep to a frozen broker
+            self._probe = AdminClient(self._config)  # the old one would stay on a frozen broker
         return False

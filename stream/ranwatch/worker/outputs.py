@@ -113,7 +113,10 @@ class Outputs:
                 # The detail can quote the message, and so a UE's id: it stays out of the log.
                 log.warning(
                     "Refused %s[%d] at offset %d: %s. The details, and more like it, are in %s.",
-                    *(first.topic, first.partition, first.offset, cause),
+                    first.topic,
+                    first.partition,
+                    first.offset,
+                    cause,
                     self._kafka.dead_letter_topic,
                 )
 

@@ -21,7 +21,7 @@ class Partition:
     next_offset: int
     # Epoch seconds by cell, the longest silent first.
     last_seen: dict[str, float] = field(default_factory=dict)
-    # One is in force; the next commit frees them all.
+    # Its checkpoints in Kafka. One is committed, and the next commit deletes them all.
     pointers: list[Pointer] = field(default_factory=list)
     uncommitted: bool = False
     grown_at: float | None = None  # epoch seconds: when the topic last gained partitions
@@ -33,23 +33,24 @@ class Partition:
     audit_offset: int | None = None
     repeats_until: int = 0  # an earlier owner may have published output up to this offset
     inbox: Inbox = field(default_factory=Inbox)  # what other partitions have forwarded to this one
-    local: set[str] = field(default_factory=set)  # the cells that are scored from its own input
-    plain: set[str] = field(default_factory=set)  # those of them whose keys do not matter
-    has_unclaimed: bool = False  # the other workers have not been told of some of them
+    local_cells: set[str] = field(default_factory=set)  # those that are scored from its own input
+    # The local cells whose name is not a bare PCI, so that their messages' keys do not matter.
+    named_cells: set[str] = field(default_factory=set)
+    has_unclaimed: bool = False  # the other workers have not been told of some local cells
     is_paused: bool = False  # it has forwarded far more than the slowest partition
-    reads_promptly: bool = False  # at the last tick
+    reads_promptly: bool = False  # at the last tick, it had reached its end of the tick before
 
     def has_just_grown(self) -> bool:
         return self.grown_at is not None and time.time() < self.grown_at + MOVING_SECONDS
 
-    def keep(self, cell: str, is_plain: bool, is_claimed: bool) -> None:
-        self.local.add(cell)
+    def add_local_cell(self, cell: str, is_named: bool, is_claimed: bool) -> None:
+        self.local_cells.add(cell)
         self.has_unclaimed |= not is_claimed
-        if is_plain:
-            self.plain.add(cell)
+        if is_named:
+            self.named_cells.add(cell)
 
     def forget_local_cells(self) -> None:
-        self.local, self.plain, self.has_unclaimed = set(), set(), False
+        self.local_cells, self.named_cells, self.has_unclaimed = set(), set(), False
 
     def orphans(self, engine: Engine, unclosed: list[Incident]) -> list[Incident]:
         """Closing events for those of the published incidents that the engine knows nothing of."""

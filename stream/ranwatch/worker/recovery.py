@@ -39,10 +39,10 @@ class Recovery:
         """Call it once all output is confirmed. The state is confirmed before the offset moves."""
         if not (due := [partition for partition in partitions if partition.uncommitted]):
             return
-        about = self._topics.input_width, self._method()
+        input_partitions, method = self._topics.input_partitions, self._method()
         pointers = self.checkpoints.write(
-            ((p.number, scoring.checkpoint(p, *about)) for p in due),
-            self._topics.checkpoints_width,
+            ((p.number, scoring.checkpoint(p, input_partitions, method)) for p in due),
+            self._topics.checkpoint_partitions,
             self._topics.input_id,
         )
         offsets = []
@@ -50,7 +50,7 @@ class Recovery:
             partition.pointers.append(pointer)
             place = self._topic, partition.number, partition.next_offset
             offsets.append(TopicPartition(*place, msgspec.json.encode(pointer).decode()))
-        # If this raises, the commit may have got through all the same: no checkpoint is deleted.
+        # If this raises, the commit may still have succeeded: no checkpoint is deleted.
         _checked(consumer.commit(offsets=offsets, asynchronous=False))
         self._metrics.commits.labels("done").inc()
         for partition in due:
@@ -66,13 +66,13 @@ class Recovery:
         """Restores a partition from its last commit, or gives it a fresh start."""
         number, offset = committed.partition, committed.offset
         oldest, end = consumer.get_watermark_offsets(committed, _ASK_SECONDS)
-        held, pointers = oldest <= offset <= end, []
+        is_in_topic, pointers = oldest <= offset <= end, []
         try:
             if offset >= 0:
-                pointers = [
-                    pointer := read_pointer(committed.metadata, self._topics.checkpoints_width)
-                ]
-                if not (held := held and pointer.topic_id == self._topics.input_id):
+                pointer = read_pointer(committed.metadata, self._topics.checkpoint_partitions)
+                pointers = [pointer]
+                is_in_topic = is_in_topic and pointer.topic_id == self._topics.input_id
+                if not is_in_topic:
                     raise UnusableState(
                         "input_deleted", f"offset {offset} was deleted before it was read"
                     )
@@ -84,10 +84,12 @@ class Recovery:
         except UnusableState as why:
             log.warning(
                 "Fresh start for %s[%d]: %s. Its windows start empty, and its incidents close.",
-                *(self._topic, number, why),
+                self._topic,
+                number,
+                why,
             )
             self._metrics.fresh_starts.labels(why.cause).inc()
-        start = offset if held else oldest
+        start = offset if is_in_topic else oldest
         partition = Partition(number, start, pointers=pointers, uncommitted=True, audit_offset=end)
         if pointers:
             partition.inbox.next_offset = pointers[0].forwarded_offset
@@ -104,18 +106,21 @@ class Recovery:
         """Notes changes since the checkpoint was written: added partitions, or another method."""
         if checkpoint.unaudited or checkpoint.method != self._method():
             partition.audit_offset, partition.uncommitted = end, True
-        if checkpoint.partitions < (width := self._topics.input_width):
+        if checkpoint.partitions < self._topics.input_partitions:
             log.warning(
                 "%s has grown from %d to %d partitions. Each cell that leaves partition %d starts "
                 "with empty windows, and its incidents close as silent.",
-                *(self._topic, checkpoint.partitions, width, partition.number),
+                self._topic,
+                checkpoint.partitions,
+                self._topics.input_partitions,
+                partition.number,
             )
             self._metrics.fresh_starts.labels("partitions_added").inc()
             partition.grown_at, partition.uncommitted = time.time(), True
 
     def _method(self) -> str:
         """Changes with whatever would make a repeat of the same input open other incidents."""
-        scattered = len(self._routing.log.routes.scattered)
+        scattered = len(self._routing.route_log.routes.scattered)
         return f"{self._model.method}/{scattered}" if scattered else self._model.method
 
 

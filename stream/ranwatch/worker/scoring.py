@@ -62,7 +62,7 @@ class Scoring:
         """Scores a batch, and publishes all its output."""
         for partition in self.partitions.values():
             self.send_unsent(partition)  # left by a refused commit
-        messages, envelopes = self._routing.sort(fetched)
+        messages, envelopes = self._routing.split_by_topic(fetched)
         is_last = len(fetched) < BATCH  # nothing more is waiting
         for part in passes(messages):
             self._process_input(part, is_last and part[-1] is messages[-1])
@@ -104,7 +104,7 @@ class Scoring:
             if is_last:
                 self._outputs.sender.send_now()
             refusals += refusals_of(received.arrived.status, decoded.message[rows])
-            self._silence.hear(received.arrived.cell[received.arrived.cell >= 0])
+            self._silence.note_heard(received.arrived.cell[received.arrived.cell >= 0])
         return refusals
 
     def _publish(self, received: Received) -> None:
@@ -125,10 +125,12 @@ class Scoring:
         """
         engine = self.engine
         self._silence.count(partition, seconds)
-        if waited := self._silence.waited_enough(partition):  # they fall silent only afterwards
-            partition.unsent.releases, partition.uncommitted = waited, True
+        if waiting := self._silence.cells_to_release(partition):  # before they count as silent
+            partition.unsent.releases, partition.uncommitted = waiting, True
             return True
-        found = list(filter(None, [self._silence.handle_silence(partition)]))
+        found: list[EngineOutput] = []
+        if of_silence := self._silence.handle_silence(partition):
+            found.append(of_silence)
         if len(cells := self._silence.cells_to_drop(partition)):
             self._meter.forget_cells(engine, cells)
             learned = engine.detection.learned(cells)

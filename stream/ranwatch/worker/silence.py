@@ -29,7 +29,7 @@ class Silence:
         self._reserve()
         return self._ms / 1000
 
-    def hear(self, cells: np.ndarray) -> None:
+    def note_heard(self, cells: np.ndarray) -> None:
         self._reserve()
         self._heard[cells] = True
 
@@ -39,20 +39,21 @@ class Silence:
         names, live = self._engine.tracker.cells.names, self._live(partition)
         heard, now = live[self._heard[live]], time.time()
         self._ms[live] += 1000 * seconds
-        self._ms[heard] = self._heard[heard] = self._has_expired[heard] = 0
+        self._ms[heard] = 0
+        self._heard[heard] = self._has_expired[heard] = False
         for slot in heard.tolist():
             partition.last_seen.pop(names[slot][1], None)
             partition.last_seen[names[slot][1]] = now
         if len(heard) < len(live):
             partition.unsaved_seconds += seconds
 
-    def waited_enough(self, partition: Partition) -> list[str]:
-        """The cells whose records wait for others that have not come."""
+    def cells_to_release(self, partition: Partition) -> list[str]:
+        """The cells whose records have waited long enough for late records or missing parts."""
         engine, names = self._engine, self._engine.tracker.cells.names
-        if not (patience := engine.order.holding(partition.number)):
+        if not (waits_ms := engine.order.holding(partition.number)):
             return []
-        cells = np.array(list(patience))
-        limit_ms = np.minimum(list(patience.values()), engine.detection.silence_limits(cells))
+        cells = np.array(list(waits_ms))
+        limit_ms = np.minimum(list(waits_ms.values()), engine.detection.silence_limits(cells))
         return [names[slot][1] for slot in cells[self._ms[cells] > limit_ms].tolist()]
 
     def handle_silence(self, partition: Partition) -> EngineOutput | None:

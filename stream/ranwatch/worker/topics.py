@@ -14,25 +14,25 @@ class Topics:
             raise BrokerError(f"{kafka.topic} is the worker's own output. Give another --topic.")
         self._kafka = kafka
         self._needed = [name for name in topic_configs(kafka) if name not in kafka.optional_topics]
-        self.widths: dict[str, int] = {}  # the number of partitions, by topic
+        self.partition_counts: dict[str, int] = {}  # by topic
         self.input_id = ""  # it changes if the input topic is made again
         ensure_topics(kafka, self._needed)
 
     @property
-    def input_width(self) -> int:
-        return self.widths[self._kafka.topic]
+    def input_partitions(self) -> int:
+        return self.partition_counts[self._kafka.topic]
 
     @property
-    def checkpoints_width(self) -> int:
-        return self.widths[self._kafka.checkpoints_topic]
+    def checkpoint_partitions(self) -> int:
+        return self.partition_counts[self._kafka.checkpoints_topic]
 
     def check(self, health: Health) -> None:
-        widths, found = list_topics(self._kafka), health.probe()
+        partition_counts, found = list_topics(self._kafka), health.probe()
         self.input_id = self.input_id or found
-        missing = self._needed - widths.keys()
+        missing = self._needed - partition_counts.keys()
         if missing or found != self.input_id:
             raise BrokerError(
                 f"Topic {min(missing, default=self._kafka.topic)} was deleted, or is now hidden "
                 "from this user. Start the worker again: it creates the topics that are missing."
             )
-        self.widths = widths
+        self.partition_counts = partition_counts

@@ -44,9 +44,9 @@ class Watchdog:
 
     def describe(self) -> str:
         frame = sys._current_frames().get(self.thread_id)
+        stack = list(walk_stack(frame)) if frame else []
         calls = [
-            (it.f_globals.get("__name__", ""), it.f_code.co_qualname, line)
-            for it, line in (walk_stack(frame) if frame else [])
+            (it.f_globals.get("__name__", ""), it.f_code.co_qualname, line) for it, line in stack
         ]
         shown = calls[:1] + [call for call in calls[1:] if call[0].startswith("ranwatch.")][:3]
         place = ", called by ".join(f"{name} ({module}:{line})" for module, name, line in shown)

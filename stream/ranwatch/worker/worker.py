@@ -25,7 +25,7 @@ from ranwatch.worker.topics import Topics
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-_RENEW_SECONDS = 3600  # an idle partition's checkpoint is written again, or retention would take it
+_RENEW_SECONDS = 3600  # an idle partition's checkpoint is written again before it expires
 
 
 class Worker:
@@ -89,12 +89,12 @@ class Worker:
         scoring, alive = self._scoring, self.health.note_turn
         try:
             self._topics.check(self.health)
-            widths = self._topics.widths
-            self._outputs.cells.open(widths)
-            self._baselines.read(widths, alive)
-            self._routing.open(widths, self._topics.input_id, scoring.decoder)
+            partition_counts = self._topics.partition_counts
+            self._outputs.cells.open(partition_counts)
+            self._baselines.read(partition_counts, alive)
+            self._routing.open(partition_counts, self._topics.input_id, scoring.decoder)
             self._routing.survey_if_new(consumer)
-            self._control.open(widths, alive, lambda: self.commit(consumer))
+            self._control.open(partition_counts, alive, lambda: self.commit(consumer))
             wanted = [number for number in numbers if number not in scoring.partitions]
             for committed in self._recovery.committed(consumer, wanted):
                 partition = self._recovery.restore(consumer, scoring, committed)
@@ -130,14 +130,15 @@ class Worker:
         if self._commit_queue:
             self._commit_next(consumer)
         self._has_scored = False
-        if self._routing.is_due() and self.health.joined:
+        if self._routing.tick() and self.health.joined:
             self._route(consumer, reader)
         now = time.monotonic()
         if now - self._last_tick < _TICK_SECONDS:
             return
         self._outputs.sender.poll()
-        # The consumer would only fall quiet, or go on in a new topic from the old offsets. It may
-        # have lost its partitions already, and is given none for a topic that is gone.
+        # If the input topic is deleted or created again, the consumer just receives nothing, or
+        # reads the new topic from the old offsets. It may have lost its partitions too, so the
+        # check in `assign` is not enough.
         if self._topics.input_id not in ("", self.health.topic_id):
             with suppress(KafkaException, Unreachable):
                 self._topics.check(self.health)
@@ -148,19 +149,23 @@ class Worker:
         # No replay would repeat what the wall clock decides, so that is committed at once.
         changed = self._tick(consumer, reader, seconds)
         if changed or now - self._last_commit >= self.settings.commit_seconds:
-            if self._model.reload():
-                self._scoring.change_engine(self._model.new_engine())
-                changed = True
-            if now - self._last_renewal >= _RENEW_SECONDS:
-                self._last_renewal = now
-                for partition in self._scoring.partitions.values():
-                    partition.uncommitted = True
-            if changed or self._commit_queue:
-                self.commit(consumer)
-            else:
-                self._commit_queue = list(self._scoring.partitions.values())
-            self.metrics.show_model(self._model.bundle.manifest, self._model.refused)
-            self._last_commit = time.monotonic()
+            self._begin_regular_commit(consumer, now, at_once=changed)
+
+    def _begin_regular_commit(self, consumer: Consumer, now: float, at_once: bool) -> None:
+        """Loads a new model, if there is one. Then commits all partitions, or queues them."""
+        if self._model.reload():
+            self._scoring.change_engine(self._model.new_engine())
+            at_once = True
+        if now - self._last_renewal >= _RENEW_SECONDS:
+            self._last_renewal = now
+            for partition in self._scoring.partitions.values():
+                partition.uncommitted = True
+        if at_once or self._commit_queue:
+            self.commit(consumer)
+        else:
+            self._commit_queue = list(self._scoring.partitions.values())
+        self.metrics.show_model(self._model.bundle.manifest, self._model.refused)
+        self._last_commit = time.monotonic()
 
     def commit(self, consumer: Consumer, is_last: bool = False) -> bool:
         """Commits all partitions. `is_last` before they are given up."""
@@ -202,12 +207,12 @@ class Worker:
 
     def close(self) -> None:
         self._recovery.checkpoints.flush()
-        self._routing.log.close()
+        self._routing.route_log.close()
         self._control.feed.postpone()
 
     def _retry_optional_topics(self) -> None:
         cells, baselines = self._outputs.cells, self._baselines
-        routes = self._routing.log.topic
+        routes = self._routing.route_log.topic
         optional = cells, baselines.topic, routes, self._control.feed
         if any(topic.is_due for topic in optional) and self.health.is_ready():
             with suppress(KafkaException, Unreachable):
@@ -242,8 +247,9 @@ class Worker:
             for partition in outdated:
                 partition.forget_local_cells()
         if self._routing.is_forwarding:
-            progress = self._progress(reader) if self.health.is_ready() else ()
-            at_end = [partition.number for partition, at, end in progress if 0 <= end <= at]
+            at_end = []
+            if self.health.is_ready():
+                at_end = [p.number for p, at, end in self._progress(reader) if 0 <= end <= at]
             self._routing.forwarding.report(partitions, at_end)
 
     def _tick(self, consumer: Consumer, reader: Consumer, seconds: float) -> bool:

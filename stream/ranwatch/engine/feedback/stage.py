@@ -64,8 +64,7 @@ class Feedback:
         actions = given.by_cell.setdefault(action.cell, {})
         actions[action.id] = action
         is_undone = any(other.undoes == action.id for other in actions.values())
-        is_by_wall_clock = action.kind == "maintenance" and action.start is None
-        if is_by_wall_clock and now < action.span[1] and not is_undone:
+        if action.is_by_wall_clock and now < action.span[1] and not is_undone:
             given.held[action.id] = action
         given.held.pop(action.undoes or "", None)
         if (place := self._live(partition, action.cell)) is None:

@@ -135,7 +135,8 @@ def _websocket(url: str, host: str, stop: Event) -> _Link:
             if said != (said := str(error)):
                 log.warning(
                     "No metrics from the gNB at %s: %r. Retrying; is remote_control.enabled set?",
-                    *(host, said[:200]),
+                    host,
+                    said[:200],
                 )
             yield None
             stop.wait(pause)

@@ -44,10 +44,12 @@ class Exclusions:
         self._offsets: dict[tuple[str, int], int] = {}  # to read next, by topic and partition
 
     def refresh(self) -> None:
-        kafka, widths = self._kafka, list_topics(self._kafka)
-        self.has_incidents_topic = kafka.incidents_topic in widths
-        for topic in widths.keys() & {kafka.incidents_topic, kafka.control_topic}:
-            start = {n: self._offsets.get((topic, n), OLDEST) for n in range(widths[topic])}
+        kafka, partition_counts = self._kafka, list_topics(self._kafka)
+        self.has_incidents_topic = kafka.incidents_topic in partition_counts
+        for topic in partition_counts.keys() & {kafka.incidents_topic, kafka.control_topic}:
+            start = {
+                n: self._offsets.get((topic, n), OLDEST) for n in range(partition_counts[topic])
+            }
             for batch in read_topic(kafka, topic, start=start):
                 if topic == kafka.control_topic:
                     self._actions.add(batch)
@@ -116,7 +118,7 @@ def mark(
 
     for action, start, end in _maintenance(given):
         flags[index.between(action.cell, start, end + after)] |= MAINTENANCE
-        if action.start is None:  # by the wall clock, which the records' own may differ from
+        if action.is_by_wall_clock:  # the records' own time may differ from that
             own = index.between(action.cell, 0, limits.LATEST_TS)
             flags[own[(start <= rows["sent"][own]) & (rows["sent"][own] < end)]] |= MAINTENANCE
 

@@ -71,7 +71,8 @@ class Feed:
             log.warning(
                 "Model %s has KPIs that the sample lacks, such as %r. A new sample starts from "
                 "what the topic holds.",
-                *(live.id, min(new)),
+                live.id,
+                min(new),
             )
             self.close()
             sample.restore(SampleHeader(), np.zeros(0, ROW), np.zeros((0, 0)))

@@ -36,8 +36,10 @@ def compare(live: Bundle, candidate: Bundle, held_out: Dataset, conditions: Cond
     }
     log.info(
         "On %s held-out records, from %s baselines, live model %s against candidate %s: %s.",
-        *(f"{held_out.records:,}", "the workers'" if conditions.learned else "their own"),
-        *(live.manifest.id, candidate.manifest.id),
+        f"{held_out.records:,}",
+        "the workers'" if conditions.learned else "their own",
+        live.manifest.id,
+        candidate.manifest.id,
         "; ".join(
             f"{name.replace('_', ' ').replace(' ue ', ' UE ')} {a:,} and {b:,}"
             for name, (a, b) in figures.items()
@@ -69,7 +71,10 @@ def decide(
             folder = history.keep(candidate.manifest, files, "rejected")
             log.warning(
                 "Model %s stays live. Candidate %s is rejected: %s. It is kept in %s.",
-                *(live_id, new_id, "; ".join(verdict.objections.values()), folder),
+                live_id,
+                new_id,
+                "; ".join(verdict.objections.values()),
+                folder,
             )
             return True
         history.install(files)

@@ -38,7 +38,8 @@ class RetrainMetrics:
         self._gate = gauge(
             "gate",
             "What the last comparison counted, for the live model and the candidate.",
-            *("model", "figure"),
+            "model",
+            "figure",
         )
         self.held = gauge("held", "1 while a rollback keeps the live model in place.")
         self.needed = gauge(

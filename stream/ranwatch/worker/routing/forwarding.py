@@ -42,11 +42,14 @@ class Forwarding:
         sender: Sender,
         metrics: Metrics,
         owner: bytes,
-        widths: Mapping[str, int],
+        partition_counts: Mapping[str, int],
     ) -> None:
         self.topic, self._input = kafka.forwarded_topic, kafka.topic
-        self._width, self._owner, self._metrics = widths.get(self.topic, 1), owner, metrics
-        self.outbox = Outbox(sender, self.topic, owner, widths[kafka.topic], self._width)
+        self._owner, self._metrics = owner, metrics
+        self._topic_partitions = partition_counts.get(self.topic, 1)
+        self.outbox = Outbox(
+            sender, self.topic, owner, partition_counts[kafka.topic], self._topic_partitions
+        )
         self._reported_ms = 0
         self._asked_at = -np.inf  # monotonic seconds, like the next
         self._moved_at: dict[int, float] = {}  # when each home last had nothing overdue
@@ -54,12 +57,14 @@ class Forwarding:
 
     def positions(self, partitions: Collection[Partition]) -> dict[int, int]:
         """The offset to fetch next. Homes share a partition if the topic has fewer than they."""
-        places = sorted((p.inbox.next_offset, p.number % self._width) for p in partitions)
+        places = sorted(
+            (p.inbox.next_offset, p.number % self._topic_partitions) for p in partitions
+        )
         return {number: offset for offset, number in reversed(places)}
 
     def resume(self, consumer: Consumer, partition: Partition) -> None:
         """Makes sure that the topic holds the home's next offset."""
-        inbox, place = partition.inbox, TopicPartition(self.topic, partition.number % self._width)
+        inbox, place = partition.inbox, self._place_of(partition)
         oldest, end = consumer.get_watermark_offsets(place, _ASK_SECONDS)
         if not oldest <= inbox.next_offset <= end:
             if inbox.next_offset:
@@ -70,10 +75,12 @@ class Forwarding:
             inbox.next_offset = oldest
 
     def skip(self, consumer: Consumer, partition: Partition) -> None:
-        """Lets the home pass over all but what was forwarded since the workers started again."""
+        """Skips what was forwarded to the home before the workers started again."""
         since_ms = max(now_ms() - _REBALANCE_MS, _STARTED_MS)
-        place = TopicPartition(self.topic, partition.number % self._width)
-        partition.inbox.next_offset = offset_at(consumer, place, since_ms)
+        partition.inbox.next_offset = offset_at(consumer, self._place_of(partition), since_ms)
+
+    def _place_of(self, home: Partition) -> TopicPartition:
+        return TopicPartition(self.topic, home.number % self._topic_partitions)
 
     def send(self, forwarded: list[tuple[int, Forwarded]]) -> None:
         for home, message in forwarded:
@@ -86,12 +93,12 @@ class Forwarding:
         """The input messages that are now due, the home of each, and their records in order."""
         due: list[Forwarded] = []
         homes: list[int] = []
-        turns: list[int] = []  # what one envelope makes due is sorted by itself
+        turns: list[int] = []  # the envelope that made each due: the sort keeps this order
         for turn, message in enumerate(messages):
             envelope = envelopes.decode(message.value()) if message.key() == self._owner else None
             for partition in partitions:
                 inbox, offset = partition.inbox, message.offset() or 0
-                is_ours = partition.number % self._width == message.partition()
+                is_ours = partition.number % self._topic_partitions == message.partition()
                 if not is_ours or offset < inbox.next_offset:
                     continue
                 inbox.next_offset, partition.uncommitted = offset + 1, True
@@ -113,8 +120,7 @@ class Forwarding:
     def is_keeping_up(self, partition: Partition, reader: Consumer) -> bool:
         """Whether the home has been given all its records, so that a cell's silence is real."""
         inbox, number = partition.inbox, partition.number
-        place = TopicPartition(self.topic, number % self._width)
-        end = reader.get_watermark_offsets(place, cached=True)[1]
+        end = reader.get_watermark_offsets(self._place_of(partition), cached=True)[1]
         has_read = end >= 0 and inbox.next_offset >= self._ends.get(number, end)
         self._ends[number] = end
         has_waited = time.monotonic() - self._moved_at.get(number, -np.inf) > _STALLED_SECONDS
@@ -139,7 +145,10 @@ class Forwarding:
 
 
 def _in_order(decoded: Decoded, messages: list[Forwarded], turns: list[int]) -> Decoded:
-    """The records that were forwarded, as they were sent. Their source has refused the rest."""
+    """The records of the forwarded cells, in the order of sending.
+
+    It has no refusals, because the worker that forwarded a message has published those.
+    """
     records, position = decoded.records, decoded.message
     wanted = [messages[at].cells for at in position.tolist()]
     names = list(map(dict.get, wanted, records.cell))

@@ -1,7 +1,7 @@
 """Tells two gNBs with the same PCI apart, where only the messages' keys name them.
 
-Two keys that report one PCI at the same time are two gNBs. A key that follows another is the same
-gNB after a change, and so is a stray one.
+Two keys that report one PCI at the same time are two gNBs. A key that follows another, or that
+is on only one message, belongs to the same gNB.
 """
 
 import logging
@@ -45,12 +45,12 @@ class Gnbs:
         sample: Callable[[set[int], set[bytes], int, bool], list[Message]],
     ) -> None:
         """`sample` reads some partitions' messages with some keys: after a time, or before it."""
-        self._log, self._decoder, self._sample = route_log, decoder, sample
+        self._route_log, self._decoder, self._sample = route_log, decoder, sample
 
     def name(self, pci: str, ue: str | None, message: Message, is_heartbeat: bool) -> str:
         """The first gNB keeps the bare PCI, and each other one gets its key in front."""
         key, partition = message.key() or b"", message.partition() or 0
-        while key not in (known := self._log.routes.namings.get(pci, {})):
+        while key not in (known := self._route_log.routes.namings.get(pci, {})):
             rivals = [naming for naming in known.values() if naming.cell == pci]
             is_full = len(rivals) >= _MOST_KEYS or len(known) >= limits.CELLS
             # Heartbeats may have a key of their own, so an idle gNB is named once it has UEs.
@@ -60,7 +60,7 @@ class Gnbs:
             if rivals and self._is_another(pci, message, rivals):
                 name = f"{_text(key)}/{pci}"
                 log.info("Another gNB also has PCI %s. Its cell is named %r.", pci, name)
-            self._log.add([Naming(pci, key, name, partition, len(known))])
+            self._route_log.add([Naming(pci, key, name, partition, len(known))])
         return known[key].cell
 
     def _is_another(self, pci: str, message: Message, rivals: list[Naming]) -> bool:

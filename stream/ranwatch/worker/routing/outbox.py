@@ -21,10 +21,12 @@ class _Source:
 
 
 class Outbox:
-    def __init__(self, sender: Sender, topic: str, key: bytes, homes: int, width: int) -> None:
-        """The input has `homes` partitions, and `topic` has `width`."""
+    def __init__(
+        self, sender: Sender, topic: str, key: bytes, homes: int, topic_partitions: int
+    ) -> None:
+        """The input has `homes` partitions, and `topic` has `topic_partitions`."""
         self._sender, self._topic, self._key = sender, topic, key
-        self._homes, self._width = homes, width
+        self._homes, self._topic_partitions = homes, topic_partitions
         self._sources: dict[int, _Source] = defaultdict(_Source)
         self._queued: dict[int, list[Forwarded]] = defaultdict(list)  # by home
         self._queued_bytes: dict[int, int] = defaultdict(int)
@@ -71,4 +73,5 @@ class Outbox:
         messages, self._queued_bytes[home] = self._queued.pop(home, []), 0
         if messages or progress:
             value = envelopes.encode(Envelope(home, self._homes, messages, progress or [], asks))
-            self._sender.send(self._topic, [self._key], [value], partition=home % self._width)
+            partition = home % self._topic_partitions
+            self._sender.send(self._topic, [self._key], [value], partition=partition)

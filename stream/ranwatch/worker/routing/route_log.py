@@ -49,16 +49,18 @@ class RouteLog:
         config |= {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
         self._reader = Consumer(client_config(self._kafka) | config)
         self._reader.assign([TopicPartition(self.topic.name, 0, OFFSET_BEGINNING)])
-        self._prefix, alone, self.routes = owner + b"/", self.routes, Routes()
+        self._prefix = owner + b"/"
+        own_routes, self.routes = self.routes, Routes()
         self._read_until(lambda message: _is_end(message.error()))
-        if not self._reader:
-            self.routes = alone
+        if not self._reader:  # the topic could not be read
+            self.routes = own_routes
         return None
 
     def follow(self) -> None:
-        """Takes in the claims that have arrived."""
-        for message in self._reader.consume(10_000, 0) if self._reader else ():
-            self._take(message)
+        """Reads the claims that have arrived."""
+        if self._reader:
+            for message in self._reader.consume(10_000, 0):
+                self._take(message)
 
     def add(self, entries: Sequence[Claim | Naming]) -> None:
         """Returns once `routes` holds them, and all that other workers wrote before them."""

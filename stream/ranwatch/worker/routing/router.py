@@ -29,9 +29,9 @@ class Origin(NamedTuple):
 
 
 class Router:
-    def __init__(self, route_log: RouteLog, gnbs: Gnbs, width: int) -> None:
-        """The input has `width` partitions."""
-        self._log, self._gnbs, self._width = route_log, gnbs, width
+    def __init__(self, route_log: RouteLog, gnbs: Gnbs, input_partitions: int) -> None:
+        self._route_log, self._gnbs = route_log, gnbs
+        self._input_partitions = input_partitions
 
     def survey(self, messages: list[Message], decoded: Decoded) -> None:
         """Learns from a sample which cells are scattered, before any is scored from a part."""
@@ -43,19 +43,24 @@ class Router:
         """The records to score here, and the messages to forward, each with its home."""
         origins = _origins(messages, decoded)
         names = self._names(origins, messages, decoded)
-        unsettled = {it: name for it, name in names.items() if name not in partitions[it[0]].local}
-        # Producers move their cells to added partitions one by one, which scatters none for long.
+        undecided = {
+            it: name
+            for it, name in names.items()
+            if name not in partitions[it.partition].local_cells
+        }
+        # After partitions are added, producers move to them one by one. A keyed cell is then in
+        # two partitions for a short time, and must not be claimed as scattered.
         grown = {number for number, partition in partitions.items() if partition.has_just_grown()}
         self._claim(
-            {it: name for it, name in unsettled.items() if it.partition not in grown or not it.key}
+            {it: name for it, name in undecided.items() if it.partition not in grown or not it.key}
         )
         elsewhere: dict[Origin, int | str] = {}  # a home, or the cause of a refusal
-        for origin, name in unsettled.items():
+        for origin, name in undecided.items():
             if (where := self._destination(origin, name)) is not None:
                 elsewhere[origin] = where
             else:
-                is_claimed = self._log.topic.is_open and origin.partition not in grown
-                partitions[origin.partition].keep(name, not is_pci(name), is_claimed)
+                is_claimed = self._route_log.topic.is_open and origin.partition not in grown
+                partitions[origin.partition].add_local_cell(name, not is_pci(name), is_claimed)
         if any(origin.cell != name for origin, name in names.items()):
             renamed = replace(decoded.records, cell=list(map(names.__getitem__, origins)))
             decoded = replace(decoded, records=renamed)
@@ -80,21 +85,21 @@ class Router:
         return here, [(home, message) for (_, home), message in forwarded.items()]
 
     def _lacks_key(self, origin: Origin) -> bool:
-        return origin.key is None and self._width > 1
+        return origin.key is None and self._input_partitions > 1
 
     def _claim(self, names: Mapping[Origin, str]) -> None:
-        routes, can_forward = self._log.routes, self._log.topic.is_open
+        routes, can_forward = self._route_log.routes, self._route_log.topic.is_open
         sources = {
             (name, NO_KEY if self._lacks_key(origin) else origin.partition): None
             for origin, name in names.items()
             if len(name) <= limits.ID_LENGTH and (can_forward or not self._lacks_key(origin))
         }
-        claims = (routes.claim(*it, self._width) for it in sources)
-        self._log.add(list(filter(None, claims)))
+        claims = (routes.claim(*it, self._input_partitions) for it in sources)
+        self._route_log.add(list(filter(None, claims)))
 
     def _destination(self, origin: Origin, name: str) -> int | str | None:
-        route = self._log.routes.by_cell.get(name)
-        if route and route.is_scattered and self._log.topic.is_open:
+        route = self._route_log.routes.by_cell.get(name)
+        if route and route.is_scattered and self._route_log.topic.is_open:
             return route.home
         if self._lacks_key(origin) and len(name) <= limits.ID_LENGTH:
             return "no_key"

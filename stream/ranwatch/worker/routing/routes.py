@@ -1,4 +1,4 @@
-"""Where each cell is scored: its home. That follows from one log of claims, which all read."""
+"""Computes each cell's home from the log of claims, which all workers read in the same order."""
 
 import zlib
 from dataclasses import dataclass, field
@@ -28,7 +28,8 @@ class Naming(Struct, frozen=True, tag="name", tag_field="kind"):
     key: bytes
     cell: str
     partition: int
-    rivals: int  # the namings of this PCI that were known. If there were more, this one is void.
+    # How many namings of this PCI its writer knew. If the log has more, this one is ignored.
+    rivals: int
     version: int = FORMAT_VERSION
 
 
@@ -57,7 +58,7 @@ class Routes:
                 known.setdefault(entry.key, entry)
             return
         route = self.by_cell.get(entry.cell)
-        # Added partitions move the cells that are keyed, which scatters none of them.
+        # Adding partitions moves a keyed cell. It gets a new home, and is not scattered.
         if route is None or (entry.partitions > route.partitions and not route.is_scattered):
             route = self.by_cell[entry.cell] = Route(entry.home, entry.partitions)
         if entry.partitions >= route.partitions or entry.partition == NO_KEY:

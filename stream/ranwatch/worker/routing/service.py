@@ -39,33 +39,41 @@ class Routing:
     ) -> None:
         self._kafka, self._group, self._metrics = kafka, group, metrics
         self._sender, self._alive = sender, alive
-        self.log = RouteLog(kafka, group, metrics, alive)
-        self._width = 0  # the input's number of partitions, from the first `open`
+        self.route_log = RouteLog(kafka, group, metrics, alive)
+        self._input_partitions = 0  # until the first `open`
         self._has_warned = False
         self._last_tick = 0.0
 
     @property
     def is_forwarding(self) -> bool:
-        return bool(self.log.routes.scattered) and self.log.topic.is_open
+        return bool(self.route_log.routes.scattered) and self.route_log.topic.is_open
 
-    def open(self, widths: Mapping[str, int], topic_id: str, decoder: Decoder) -> None:
+    def open(self, partition_counts: Mapping[str, int], topic_id: str, decoder: Decoder) -> None:
         """Call it when partitions are assigned, and when the topics may have become usable."""
         owner = f"{self._group}/{self._kafka.topic}/{topic_id}".encode()
-        self.log.open(widths, owner)
-        self._width, self._decoder = widths[self._kafka.topic], decoder
-        self._router = Router(self.log, Gnbs(self.log, decoder, self._sample), self._width)
-        self.forwarding = Forwarding(self._kafka, self._sender, self._metrics, owner, widths)
+        self.route_log.open(partition_counts, owner)
+        self._input_partitions, self._decoder = partition_counts[self._kafka.topic], decoder
+        self._router = Router(
+            self.route_log, Gnbs(self.route_log, decoder, self._sample), self._input_partitions
+        )
+        self.forwarding = Forwarding(
+            self._kafka, self._sender, self._metrics, owner, partition_counts
+        )
 
     def survey_if_new(self, consumer: Consumer) -> None:
         """A group that has never committed looks at the start of every partition first."""
-        places = [TopicPartition(self._kafka.topic, number) for number in range(self._width)]
-        if self.log.topic.is_open and all(it.offset < 0 for it in consumer.committed(places, 5)):
-            messages = peek(self._kafka, self._group, range(self._width), _SURVEYED, self._alive)
+        if not self.route_log.topic.is_open:
+            return
+        numbers = range(self._input_partitions)
+        places = [TopicPartition(self._kafka.topic, number) for number in numbers]
+        if all(place.offset < 0 for place in consumer.committed(places, 5)):
+            messages = peek(self._kafka, self._group, numbers, _SURVEYED, self._alive)
             self._router.survey(messages, self._decoder.decode(list(map(Message.value, messages))))
 
     def resume(self, consumer: Consumer, partitions: Collection[Partition]) -> None:
-        for partition in partitions if self.is_forwarding else ():
-            self.forwarding.resume(consumer, partition)
+        if self.is_forwarding:
+            for partition in partitions:
+                self.forwarding.resume(consumer, partition)
 
     def skip_forwarded(self, consumer: Consumer, partition: Partition) -> None:
         if self.is_forwarding:
@@ -81,17 +89,17 @@ class Routing:
 
     def is_elsewhere(self, cell: str, partition: int) -> bool:
         """Whether the cell is now scored in another partition."""
-        route = self.log.routes.by_cell.get(cell)
+        route = self.route_log.routes.by_cell.get(cell)
         return route is not None and route.home != partition
 
-    def sort(self, messages: list[Message]) -> tuple[list[Message], list[Message]]:
+    def split_by_topic(self, messages: list[Message]) -> tuple[list[Message], list[Message]]:
         """Splits messages into those of the input topic, and those that were forwarded."""
-        if not self.log.routes.scattered:
+        if not self.route_log.routes.scattered:
             return messages, []
         topic = self._kafka.topic
-        return [m for m in messages if m.topic() == topic], [
-            m for m in messages if m.topic() != topic
-        ]
+        of_input = [message for message in messages if message.topic() == topic]
+        forwarded = [message for message in messages if message.topic() != topic]
+        return of_input, forwarded
 
     def route(
         self,
@@ -102,55 +110,64 @@ class Routing:
     ) -> Decoded:
         """Forwards what belongs elsewhere, and returns the rest.
 
-        `ends` has each stretch of one partition's messages: its number, and where it ends.
+        `messages` come in groups of one partition. `ends` has each group's partition and end.
         """
         bounds = decoded.message.searchsorted([0, *(end for _, end in ends)]).tolist()
         cells = decoded.records.cell
         if not all(
-            partitions[number].plain.issuperset(cells[start:end])
+            partitions[number].named_cells.issuperset(cells[start:end])
             for (number, _), start, end in zip(ends, bounds, bounds[1:], strict=False)
         ):
             decoded, forwarded = self._router.split(messages, decoded, partitions)
             self.forwarding.send(forwarded)
-        if self.log.routes.scattered:
+        if self.route_log.routes.scattered:
             for number, end in ends:
                 self.forwarding.outbox.note_read(number, envelopes.sent_ms(messages[end - 1]))
         return decoded
 
-    def is_due(self) -> bool:
-        """Whether to call `outdated` and `report`. It reads the new claims."""
+    def tick(self) -> bool:
+        """Reads the new claims, unless it has just done so. If True, check `outdated` next."""
         if time.monotonic() - self._last_tick < _TICK_SECONDS:
             return False
         self._last_tick = time.monotonic()
-        self.log.follow()
-        self._metrics.scattered_cells.set(len(self.log.routes.scattered))
+        self.route_log.follow()
+        self._metrics.scattered_cells.set(len(self.route_log.routes.scattered))
         if self.is_forwarding and not self._has_warned:
             self._has_warned = True
             log.info(
                 "The records of cell %r arrive with no key or in several partitions. Such cells "
                 "are forwarded through %s. Keying each message by its cell is faster.",
-                *(min(self.log.routes.scattered), self._kafka.forwarded_topic),
+                min(self.route_log.routes.scattered),
+                self._kafka.forwarded_topic,
             )
         return True
 
     def outdated(self, partitions: Collection[Partition]) -> list[Partition]:
         """The partitions that must decide again which cells they score from their own input."""
-        can_forward, scattered = self.log.topic.is_open, self.log.routes.scattered
+        can_forward, scattered = self.route_log.topic.is_open, self.route_log.routes.scattered
         return [
             partition
             for partition in partitions
-            if len(partition.local) > limits.ROUTED_CELLS
-            or (can_forward and not scattered.isdisjoint(partition.local))
+            if len(partition.local_cells) > limits.ROUTED_CELLS
+            or (can_forward and not scattered.isdisjoint(partition.local_cells))
             or (can_forward and partition.has_unclaimed and not partition.has_just_grown())
         ]
 
     def flush(self) -> None:
         """Hands all that is forwarded to the sender, which a commit then waits for."""
-        if self._width:
+        if self._input_partitions:
             self.forwarding.outbox.send_queued()
 
     def _sample(
         self, partitions: set[int], keys: set[bytes], time_ms: int, is_before: bool
     ) -> list[Message]:
-        reading = self._kafka, self._group, partitions, _SAMPLED, self._alive
-        return peek(*reading, time_ms, _SAMPLED if is_before else 0, keys)
+        return peek(
+            self._kafka,
+            self._group,
+            partitions,
+            _SAMPLED,
+            self._alive,
+            since_ms=time_ms,
+            earlier=_SAMPLED if is_before else 0,
+            keys=keys,
+        )
