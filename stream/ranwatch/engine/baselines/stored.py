@@ -72,10 +72,12 @@ def save(
     """`whole` adds the interval and the blocks that are under way."""
     groups = np.flatnonzero(np.isfinite(memory.baselines["centre"][place]).any(axis=1))
     arrays = {"cells": memory.cells[place].tobytes()}
-    for name in _BY_GROUP if whole else _BY_GROUP[:1]:
+    by_group = _BY_GROUP if whole else ("baselines",)
+    for name in by_group:
         arrays[name] = _as_bytes(getattr(memory, name)[place])[groups].tobytes()
-    for name in (*_BY_SIGNAL, "cell_runs") if whole else ():
-        arrays[name] = _as_bytes(getattr(memory, name)[place : place + 1]).tobytes()
+    if whole:
+        for name in (*_BY_SIGNAL, "cell_runs"):
+            arrays[name] = _as_bytes(getattr(memory, name)[place : place + 1]).tobytes()
     return StoredCell(signals=signals, groups=groups.tolist(), arrays=arrays, feedback=feedback)
 
 
@@ -93,7 +95,8 @@ def load(
     (state,) = np.frombuffer(stored.arrays["cells"], layouts.STATE)
     if with_time:
         cell[0] = state
-        cell["blamed"] *= stored.signals == signals
+        if stored.signals != signals:
+            cell["blamed"] = 0
     for field in (*LEARNED, "learned_until", "rewinds"):
         cell[field] = state[field]
 
@@ -103,11 +106,12 @@ def load(
         return np.frombuffer(stored.arrays[name], like.dtype).reshape((*shape, *rest))
 
     shape = len(stored.groups), len(stored.signals)
+    by_group = [name for name in _BY_GROUP if name in stored.arrays] if with_time else ["baselines"]
     replaced = []
     for row, group in enumerate(stored.groups):
         new, old = array("baselines", *shape)[row, theirs], memory.baselines[place, group, ours]
         wanted = new["established"] | new["is_unlike_others"] | ~old["established"]
-        for name in filter(stored.arrays.__contains__, _BY_GROUP if with_time else _BY_GROUP[:1]):
+        for name in by_group:
             rows = array(name, *shape)[row, theirs[wanted]]
             getattr(memory, name)[place, group, ours[wanted]] = rows
         if new["established"].any() or not old["established"].any():

@@ -28,10 +28,9 @@ class Diagnoser:
         self._signals = signals
         self._columns = columns_by_sign(manifest.signals)
         self._names = [signal.name for signal in manifest.signals]
-        self._is_percent = np.isin(signals["form"], _AS_PERCENT)
-        self._is_percent &= (signals["form"] != SHARE) | [
-            signal.kind != "delay" for signal in manifest.signals
-        ]
+        is_delay = np.array([signal.kind == "delay" for signal in manifest.signals], bool)
+        is_mean_delay = is_delay & (signals["form"] == SHARE)  # a total divided by a count
+        self._is_percent = np.isin(signals["form"], _AS_PERCENT) & ~is_mean_delay
         self._wordings = list(map(_wording, manifest.signals, self._is_percent))
 
     def diagnose(self, findings: np.ndarray) -> Diagnosis:
@@ -71,7 +70,8 @@ class Diagnoser:
                 for value, stuck in zip(was_measured, is_stuck, strict=True)
             ]
         parts = ", and ".join(self._wordings[signal] for signal in signals)
-        return list(map(f"{rule.opening}: {parts}.".__mod__, zip(*figures, strict=True)))
+        template = f"{rule.opening}: {parts}."
+        return [template % values for values in zip(*figures, strict=True)]
 
     def _quantity(self, index: int, levels: np.ndarray) -> list[float]:
         """Converts levels to the units that `_wording` uses for the signal."""
@@ -116,7 +116,7 @@ def round_figures(values: np.ndarray) -> np.ndarray:
     short = _rounded(values, 3)
     is_near_whole = (short == 1) | (short == 100)
     short[is_near_whole] = _rounded(values[is_near_whole], 5)
-    return short + 0.0
+    return short + 0.0  # turns -0.0 into 0.0
 
 
 def _rounded(values: np.ndarray, figures: int) -> np.ndarray:

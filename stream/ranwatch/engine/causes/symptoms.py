@@ -27,7 +27,7 @@ def columns_by_sign(signals: Sequence[Signal]) -> dict[str, np.ndarray]:
     # Power control keeps the uplink's received power steady, and a loss shows in the headroom.
     has_downlink = any(direction(signals[i].name) != "up" for i in of["power"])
     of |= {
-        "power": of["power"] + of["other_power"] * (not has_downlink),
+        "power": of["power"] if has_downlink else of["power"] + of["other_power"],
         "quality": of["quality"] or of["rsrq"],
         "measured_noise": of["noise"],
         "noise": of["noise"] + of["noise_by_sinr"],
@@ -111,6 +111,7 @@ class Symptoms:
         return np.where(sizes.max(axis=0) > -np.inf, columns[sizes.argmax(axis=0)], -1)
 
     def _any(self, signs: Sequence[str], way: int, least: float) -> np.ndarray:
+        """`way` is 1 for a change for the worse or a fall in load, and -1 for the opposite."""
         return reduce(np.fmax, (self._largest(sign, way) for sign in signs)) >= least
 
     def _largest(self, sign: str, way: int) -> np.ndarray:

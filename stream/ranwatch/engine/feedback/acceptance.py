@@ -138,10 +138,8 @@ class CellBaselines:
 
     def allow(self, in_force: Sequence[Accepted]) -> None:
         """Sets the allowances, for the levels and for the times of day that are on."""
-        allowances, control = (
-            self._memory.allowances[self._place],
-            self._memory.controls[self._place],
-        )
+        allowances = self._memory.allowances[self._place]
+        control = self._memory.controls[self._place]
         allowances[:], control["graph_line"] = 0, 1
         two_sided = self._memory.signals["two_sided"]
         reach = np.zeros(allowances["tail"].shape)  # (3, F, comparisons, spans)
@@ -156,8 +154,8 @@ class CellBaselines:
             means, peaks = marks["total"] / np.maximum(marks["count"], 1), marks["peak"]
             # A summary clips each UE's fall from its past, and a series may have had no past.
             peaks[SUMMARY] = np.maximum(peaks[SUMMARY], means[UE, :, PAST, None, None])
-            is_blind = (marks["count"][..., PAST] == 0) | (np.arange(3) == SUMMARY)[:, None]
-            peaks[is_blind, PAST] = peaks[is_blind].max(axis=1)
+            has_no_past = (marks["count"][..., PAST] == 0) | (np.arange(3) == SUMMARY)[:, None]
+            peaks[has_no_past, PAST] = peaks[has_no_past].max(axis=1)
             shift = np.maximum(means.max(axis=-1), 0) * ~two_sided
             allowances["is_on"] |= is_on
             allowances["shift"] = np.maximum(allowances["shift"], shift * is_on)

@@ -53,19 +53,22 @@ class CellActions:
                 self._accept(action)
         self._check_levels()
 
-        if self._kept.ending and not schedule.holds([self._kept.ending], self._now):
+        if self._kept.ending and not schedule.covers([self._kept.ending], self._now):
             self._kept.ending = None
-        spans = [ALWAYS] * is_held + list(filter(None, [self._kept.ending]))
-        spans += schedule.of_maintenance(actions, self._period_ms)
-        if self._cell["in_outage"] and schedule.holds(spans, self._now + silent_ms):
+        spans = schedule.of_maintenance(actions, self._period_ms)
+        if is_held:
+            spans.append(ALWAYS)
+        if self._kept.ending:
+            spans.append(self._kept.ending)
+        if self._cell["in_outage"] and schedule.covers(spans, self._now + silent_ms):
             # The outage began before the maintenance, which the cell's own time will not reach.
             _, end = schedule.present_or_next(spans, self._now + silent_ms, 0) or ALWAYS
             if not is_held:
                 self._kept.ending = self._now, end
                 spans.append(self._kept.ending)
-        self._suspend(schedule.holds(spans, self._now))
+        self._suspend(schedule.covers(spans, self._now))
         self._set_times(spans)
-        self._control["closed_at"] = self._now + silent_ms * bool(self._cell["in_outage"])
+        self._control["closed_at"] = self._now + (silent_ms if self._cell["in_outage"] else 0)
 
     def _suspend(self, is_suspended: bool) -> None:
         cell, control = self._cell, self._control
@@ -81,7 +84,7 @@ class CellActions:
 
     def _set_times(self, maintenance: list[Span]) -> None:
         control, now = self._control, self._now
-        excused, edges, was_on = list(maintenance), list(maintenance), self._on()
+        excused, edges, were_in_force = list(maintenance), list(maintenance), self._in_force()
         for accepted in self._kept.accepted:
             spans = []
             if accepted.is_daily:
@@ -94,9 +97,10 @@ class CellActions:
                 edges.append((now, accepted.start))
             elif accepted.is_watched:
                 edges.append((now, now + _CHECK_MS))
-            excused += spans * accepted.is_outage
-            accepted.is_on = not accepted.is_daily or schedule.holds(spans, now)
-        if self._on() != was_on:
+            if accepted.is_outage:
+                excused += spans
+            accepted.is_on = not accepted.is_daily or schedule.covers(spans, now)
+        if self._in_force() != were_in_force:
             self._note_change()
         self.set_allowances()
         limit = self._detection.silence_limits(np.array([self._place]))[0]
@@ -104,7 +108,7 @@ class CellActions:
         control["excused_from"], control["excused_until"] = excuse
         control["valid_from"], control["valid_until"] = schedule.unchanged(edges, now)
 
-    def _on(self) -> list[Accepted]:
+    def _in_force(self) -> list[Accepted]:
         return [accepted for accepted in self._kept.accepted if accepted.is_on]
 
     def _note_change(self) -> None:
@@ -117,7 +121,7 @@ class CellActions:
 
         Both depend on the model's signals, so they are not stored.
         """
-        self._baselines.allow(self._on())
+        self._baselines.allow(self._in_force())
         watched = self._watched()
         self._control["is_watching"] = watched is not None
         if watched:
@@ -167,8 +171,9 @@ class CellActions:
             parts.append(footprints.pack(memory.footprints[self._place], signals, last, score))
         if any(part.marks or part.graph_score for part in parts):
             return footprints.merge(parts, signals)
-        about = self._manifest, memory, self._place, action.scope != "daily"
-        return footprints.pack(footprints.of_blame(action.kpis, *about), signals, start, 0)
+        is_level = action.scope != "daily"
+        marks = footprints.of_blame(action.kpis, self._manifest, memory, self._place, is_level)
+        return footprints.pack(marks, signals, start, 0)
 
     def _undo(self, accepted: Accepted) -> None:
         """Later levels build on this one, so they are undone first and then applied again."""

@@ -7,7 +7,7 @@ from ranwatch.engine.layouts import DAY, NEVER, SECOND
 
 Span = tuple[int, int]  # from the first time, up to the second
 ALWAYS: Span = (NEVER // 2, -NEVER // 2)
-_DAILY_MARGIN_MS = 1800 * SECOND  # on each side: a daily job does not keep to the minute
+_DAILY_MARGIN_MS = 1800 * SECOND  # on each side: a daily job does not always start on time
 
 
 def of_maintenance(actions: Mapping[str, Action], period_ms: int) -> list[Span]:
@@ -29,7 +29,7 @@ def daily(accepted: Span, now: int, period_ms: int, clock_change_ms: int) -> lis
     return [(day, day + end - start + 2 * margin) for day in (last, last + DAY)]
 
 
-def holds(spans: Iterable[Span], ts: int) -> bool:
+def covers(spans: Iterable[Span], ts: int) -> bool:
     return any(start <= ts < end for start, end in spans)
 
 
@@ -40,7 +40,7 @@ def unchanged(spans: Iterable[Span], ts: int) -> Span:
 
 
 def present_or_next(spans: Iterable[Span], ts: int, gap_ms: float) -> Span | None:
-    """With those that follow it within `gap_ms`."""
+    """The span that covers `ts`, or else the next, joined with those within `gap_ms` after it."""
     found = None
     for start, end in sorted(span for span in spans if span[1] > ts):
         if found is None:

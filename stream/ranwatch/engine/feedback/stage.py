@@ -67,10 +67,10 @@ class Feedback:
         if action.is_by_wall_clock and now < action.span[1] and not is_undone:
             given.held[action.id] = action
         given.held.pop(action.undoes or "", None)
-        if (place := self._live(partition, action.cell)) is None:
+        if (place := self._slot_of(partition, action.cell)) is None:
             return []
         if action.kind == "undo" and action.undoes in actions:
-            self._end(place, silent_ms, periods=0)
+            self._end_maintenance(place, silent_ms, periods=0)
         self.follow(place, _silence_of(silent_ms, place))
         return [place]
 
@@ -78,13 +78,13 @@ class Feedback:
         held, places = self._given[partition].held, []
         for action in [it for it in held.values() if it.span[1] <= now]:
             del held[action.id]
-            if (place := self._live(partition, action.cell)) is not None:
-                self._end(place, silent_ms, _LAST_PERIODS)
+            if (place := self._slot_of(partition, action.cell)) is not None:
+                self._end_maintenance(place, silent_ms, _LAST_PERIODS)
                 self.follow(place, _silence_of(silent_ms, place))
                 places.append(place)
         return places
 
-    def _end(self, place: int, silent_ms: np.ndarray, periods: float) -> None:
+    def _end_maintenance(self, place: int, silent_ms: np.ndarray, periods: float) -> None:
         """A silence that was excused until now counts from now, and not from its beginning."""
         cell, control = self._detection.memory.cells[place], self._detection.memory.controls[place]
         excused_ms = self.excused_ms(np.array([place]))[0] if cell["is_silent"] else 0
@@ -118,13 +118,13 @@ class Feedback:
         given = self._given[partition]
         actions = given.by_cell.get(name, {})
         is_held = not given.held.keys().isdisjoint(actions)
-        self._control(place).follow(actions, is_held, silent_ms)
+        self._cell_actions(place).follow(actions, is_held, silent_ms)
 
-    def _control(self, place: int) -> CellActions:
+    def _cell_actions(self, place: int) -> CellActions:
         kept = self._kept.setdefault(place, CellFeedback())
         return CellActions(self._detection, self._manifest, self._tracker, place, kept)
 
-    def _live(self, partition: int, cell: str) -> int | None:
+    def _slot_of(self, partition: int, cell: str) -> int | None:
         """The cell's slot. None if it has no time yet: its first record then sets its controls."""
         place = self._tracker.cells.by_name.get((partition, cell))
         if place is None or self._detection.memory.cells["now"][place] != NEVER:
@@ -149,7 +149,7 @@ class Feedback:
             given, cell = self._given[names[place][0]], memory.cells[place]
             actions = given.by_cell.get(names[place][1], {})
             spans = schedule.of_maintenance(actions, round(cell["period_ms"]))
-            is_reached = schedule.holds(spans, cell["now"] + _silence_of(silent_ms, place))
+            is_reached = schedule.covers(spans, cell["now"] + _silence_of(silent_ms, place))
             found[position] = is_reached or not given.held.keys().isdisjoint(actions)
         return found
 
@@ -208,7 +208,7 @@ class Feedback:
         memory.controls["is_watching"][scope.cells] = False
         for place in scope.cells.tolist():
             if place in self._kept and self._kept[place].accepted:
-                self._control(place).set_allowances()
+                self._cell_actions(place).set_allowances()
 
     def _recording(self, cells: np.ndarray) -> np.ndarray:
         return cells[self._detection.memory.controls["began"][cells] != NEVER]

@@ -36,8 +36,8 @@ SEEN = 4  # sent twice
 OLD = 5  # too old to tell
 
 _REMEMBERED = 32  # records of each series
-_SHAPE_BITS = 16  # an entry is a timestamp, followed by a digest of which KPIs had values
-_SHAPE_MASK = 2**_SHAPE_BITS - 1
+_KPI_SET_BITS = 16  # an entry is a timestamp, then a digest of the set of KPIs that had values
+_KPI_SET_MASK = 2**_KPI_SET_BITS - 1
 _HISTORY = np.dtype(
     [
         ("entries", "i8", _REMEMBERED),  # a ring
@@ -73,15 +73,26 @@ class Arrivals:
         """Each record's kind, and how many milliseconds it is behind its series' newest."""
         self._reserve()
         kinds, behind_ms = np.zeros(len(records), np.int8), np.zeros(len(records), np.int64)
-        history = self._histories, self._coverages
-        generations = self._seen_generations, self._tracker.generations
         # Always the same kinds of array, or numba would compile again for each.
         ts, values = records.ts.astype(np.int64), np.require(records.values, float, ["C", "W"])
         elapsed = self._clocks.advance(placed.cell, ts)[1]
-        silence = self._tracker.is_own, self._tracker.silence_ms
-        rules = self.limit_ms, self._most_too_old
-        given = placed.slot, ts, elapsed, values, values.view(np.int64)
-        _classify(*history, *generations, *given, *silence, *rules, kinds, behind_ms)
+        _classify(
+            self._histories,
+            self._coverages,
+            self._seen_generations,
+            self._tracker.generations,
+            placed.slot,
+            ts,
+            elapsed,
+            values,
+            values.view(np.int64),
+            self._tracker.is_own,
+            self._tracker.silence_ms,
+            self.limit_ms,
+            self._most_too_old,
+            kinds,
+            behind_ms,
+        )
         return kinds, behind_ms
 
     def _is_remembered(self, slots: np.ndarray) -> np.ndarray:
@@ -97,7 +108,8 @@ class Arrivals:
         waiting = np.setdiff1d(self._tracker.placed_in(scope.cells), scope.series)
         slots = np.append(scope.series, waiting)
         histories = groups.take(self._histories, slots)
-        histories["count"] *= self._seen_generations[slots] == self._tracker.generations[slots]
+        is_outdated = self._seen_generations[slots] != self._tracker.generations[slots]
+        histories["count"][is_outdated] = 0
         return {
             "histories": histories,
             "coverages": groups.take(self._coverages, slots),
@@ -130,7 +142,7 @@ def _look_back(
     history: Any,
     coverage: Any,
     ts: int,
-    shape: int,
+    kpi_set: int,
     bits: np.ndarray,
     limit_ms: int,
     most_too_old: tuple[int, int],
@@ -140,18 +152,18 @@ def _look_back(
     `most_too_old` is for records that are beyond the limit, and for those within it.
     """
     is_near = history.newest - ts <= limit_ms
-    is_covered, is_other_shape = False, True
+    is_covered, has_other_kpis = False, True
     for entry in history.entries[: history.count]:
-        is_same_shape = entry & _SHAPE_MASK == shape
-        if entry >> _SHAPE_BITS == ts:
-            return SEEN if is_same_shape else PART
-        is_covered |= entry >> _SHAPE_BITS < ts
-        is_other_shape &= not is_same_shape
+        has_same_kpis = entry & _KPI_SET_MASK == kpi_set
+        if entry >> _KPI_SET_BITS == ts:
+            return SEEN if has_same_kpis else PART
+        is_covered |= entry >> _KPI_SET_BITS < ts
+        has_other_kpis &= not has_same_kpis
     if is_near:
         moment = _moment(ts, limit_ms)
         if ts > coverage.forgotten or not is_marked(coverage, moment):
             return LATE
-        if is_other_shape:
+        if has_other_kpis:
             return PART
         if is_sampled(coverage, moment, ts, bits):
             history.too_old = -MOMENTS  # the rest of the resend may come in any order
@@ -170,7 +182,8 @@ def _look_back(
 
 @inlined
 def _moment(ts: int, limit_ms: int) -> int:
-    return ts // -(-limit_ms // MOMENTS)
+    moment_ms = (limit_ms + MOMENTS - 1) // MOMENTS  # rounded up
+    return ts // moment_ms
 
 
 @entry_point
@@ -201,12 +214,14 @@ def _classify(
         if elapsed[row] - coverage.heard > silence_ms and not is_own[slot]:
             history.count = 0
         coverage.heard = elapsed[row]
-        shape = 0
+        kpi_set = 0
         for value in values[row]:
-            shape = (3 * shape + math.isfinite(value)) & _SHAPE_MASK
+            kpi_set = (3 * kpi_set + math.isfinite(value)) & _KPI_SET_MASK
         if history.count and ts <= history.newest:
             behind_ms[row] = history.newest - ts
-            kinds[row] = _look_back(history, coverage, ts, shape, bits[row], limit_ms, most_too_old)
+            kinds[row] = _look_back(
+                history, coverage, ts, kpi_set, bits[row], limit_ms, most_too_old
+            )
             if kinds[row] >= PART:
                 continue
         moment, newest = _moment(ts, limit_ms), _moment(history.newest, limit_ms)
@@ -224,8 +239,8 @@ def _classify(
             sample(coverage, moment, ts, bits[row])
         place = history.count % _REMEMBERED
         if history.count >= _REMEMBERED:
-            leaving = history.entries[place] >> _SHAPE_BITS
+            leaving = history.entries[place] >> _KPI_SET_BITS
             if leaving <= history.newest:  # else it was a wrong timestamp
                 coverage.forgotten = max(coverage.forgotten, leaving)
-        history.entries[place] = ts << _SHAPE_BITS | shape
+        history.entries[place] = ts << _KPI_SET_BITS | kpi_set
         history.count += 1

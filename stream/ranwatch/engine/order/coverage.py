@@ -1,7 +1,8 @@
-"""Which moments of the allowed lateness each series has reported, in a few hundred bytes.
+"""Remembers at which recent times each series has reported, in a few hundred bytes.
 
-A record whose moment is empty has certainly not been seen. Digests of a few records tell a resend,
-which repeats them, from a clock that was set back, which does not.
+The time in which a record may be late is cut into *moments*, with one bit for each. A record whose
+moment is not marked has certainly not been seen. Digests of a few records are kept too: a resend
+repeats those records, and a feed whose clock was set back does not.
 """
 
 from typing import Any

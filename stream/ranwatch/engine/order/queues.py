@@ -17,21 +17,21 @@ class WaitingRecord(Struct, array_like=True, gc=False):
     is_heartbeat: bool = False
     parts: int = 1  # messages that it was merged from
 
-    def lacking(self) -> int:
+    def missing_kpis(self) -> int:
         return 0 if self.is_heartbeat else len(self.values) - sum(map(isfinite, self.values))
 
     def merge(self, other: "WaitingRecord") -> bool:
         """Takes the KPIs that it lacks. False if there are none."""
-        lacked = self.lacking()
+        lacked = self.missing_kpis()
         pairs = zip(self.values, other.values, strict=True)
         self.values = [own if isfinite(own) else theirs for own, theirs in pairs]
-        is_part = self.lacking() < lacked
+        is_part = self.missing_kpis() < lacked
         self.parts += is_part
         return is_part
 
 
 class Disorder(Struct, array_like=True):
-    """The worst that a cell has shown in a stretch of its time."""
+    """How late a cell's records have been, and in how many parts, at most."""
 
     late_ms: int = 0
     parts: int = 1  # of one record
@@ -45,16 +45,16 @@ class CellQueue(Struct, dict=True):
     memory_ms: int  # disorder is forgotten after one to two of these
     on_trial: bool = False  # a new cell, which may or may not send its records in parts
     newest: int = 0
-    since: int | None = None  # the start of the trial, or of the stretch `recent`
+    since: int | None = None  # the start of the trial, or of the time that `recent` covers
     recent: Disorder = field(default_factory=Disorder)
     earlier: Disorder = field(default_factory=Disorder)
     arrived: int = 0
     queue: list[tuple[int, int, WaitingRecord]] = []  # a heap, by time and then by arrival
-    released: int = 0  # the latest time that has gone on
+    released: int = 0  # the latest time that was released
 
     def __post_init__(self) -> None:
         self._by_key = {_key(record): record for *_, record in self.queue}
-        self._add_up()
+        self._update_worst()
 
     @property
     def is_orderly(self) -> bool:
@@ -74,18 +74,18 @@ class CellQueue(Struct, dict=True):
         return bool(self.queue) and record.ts > max(self.queue[0][0], self.released)
 
     def note_late(self, ts: int) -> None:
-        self.recent.late_ms = max(self.recent.late_ms, self._allowance(ts))
-        self._add_up()
+        self.recent.late_ms = max(self.recent.late_ms, self._wait_ms(ts))
+        self._update_worst()
 
     def note_part(self, ts: int, parts: int) -> None:
         self.recent.parts = max(self.recent.parts, parts)
-        self.recent.parts_ms = max(self.recent.parts_ms, self._allowance(ts))
-        self._add_up()
+        self.recent.parts_ms = max(self.recent.parts_ms, self._wait_ms(ts))
+        self._update_worst()
 
     def note_missed_part(self, ts: int) -> None:
         """A part came after its record was released, so wait for more parts or for longer."""
         was_awaited = self._worst.parts > 1 and self.newest - ts > self._worst.parts_ms
-        self.note_part(ts, self._worst.parts + (not was_awaited))
+        self.note_part(ts, self._worst.parts if was_awaited else self._worst.parts + 1)
 
     def add(self, record: WaitingRecord) -> list[WaitingRecord]:
         """Returns the records that are now due."""
@@ -122,24 +122,26 @@ class CellQueue(Struct, dict=True):
 
     def end_trial(self) -> None:
         """Ends the trial, unless the cell has sent only heartbeats."""
-        self.on_trial &= self.since is None
+        if self.since is not None:
+            self.on_trial = False
 
     def _update_trial(self, record: WaitingRecord) -> None:
         if self.since is None:
             self.since = record.ts
         # A few missing values are usual, so they wait only until the next report.
         trial_ms = _TRIAL_MS if _lacks_many(record) else 0
-        self.on_trial = record.lacking() > 0 and abs(self.newest - self.since) <= trial_ms
+        self.on_trial = record.missing_kpis() > 0 and abs(self.newest - self.since) <= trial_ms
 
     def _is_due(self, record: WaitingRecord) -> bool:
         age_ms, worst = self.newest - record.ts, self._worst
         if age_ms < worst.late_ms:
             return False
         if self.on_trial:
-            return not record.lacking()
-        return record.parts >= worst.parts or age_ms > worst.parts_ms or not record.lacking()
+            return not record.missing_kpis()
+        return record.parts >= worst.parts or age_ms > worst.parts_ms or not record.missing_kpis()
 
-    def _allowance(self, ts: int) -> int:
+    def _wait_ms(self, ts: int) -> int:
+        """How long to wait from now on, after a record with this time has come late."""
         return min(_MARGIN * (self.newest - ts), self.limit_ms)
 
     def _forget_old_disorder(self) -> None:
@@ -147,9 +149,9 @@ class CellQueue(Struct, dict=True):
             self.since = self.newest
         elif abs(self.newest - self.since) > self.memory_ms:
             self.since, self.earlier, self.recent = self.newest, self.recent, Disorder()
-            self._add_up()
+            self._update_worst()
 
-    def _add_up(self) -> None:
+    def _update_worst(self) -> None:
         one, other = self.recent, self.earlier
         self._worst = Disorder(
             max(one.late_ms, other.late_ms),
@@ -159,7 +161,7 @@ class CellQueue(Struct, dict=True):
 
 
 def _lacks_many(record: WaitingRecord) -> bool:
-    return 4 * record.lacking() > len(record.values)
+    return record.missing_kpis() > len(record.values) / 4
 
 
 def _key(record: WaitingRecord) -> tuple[int, str | None, bool]:

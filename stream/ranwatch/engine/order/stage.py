@@ -43,18 +43,19 @@ class Order:
     ) -> Ordered:
         """Takes a batch as it has arrived. What is refused here is marked in `placed.status`."""
         names, slots = self._tracker.cells.names, self._tracker.cells.by_name
-        self._cells |= {names[cell]: self._waiting(True) for cell in new_cells.tolist()}
+        self._cells |= {names[cell]: self._new_queue(on_trial=True) for cell in new_cells.tolist()}
         self.arrivals.start_cells(new_cells)
         kinds, behind_ms = self.arrivals.classify(records, placed)
         np.less(kinds, arrivals.PART, out=placed.is_new)
         if not (self._cells or kinds.any()):
             return Ordered(records, placed, None)
 
-        is_watched = np.zeros(len(names), bool)
-        is_watched[list(map(slots.__getitem__, self._cells))] = True
-        is_watched[placed.cell[(kinds == arrivals.LATE) | (kinds == arrivals.PART)]] = True
-        is_slow = (placed.status <= RecordStatus.HEARTBEAT.value) & is_watched[placed.cell]
-        if not len(rows := np.flatnonzero(is_slow)):
+        # Only the cells that have a queue, or need one now, are taken one record at a time.
+        needs_queue = np.zeros(len(names), bool)
+        needs_queue[list(map(slots.__getitem__, self._cells))] = True
+        needs_queue[placed.cell[(kinds == arrivals.LATE) | (kinds == arrivals.PART)]] = True
+        is_queued = (placed.status <= RecordStatus.HEARTBEAT.value) & needs_queue[placed.cell]
+        if not len(rows := np.flatnonzero(is_queued)):
             return Ordered(records, placed, None)
         due: list[tuple[Cell, WaitingRecord]] = []
         batch, triggers = records[rows], []
@@ -69,15 +70,15 @@ class Order:
         for row, record, cell, kind, behind in zip(rows.tolist(), arrived, *about, strict=True):
             outcome = self._take(names[cell], record, kind, behind)
             if outcome is None:
-                is_slow[row] = False
+                is_queued[row] = False
             elif isinstance(outcome, RecordStatus):
                 placed.status[row] = outcome
             else:
                 due += zip(repeat(names[cell]), outcome)
                 triggers += [row] * len(outcome)
-        if not is_slow.any():
+        if not is_queued.any():
             return Ordered(records, placed, None)
-        direct = np.flatnonzero(~is_slow)
+        direct = np.flatnonzero(~is_queued)
         return self._joined(records, partition, placed.is_new, direct, due, triggers)
 
     def _take(
@@ -87,7 +88,7 @@ class Order:
         if (waiting := self._cells.get(cell)) is None:
             if kind not in (arrivals.LATE, arrivals.PART):
                 return None  # the tracker refuses a repeat, unless its series had fallen silent
-            waiting = self._cells[cell] = self._waiting(False)
+            waiting = self._cells[cell] = self._new_queue(on_trial=False)
             waiting.newest = waiting.released = record.ts + behind_ms
         if kind == arrivals.RESET:
             due = waiting.go_back(record.ts) + waiting.add(record)
@@ -128,7 +129,7 @@ class Order:
         return self._released(due) if due else None
 
     def holding(self, partition: int) -> dict[int, float]:
-        """The cell slots that hold records, and after what silence each should let them go."""
+        """The cell slots that hold records, each with the ms of silence that releases them."""
         slots = self._tracker.cells.by_name
         return {
             slots[cell]: waiting.longest_wait_ms(self._period_ms)
@@ -140,7 +141,7 @@ class Order:
         for cell in cells.tolist():
             self._cells.pop(self._tracker.cells.names[cell], None)
 
-    def _waiting(self, on_trial: bool) -> CellQueue:
+    def _new_queue(self, on_trial: bool) -> CellQueue:
         memory_ms = round(max(120_000, 100 * self._period_ms))
         return CellQueue(self.arrivals.limit_ms, memory_ms, on_trial)
 
