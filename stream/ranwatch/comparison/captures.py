@@ -1,4 +1,4 @@
-"""Compares two models on a capture, for a person."""
+"""Compares two models on a capture, for `ranwatch compare`."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class ComparedModel(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    contenders: tuple[ComparedModel, ComparedModel]
+    models: tuple[ComparedModel, ComparedModel]
     found: list[list[Episode]]  # by model
     matching: Matching
     faults: list[KnownFault] | None  # None if the capture has no labels
@@ -32,17 +32,19 @@ def compare_on_capture(
 ) -> Comparison:
     both, capture = (first, second), first.capture
     found = [episodes(conditions.engine(it.bundle), it.capture.batches()) for it in both]
+
+    def planted_in(model: ComparedModel, other: ComparedModel) -> list[Figures]:
+        bundles = model.bundle, other.bundle
+        return against_planted(bundles, model.capture.batches, capture.period_ms, conditions)
+
     faults, figures = None, []
     if capture.label_column:
         faults = labelled_faults(capture.batches(), capture.period_ms)
         figures = [against_labels(its, faults) for its in found]
     else:
         # Faults are planted in the records of a model that has all of the other's KPIs.
-        for wide, narrow in (both, both[::-1]):
-            if not figures and set(wide.capture.kpis) >= set(narrow.capture.kpis):
-                bundles = wide.bundle, narrow.bundle
-                figures = against_planted(
-                    bundles, wide.capture.batches, capture.period_ms, conditions
-                )
-                figures = figures if wide is first else figures[::-1]
+        if set(first.capture.kpis) >= set(second.capture.kpis):
+            figures = planted_in(first, second)
+        elif set(second.capture.kpis) >= set(first.capture.kpis):
+            figures = planted_in(second, first)[::-1]
     return Comparison(both, found, Matching.of(*found), faults, figures, len(conditions.learned))

@@ -8,7 +8,7 @@ from ranwatch.comparison.episodes import Episode, KnownFault
 from ranwatch.comparison.trial import FEWEST_FAULTS
 from ranwatch.comparison.verdict import objections
 from ranwatch.terminal import printable
-from ranwatch.web.templating import clock, lasting, templates
+from ranwatch.web.templating import clock, duration_in_words, templates
 
 _MOST_PRINTED, _MOST_LISTED, _MOST_LANES = 10, 500, 20
 
@@ -39,7 +39,7 @@ def text(comparison: Comparison) -> str:
 
 
 def html(comparison: Comparison) -> str:
-    capture, faults = comparison.contenders[0].capture, comparison.faults or []
+    capture, faults = comparison.models[0].capture, comparison.faults or []
     start, end = (ts + capture.shift_ms for ts in (capture.survey.first_ts, capture.survey.last_ts))
     differences = _differences(comparison)
     shared = [episode for episode, _ in comparison.matching.both]
@@ -62,10 +62,10 @@ def html(comparison: Comparison) -> str:
 
 
 def _introduction(comparison: Comparison) -> list[str]:
-    capture = comparison.contenders[0].capture
+    capture = comparison.models[0].capture
     lines = [
         f"{letter}: model {it.bundle.manifest.id} in {it.name}"
-        for letter, it in zip("AB", comparison.contenders, strict=True)
+        for letter, it in zip("AB", comparison.models, strict=True)
     ]
     learned = f"the workers' baselines of {comparison.learned_cells:,} cells"
     lines.append(
@@ -92,10 +92,10 @@ def _figures(comparison: Comparison) -> list[list[str]]:
         medians = (it.median_delay_ms for it in figures)
         table += [
             ["false pages", *(f"{it.false_pages:,}" for it in figures)],
-            ["time in false pages", *(lasting(it.false_page_ms) for it in figures)],
+            ["time in false pages", *(duration_in_words(it.false_page_ms) for it in figures)],
             ["false UE incidents", *(f"{it.false_ue_incidents:,}" for it in figures)],
             [f"{kind} faults found", *(f"{it.found:,} of {len(it.delays):,}" for it in figures)],
-            ["median delay", *("none" if ms is None else lasting(ms) for ms in medians)],
+            ["median delay", *("none" if ms is None else duration_in_words(ms) for ms in medians)],
         ]
     return table
 

@@ -9,7 +9,7 @@ from ranwatch.actions import Action
 from ranwatch.console.follower import Status
 from ranwatch.console.queries import CellRow, OpenIncident
 from ranwatch.settings import KafkaSettings
-from ranwatch.web.templating import lasting
+from ranwatch.web.templating import duration_in_words
 
 State = Literal["degraded", "silent", "maintenance", "unknown", "learning", "healthy"]
 _SILENT_MS, _SILENT_INTERVALS = 15_000, 3  # with no summary, whichever is longer
@@ -51,7 +51,9 @@ def notice(
                 "`ranwatch run`, and check --broker and --output-prefix.",
             )
     if status.behind:
-        return Notice("Catching up", f"{status.behind:,} messages are left to read.", False)
+        return Notice(
+            "Catching up", f"{status.behind:,} messages are left to read.", is_fault=False
+        )
     newest = max(cells, key=lambda cell: cell.published, default=None)
     if newest is None:
         return Notice(
@@ -60,9 +62,10 @@ def notice(
             is_fault=False,
         )
     if is_silent(newest, now):
+        age = duration_in_words(round(now - newest.published, -3))
         return Notice(
             "No worker is reporting",
-            f"The last cell summary arrived {lasting(round(now - newest.published, -3))} ago. "
+            f"The last cell summary arrived {age} ago. "
             "Either the workers or their feed have stopped.",
         )
     return None

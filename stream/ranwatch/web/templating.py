@@ -18,7 +18,7 @@ def templates(package: str) -> jinja2.Environment:
         # A name's control characters could hide or reverse the text around it.
         finalize=lambda it: printable(it) if type(it) is str and not it.isprintable() else it,
     )
-    found.filters |= {"clock": clock, "lasting": lasting, "figure": figure}
+    found.filters |= {"clock": clock, "duration_in_words": duration_in_words, "figure": figure}
     return found
 
 
@@ -27,7 +27,8 @@ def clock(ts: int) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}"
 
 
-def lasting(ms: float) -> str:
+def duration_in_words(ms: float) -> str:
+    """For a page or a table, such as "2.5 days". `format_duration` writes a flag's form, "2.5d"."""
     for unit, size in ("days", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000):
         if ms >= 2 * size:
             return f"{figure(round(ms / size, 1))} {unit}"
@@ -35,6 +36,7 @@ def lasting(ms: float) -> str:
 
 
 def figure(value: float) -> str:
+    """A number with about three significant digits."""
     if 99 < value < 100:  # a success rate
         return f"{value:.4g}"
     return f"{value:,.0f}" if 100 <= abs(value) < 1e10 else f"{value:.3g}"
