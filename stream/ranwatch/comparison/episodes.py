@@ -1,4 +1,4 @@
-"""A model's incidents as stretches of time, and how they meet faults and each other."""
+"""A model's incidents as spans of time, and how they overlap faults and each other."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -48,7 +48,7 @@ def allowance_ms(period_ms: float) -> int:
 
 
 class Overlaps:
-    """Finds the episodes of a cell or a UE that overlap a stretch of time."""
+    """Finds the episodes of a cell or a UE that overlap a span of time."""
 
     def __init__(self, found: Iterable[Episode]) -> None:
         self._of: dict[tuple[str, str | None], list[Episode]] = defaultdict(list)
@@ -98,7 +98,7 @@ def unexplained(found: Iterable[Episode], faults: Iterable[KnownFault]) -> list[
 class Matching:
     """Incidents of the same cell and UE are one if they overlap in time."""
 
-    both: list[tuple[Episode, Episode]]  # each of the first model's, with the first that it meets
+    both: list[tuple[Episode, Episode]]  # each of the first model's, with its first overlap
     only_first: list[Episode]
     only_second: list[Episode]
 

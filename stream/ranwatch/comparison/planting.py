@@ -97,20 +97,22 @@ class Planting:
         during = during[np.lexsort((number[during], cell[during]))]
         starts = 1 + np.flatnonzero(np.diff(cell[during]) | np.diff(number[during]))
         values = records.values.copy()
-        for rows in np.split(during, starts) if len(during) else []:
+        if not len(during):
+            return replace(records, values=values)
+        for rows in np.split(during, starts):
             first = int(rows[0])
             place = records.cell[first], int(number[first])
             if place not in self._planted_faults:
                 self._planted_faults[place] = self._draw(
                     keys[cell[first]], place[1], records.ue[first]
                 )
-            strike = self._planted_faults[place]
-            if strike.ue is not None:
-                rows = rows[[records.ue[row] == strike.ue for row in rows.tolist()]]
-            values[rows], changed = self._shifts.apply(values[rows], strike.shift)
+            fault = self._planted_faults[place]
+            if fault.ue is not None:
+                rows = rows[[records.ue[row] == fault.ue for row in rows.tolist()]]
+            values[rows], changed = self._shifts.apply(values[rows], fault.shift)
             if len(ts := records.ts[rows[changed]]):
-                strike.start = int(ts[0]) if strike.start is None else strike.start
-                strike.end = int(ts[-1])
+                fault.start = int(ts[0]) if fault.start is None else fault.start
+                fault.end = int(ts[-1])
         return replace(records, values=values)
 
     def _draw(self, cell: int, number: int, first_ue: str | None) -> _PlantedFault:

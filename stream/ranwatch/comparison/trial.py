@@ -91,11 +91,12 @@ def against_planted(
     false = [run(bundle, _as_rates(normal(), first)) for bundle in bundles]
     waited: list[list[float]] = [[] for _ in bundles]
     for seed in range(_MOST_PASSES):
-        for bundle, anyway, its_delays in zip(bundles, map(Overlaps, false), waited, strict=True):
+        for bundle, its_false, its_delays in zip(bundles, false, waited, strict=True):
             planting = Planting(first, period_ms, seed)
             found = run(bundle, planting.planted(_as_rates(normal(), first)))
             # An incident that opens without the fault too has not found it.
-            found = [it for it in found if not anyway.of(it.cell, it.ue, it.since, it.opened)]
+            overlaps = Overlaps(its_false)
+            found = [it for it in found if not overlaps.of(it.cell, it.ue, it.since, it.opened)]
             its_delays += delays(planting.faults(), found).tolist()
         if len(waited[0]) >= (_ENOUGH_FAULTS if seed + 1 < _USUAL_PASSES else FEWEST_FAULTS):
             break

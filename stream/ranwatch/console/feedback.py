@@ -24,7 +24,7 @@ def action_of(view: View, form: Mapping[str, str]) -> Action | None:
         duration = duration_ms(form.get("duration", ""), "The duration")
         return actions.maintenance([form.get("cell", "")], duration, note=note)[0]
     if kind == "undo":
-        action = next((it for it in view.given if it.id == form.get("action")), None)
+        action = next((it for it in view.all_actions if it.id == form.get("action")), None)
         if action is None:
             raise BadRequest("There is no such action to undo.")
         return None if action.id in view.undone else actions.undo(action, note=note)

@@ -145,6 +145,7 @@ def of_incident(
 
 
 def _phased(incident: Incident, name: str, curves: Curves, axis: Axis) -> Figure:
+    """A figure with readings from before, during and after the incident."""
     observed = curves.values[:, OBSERVED]
     before, during, after = (observed[it] for it in _phases(incident, curves.ts).values())
     has_fallen = any(it.name == name and (it.observed or 0) < it.expected for it in incident.kpis)
@@ -173,9 +174,8 @@ def _kpi_curves(
     if traces:
         series = {name: Curves(traces.ts, _only_observed(*it)) for name, it in traces.kpis.items()}
     if history and len(history.ts) > 1:
-        history = history._replace(
-            ts=history.ts + history.step_ms.min() // 2
-        )  # an interval's middle
+        middles = history.ts + history.step_ms.min() // 2  # of the intervals
+        history = history._replace(ts=middles)
         phases = _phases(incident, history.ts)
         is_whole = phases["Before"].any() and phases["During"].any()
         for kpi in incident.kpis:

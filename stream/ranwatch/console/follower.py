@@ -52,8 +52,8 @@ class Status(NamedTuple):
         return self.problem is None and self.behind == 0
 
 
-class _Changed(Exception):
-    """The topics are not as they were, so reading starts again."""
+class _RestartReading(Exception):
+    """The topics have changed, or the process was paused."""
 
 
 class Follower:
@@ -80,7 +80,7 @@ class Follower:
             "actions": kafka.control_topic,
         }
         self._actions: dict[str, Action] = {}  # replaced and never changed, as pages read it
-        self._given: dict[str, Action] = {}  # through this console, and not yet read back
+        self._unread_actions: dict[str, Action] = {}  # given here, and not yet read back
         self._status = Status()
         self._has_warned = False
 
@@ -93,11 +93,11 @@ class Follower:
 
     def actions(self) -> list[Action]:
         """The oldest first."""
-        return sorted((self._given | self._actions).values(), key=lambda action: action.ts)
+        return sorted((self._unread_actions | self._actions).values(), key=lambda action: action.ts)
 
     def note_given(self, action: Action) -> None:
         """Remembers an action at once, so that the next page already shows it."""
-        self._given[action.id] = action
+        self._unread_actions[action.id] = action
 
     def run(self, stop: threading.Event) -> None:
         """Keeps trying until `stop` is set. `status` says how it goes."""
@@ -105,7 +105,7 @@ class Follower:
             try:
                 with closing(store.connect(self._path)) as database:
                     self._follow(Ingest(database), stop)
-            except _Changed:
+            except _RestartReading:
                 self._status = Status()
             except (BrokerError, KafkaException, sqlite3.OperationalError) as error:
                 self._note_problem(error)
@@ -123,7 +123,7 @@ class Follower:
 
     def _follow(self, ingest: Ingest, stop: threading.Event) -> None:
         ingest.expire(now_ms())
-        describe_cluster(self._kafka)  # it says best why Kafka cannot be reached
+        describe_cluster(self._kafka)  # if Kafka is unreachable, this gives the clearest error
         # A request on the reader would wait for its fetch, so another client is used.
         with (
             closing(Consumer(self._config)) as reader,
@@ -136,7 +136,7 @@ class Follower:
             asked = time.monotonic()
             while not stop.is_set():
                 if time.monotonic() - asked > _OVERDUE_SECONDS:
-                    raise _Changed  # the process was paused, so what comes next is not new
+                    raise _RestartReading  # the process was paused, so what comes next is not new
                 if time.monotonic() - asked > _PROBE_SECONDS:
                     reading.note_ranges(self._ranges(metadata_client))
                     ingest.expire(now_ms())
@@ -146,8 +146,8 @@ class Follower:
                     log.warning("Skipping messages that are not incidents or cell summaries.")
                 if not reading.lag("actions"):
                     self._actions = dict(reading.actions.by_id)
-                    for id in self._given.copy().keys() & self._actions.keys():
-                        del self._given[id]
+                    for id in self._unread_actions.copy().keys() & self._actions.keys():
+                        del self._unread_actions[id]
                 if self._status.problem:
                     log.info("Reading from Kafka again.")
                 self._status = Status(None, missing, reading.behind, asked)
@@ -198,8 +198,9 @@ class _Reading:
 
     def _resume(self, kind: Kind, ranges: dict[int, range]) -> None:
         stored = self._ingest.positions(kind)
-        is_other = any(it.offset >= ranges.get(p, range(0)).stop for p, it in stored.items())
-        if is_other and (ranges or kind == "incidents"):  # UE ids go when their topic does
+        is_past_end = any(it.offset >= ranges.get(p, range(0)).stop for p, it in stored.items())
+        # The topic is new or gone. If it is gone, only incidents are deleted: they hold UE ids.
+        if is_past_end and (ranges or kind == "incidents"):
             self._ingest.clear(kind)
             stored = {}
         for partition, offsets in ranges.items():
@@ -225,7 +226,7 @@ class _Reading:
         if ranges.keys() != self._ends.keys() or any(
             offsets.stop < self._ends[place] for place, offsets in ranges.items()
         ):
-            raise _Changed
+            raise _RestartReading
         self._trim(ranges)
         self.behind = sum(map(self.lag, self._topics))  # of the last probe's ends
         self._ends = {place: offsets.stop for place, offsets in ranges.items()}
@@ -267,5 +268,5 @@ class _Reading:
         if self._to_verify.pop(place) != checksum(message.value() or b""):
             log.warning("Topic %s is not the one that was read. Starting again.", message.topic())
             self._ingest.clear(kind)
-            raise _Changed
+            raise _RestartReading
         return False

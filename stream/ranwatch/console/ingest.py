@@ -25,6 +25,20 @@ CELL_DAYS = 7
 _KEPT_POINTS = 120  # of its cell's history, with each incident of a cell
 _MOST_AT_ONCE = 200  # of one cell's summaries; more could overwrite what an incident is to keep
 
+# A close replaces its open. Any other event with a known id is a repeat, and changes nothing.
+_ADD_INCIDENT = """
+    INSERT INTO incidents VALUES (
+        NULL, :id, :cell, :of_ue, :parent, :is_open, :severity, :cause, :since, :ts,
+        :partition, :offset, :published, :awaits_history, :is_outage
+    )
+    ON CONFLICT DO UPDATE SET
+        parent = :parent, is_open = :is_open, severity = :severity, cause = :cause,
+        since = :since, ts = :ts, partition = :partition, offset = :offset,
+        published = :published, awaits_history = :awaits_history
+    WHERE is_open AND NOT :is_open
+    RETURNING number
+"""
+
 _decode_incident = msgspec.json.Decoder(Incident).decode
 _decode_summary = msgspec.json.Decoder(CellSummary).decode
 
@@ -91,19 +105,23 @@ class Ingest:
             return False
         is_open, of_ue = it.event == "open", it.ue is not None
         awaits_history = not (is_open or of_ue)
-        changed = self._database.execute(
-            "INSERT INTO incidents "
-            "VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14) "
-            "ON CONFLICT DO UPDATE SET "
-            "(parent, is_open, severity, cause, since, ts, partition, offset, published, "
-            "awaits_history) = (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) "
-            "WHERE is_open AND NOT ?5 RETURNING number",
-            (
-                *(it.id, it.cell, of_ue, it.parent, is_open, it.severity, it.cause, it.since),
-                *(it.ts, entry.partition, entry.offset, entry.published, awaits_history),
-                it.is_outage,
-            ),
-        ).fetchall()
+        row = {
+            "id": it.id,
+            "cell": it.cell,
+            "of_ue": of_ue,
+            "parent": it.parent,
+            "is_open": is_open,
+            "severity": it.severity,
+            "cause": it.cause,
+            "since": it.since,
+            "ts": it.ts,
+            "partition": entry.partition,
+            "offset": entry.offset,
+            "published": entry.published,
+            "awaits_history": awaits_history,
+            "is_outage": it.is_outage,
+        }
+        changed = self._database.execute(_ADD_INCIDENT, row).fetchall()
         for (number,) in changed:
             query = "INSERT OR REPLACE INTO events VALUES (?, ?, NULL)"
             self._database.execute(query, (number, entry.value))

@@ -20,7 +20,12 @@ from ranwatch.events import Cause, Incident, Severity
 from ranwatch.settings import KafkaSettings
 
 _SEVERITIES, _STATES = get_args(Severity), get_args(states.State)
-_MOST_OPEN, _MOST_CELLS, _MOST_RELATED, _MOST_UES, _MOST_ACTIONS, _PAGE = 10, 48, 5, 200, 200, 50
+_MOST_OPEN = 10
+_MOST_CELLS = 48
+_MOST_RELATED = 5
+_MOST_UES = 200
+_MOST_ACTIONS = 200
+_PAGE = 50  # rows
 _MINUTE, _HOUR, _DAY = 60_000, 3_600_000, 86_400_000
 _SPANS = {
     "10min": 10 * _MINUTE,
@@ -52,7 +57,7 @@ class View:
     ) -> None:
         self.queries = queries
         self.status = status
-        self.given = given
+        self.all_actions = given
         self.control_topic = kafka.control_topic
         self.now = actions.now_ms()
         self.cells = queries.cells()
@@ -84,16 +89,18 @@ class View:
         cell = self.cells.get(incident.cell)
         if incident.event == "close" or cell is None:
             return incident.ts
-        return max(incident.ts, cell.end + (self.now - cell.published) * incident.is_outage)
+        silent_ms = self.now - cell.published if incident.is_outage else 0
+        return max(incident.ts, cell.end + silent_ms)
 
     def answer(self, kind: actions.Kind, incident: Incident) -> Action | None:
+        """The action of this kind that is in force for the incident."""
         return self.answers.get((kind, incident.id))
 
 
 def network(view: View, query: Query) -> Page:
     def urgency(it: OpenIncident) -> tuple[bool, bool, int, int]:
-        is_taken = ("acknowledge", it.id) in view.answers
-        return it.of_ue, is_taken, -_SEVERITIES.index(it.severity), -it.since
+        is_acknowledged = ("acknowledge", it.id) in view.answers
+        return it.of_ue, is_acknowledged, -_SEVERITIES.index(it.severity), -it.since
 
     # A cell's incident is shown in place of its UEs' incidents.
     leading = [it for it in view.open if not (it.of_ue and view.states[it.cell].incident)]
@@ -136,7 +143,8 @@ def incident(view: View, id: str, model: Path | None) -> Page:
         past = queries.history(cell, history.rings(cell.interval_ms), *span)
     members = queries.members(found, _MOST_UES) if found.ue is None else []
     ues: dict[str | None, Incident | None] = {member.ue: member for member in members}
-    ues |= {ue: ues.get(ue) for ue in (found.excerpt.ues if found.excerpt else ())}
+    if found.excerpt:
+        ues |= {ue: None for ue in found.excerpt.ues if ue not in ues}
     at_once = Search(scope="cells", other_than_cell=found.cell, start=found.since, end=end)
     earlier = Search(scope="cells", end=found.since - 1)
     alike = earlier._replace(cause=found.cause, other_than_cell=found.cell)
@@ -153,7 +161,7 @@ def incident(view: View, id: str, model: Path | None) -> Page:
         "most": _MOST_RELATED,
         "given": [
             action
-            for action in reversed(view.given)
+            for action in reversed(view.all_actions)
             if action.kind != "undo" and action.cell == found.cell
             if action.incident == id
             or (action.kind == "maintenance" and action.id in view.in_force)
@@ -177,7 +185,9 @@ def cell(view: View, name: str, query: Query) -> Page:
         "cell": view.states.get(name) or states.CellState(name, "unknown", None, None, 0, None),
         "incidents": incidents,
         "of_ues": of_ues,
-        "given": [it for it in view.given[::-1] if it.cell == name and it.kind != "undo"][:_PAGE],
+        "given": [it for it in view.all_actions[::-1] if it.cell == name and it.kind != "undo"][
+            :_PAGE
+        ],
         "figures": None,
     }
     if latest := view.cells.get(name):
@@ -212,8 +222,8 @@ def search(view: View, query: Query) -> Page:
 
 
 def given_actions(view: View) -> Page:
-    given = [action for action in reversed(view.given) if action.kind != "undo"]
-    # An acknowledgement stays in force for good, but matters only while its incident is open.
+    given = [action for action in reversed(view.all_actions) if action.kind != "undo"]
+    # An acknowledgement stays in force for ever, but matters only while its incident is open.
     open_ids = {it.id for it in view.open}
     current = {
         id

@@ -32,20 +32,22 @@ def table(
     members = Counter(parent for parent, _ in {(it.parent, it.ue) for it in everything if it.ue})
     fixed = ("state", "severity", "cell", "who", "since (UTC)")
     columns = [Column(name, overflow="fold") for name in (*fixed, "probable cause")]
-    columns += [Column("id", no_wrap=True)] * with_ids
+    if with_ids:
+        columns.append(Column("id", no_wrap=True))
     result = Table(*columns, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for incident in shown:
-        cells = (
+        cells = [
             _state(incident),
             incident.severity,
             incident.cell,
             _who(incident, members[incident.id]),
             _time(incident.since, time_format),
-        )
+            _why(incident),
+        ]
+        if with_ids:
+            cells.append(incident.id[:8])
         result.add_row(
             *(Text(printable(cell)) for cell in cells),
-            Text(printable(_why(incident))),
-            *[Text(printable(incident.id[:8]))] * with_ids,
             style=_STYLES[incident.severity] if incident.event == "open" else "dim",
         )
     return result

@@ -66,7 +66,7 @@ class LiveView:
 
     def screen(self, incidents: list[Incident]) -> Group:
         cells = Table(
-            *("cell", "UEs", "records/s", "anomalous", "regimes"), box=SIMPLE_HEAD, pad_edge=False
+            "cell", "UEs", "records/s", "anomalous", "regimes", box=SIMPLE_HEAD, pad_edge=False
         )
         for cell in self._cells:
             widths = np.diff(np.rint(np.cumsum(cell.regimes) * _BAR), prepend=0).astype(int)

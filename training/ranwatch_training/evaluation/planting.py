@@ -60,8 +60,8 @@ class Planted:
         label, values = np.full(len(batch), np.nan), batch.values.copy()
         label[rows[step >= self.length + self._recovery]] = 0
         during = step < self.length
-        struck, before = rows[during], values[rows[during]]
-        of_ue = np.array([batch.ue[row] is not None for row in struck.tolist()], bool)
+        faulty, before = rows[during], values[rows[during]]
+        of_ue = np.array([batch.ue[row] is not None for row in faulty.tolist()], bool)
         faults = np.column_stack([series[during], number[during], of_ue])
         faults, which = np.unique(faults, axis=0, return_inverse=True)
         shifts = [
@@ -69,6 +69,6 @@ class Planted:
             for *place, is_of_ue in faults.tolist()
         ]
         shift = np.reshape(shifts, (-1, len(self.kpis)))[which]
-        values[struck], changed = self._shifts.apply(before, shift)
-        label[struck[changed]] = 1
+        values[faulty], changed = self._shifts.apply(before, shift)
+        label[faulty[changed]] = 1
         return replace(batch, values=values, label=label)

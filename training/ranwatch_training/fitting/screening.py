@@ -150,8 +150,9 @@ class _Bins:
                 statistics.append(_smoothed(statistics[0]))
             for statistic in statistics:
                 usual = np.full(len(rows), np.nanmedian(statistic))
-                for same in np.unique(hour[~np.isnan(statistic)]) if has_days else ():
-                    usual[hour == same] = np.nanmedian(statistic[hour == same])
+                if has_days:
+                    for same in np.unique(hour[~np.isnan(statistic)]):
+                        usual[hour == same] = np.nanmedian(statistic[hour == same])
                 deviations = np.abs(statistic - usual) if signal["two_sided"] else statistic - usual
                 yield deviations, floor, signal["is_sporadic"]
 

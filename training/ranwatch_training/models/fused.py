@@ -19,9 +19,15 @@ class FusedModel(nn.Module):
         self.dagmm, self.autoencoder, self.classifier = dagmm, autoencoder, classifier
         self.gaussian = Mixture.estimate(records, torch.ones(len(records), 1), _LEAST_VARIANCE)
         self.outputs = [
-            *("cluster", "cluster_confidence", "energy", "reconstruction_error"),
-            *("ae_error", "record_distance", *["log_odds"] * bool(classifier)),
+            "cluster",
+            "cluster_confidence",
+            "energy",
+            "reconstruction_error",
+            "ae_error",
+            "record_distance",
         ]
+        if classifier:
+            self.outputs.append("log_odds")
 
     def forward(self, window: Tensor) -> tuple[Tensor, ...]:
         """(B, W, D) → `outputs`, each (B,)."""

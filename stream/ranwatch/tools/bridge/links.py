@@ -132,7 +132,8 @@ def _websocket(url: str, host: str, stop: Event) -> _Link:
                         pause, said = _WAIT_SECONDS, "connected"
                     yield host, connections, data
         except (OSError, WebSocketException) as error:
-            if said != (said := str(error)):
+            if said != str(error):
+                said = str(error)
                 log.warning(
                     "No metrics from the gNB at %s: %r. Retrying; is remote_control.enabled set?",
                     host,

@@ -52,7 +52,7 @@ def plan(data: Dataset, live: Manifest | None, first: FirstModelSettings, share:
             for setting in given.get("kpi_kind") or []
             if names.find(live.kpis, setting.rpartition("=")[0].strip(), typed=True)
         ]
-        # Whatever was known of that capture, a live feed may hold faults.
+        # A live feed may hold faults, even if the live model's capture had none.
         settings = replace(TrainingSettings(**given), window=live.window, keep_all=False)
         _check_enough(data, live.window, _WITH_HELD_OUT, share)
         return Plan(*data.split(), settings, share < 1)

@@ -118,16 +118,22 @@ class Feed:
 
     def _add(self, messages: Sequence[Message]) -> None:
         decoded = self._decoder.decode([message.value() for message in messages])
-        about = np.array([(it.partition(), it.offset(), it.timestamp()[1]) for it in messages])
-        is_new = about[:, 1] >= [self._offsets[number] for number in about[:, 0].tolist()]
+        about = [(it.partition(), it.offset(), it.timestamp()[1]) for it in messages]
+        partition, offset, sent_ms = np.array(about).T
+        is_new = offset >= [self._offsets[number] for number in partition.tolist()]
         for position, cause, detail in decoded.refusals:
             self.refused += bool(is_new[position])
             if cause not in self._warned:
                 self._warned.add(cause)
-                log.warning("Skipped partition %s offset %s: %r", *about[position, :2], detail)
+                log.warning(
+                    "Skipped partition %s offset %s: %r",
+                    partition[position],
+                    offset[position],
+                    detail,
+                )
         records, message = decoded.records, decoded.message
         row = np.arange(len(message)) - message.searchsorted(message)
-        places = np.column_stack([about[message, :2], row])
+        places = np.column_stack([partition[message], offset[message], row])
         if len(old := np.flatnonzero(~is_new[message])):
             self._pseudonyms.recognise(records[old], places[old])
         is_usable = is_new[message]
@@ -135,10 +141,11 @@ class Feed:
             is_usable &= [cell not in too_long for cell in records.cell]
         self.sample.use_kpis(self._decoder.kpis)
         rows = np.flatnonzero(is_usable)
-        if len(rows := rows[self.sample.choose(records[rows])]):
+        rows = rows[self.sample.choose(records[rows])]
+        if len(rows):
             kept = records[rows]
             ues = self._pseudonyms.numbers(kept, places[rows])
-            self.sample.add(kept, ues, about[message[rows], 2], time.time())
+            self.sample.add(kept, ues, sent_ms[message[rows]], time.time())
 
     def _review(self) -> float:
         """Drops old records, flags those that are not normal, and returns the period in ms."""

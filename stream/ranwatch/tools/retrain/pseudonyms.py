@@ -51,8 +51,10 @@ class Pseudonyms:
 
     def recognise(self, records: Records, places: np.ndarray) -> None:
         """Takes records that were sampled before the restart, and finds the bookmarks in them."""
+        if not self._awaited:
+            return
         about = zip(places.tolist(), records.ts.tolist(), records.cell, records.ue, strict=True)
-        for place, ts, cell, ue in about if self._awaited else ():
+        for place, ts, cell, ue in about:
             bookmark = self._awaited.pop(tuple(place), None)
             if bookmark and ue is not None and (bookmark.ts, bookmark.cell) == (ts, cell):
                 self._known[cell, ue] = bookmark

@@ -25,10 +25,9 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     def next_is_due(
         self, every_ms: float, wall_seconds: float, feed_ts: int, seen: int, has_model: bool
     ) -> bool:
-        if not has_model:
-            return (
-                self.result != "failed" or not self.seen <= seen < _GROWTH_AFTER_FAILURE * self.seen
-            )
+        if not has_model:  # train at once, but after a failure wait for more data
+            has_little_more = self.seen <= seen < _GROWTH_AFTER_FAILURE * self.seen
+            return not (self.result == "failed" and has_little_more)
         if seen == self.seen and self.result != "none":
             return False
         # A replay or a backlog is quicker than the wall clock.

@@ -53,7 +53,7 @@ class Retraining(ExitStack):
         self._first, self._lines, self._group = first, lines, group
         self._every_ms = duration_ms(settings.every or "24h", "--every")
         age_ms = duration_ms(settings.sample_age, "--sample-age")
-        lines.by_cell()
+        lines.by_cell()  # raises now if a --cell-line is wrong
         list_topics(kafka)  # a wrong address or password ends the command
         self._check_and_lock()
         sample = FeedSample(settings.sample_mb * 1e6, age_ms)
@@ -69,7 +69,7 @@ class Retraining(ExitStack):
         self._last.save(self._attempt_file)
         self._metrics = RetrainMetrics()
         self._metrics.show(self._last)
-        self._next_log_at: dict[str, float] = {}  # by subject: when it may be said again
+        self._next_log_at: dict[str, float] = {}  # by subject
         self._planned_at_seen = -1
 
     def _check_and_lock(self) -> None:
@@ -142,10 +142,10 @@ class Retraining(ExitStack):
 
     def _train_if_due(self) -> None:
         sample = self._feed.sample
-        clocks = time.time(), sample.now, sample.header.seen
         if self._is_held() or sample.header.seen == self._planned_at_seen:
             return
-        if not self._last.next_is_due(self._every_ms, *clocks, self._live is not None):
+        seen, has_model = sample.header.seen, self._live is not None
+        if not self._last.next_is_due(self._every_ms, time.time(), sample.now, seen, has_model):
             return
         try:
             plan = self._plan()
@@ -169,7 +169,7 @@ class Retraining(ExitStack):
 
     def _plan(self) -> Plan:
         feed, live = self._feed, self._live
-        # Before the incidents are read, so that those cover all that these have seen.
+        # Read the baselines first, so that the incidents cover every record that they have seen.
         learned = learned_baselines(self._kafka, self._group) if live else {}
         data, share = feed.dataset(), feed.sample.header.share
         plan = candidate.plan(data, live, self._first, share)
@@ -185,11 +185,9 @@ class Retraining(ExitStack):
         live, left_out = self._live, plan.training.left_out
         log.info(
             "Training on %s records over %s, less %s for incidents or maintenance.",
-            *(
-                f"{plan.training.records:,}",
-                format_duration(plan.training.span_ms),
-                f"{left_out:,}",
-            ),
+            f"{plan.training.records:,}",
+            format_duration(plan.training.span_ms),
+            f"{left_out:,}",
         )
         if live and not self._feed.exclusions.has_incidents_topic:
             log.warning(
@@ -213,13 +211,16 @@ class Retraining(ExitStack):
             self._note("rejected" if verdict.objections else "replaced", verdict)
 
     def _note(self, result: str, verdict: gate.Verdict) -> None:
+        rejections = 0 if result == "replaced" else self._last.rejections
+        if result == "rejected":
+            rejections += 1
         self._last = Attempt(
             result=result,
             at=time.time(),
             seen=self._feed.sample.header.seen,
             feed_ts=self._feed.sample.now,
             reasons=list(verdict.objections),
-            rejections=(self._last.rejections + (result == "rejected")) * (result != "replaced"),
+            rejections=rejections,
             figures=verdict.figures,
         )
         self._last.save(self._attempt_file)

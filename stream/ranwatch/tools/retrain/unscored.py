@@ -36,17 +36,15 @@ def with_incidents_left_out(
     accepts: Sequence[Action],
 ) -> Dataset:
     """Runs the live model on each cell's records after `scored`. The sample's own flags stay as
-    they are, since the workers will judge those records later."""
+    they are, since the workers will score those records later."""
     until = np.array([scored.get(cell, layouts.NEVER) for cell in data.cells], np.int64)
     unscored = data.only(data.rows["ts"] > until[data.rows["cell"]])
     engine = conditions.engine(live)
     for accept in accepts:
         engine.detection.feedback.apply(accept, 0, accept.ts, np.zeros(0))
     rows = data.rows.copy()
-    index, (before, after) = (
-        Index(rows, data.cells),
-        margins_ms(data.period_ms, live.manifest.window),
-    )
+    index = Index(rows, data.cells)
+    before, after = margins_ms(data.period_ms, live.manifest.window)
     for it in episodes(engine, unscored.with_kpis(live.manifest.kpis).batches()):
         if it.incident.is_outage:  # a thinned sample has gaps
             continue
