@@ -29,8 +29,8 @@ class Diagnoser:
         self._columns = columns_by_sign(manifest.signals)
         self._names = [signal.name for signal in manifest.signals]
         is_delay = np.array([signal.kind == "delay" for signal in manifest.signals], bool)
-        is_mean_delay = is_delay & (signals["form"] == SHARE)  # a total divided by a count
-        self._is_percent = np.isin(signals["form"], _AS_PERCENT) & ~is_mean_delay
+        is_drain_time = is_delay & (signals["form"] == SHARE)  # a buffer divided by its rate
+        self._is_percent = np.isin(signals["form"], _AS_PERCENT) & ~is_drain_time
         self._wordings = list(map(_wording, manifest.signals, self._is_percent))
 
     def diagnose(self, findings: np.ndarray) -> Diagnosis:
