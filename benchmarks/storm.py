@@ -52,5 +52,5 @@ def measure(cells: int, ues: int, affected: int) -> list[str]:
 
 
 if __name__ == "__main__":
-    header = ["cells × UEs", "ordinary pass", "openings", "in passes", "closes", "in passes"]
+    header = ["cells × UEs", "ordinary pass", "openings", "multiple", "closes", "multiple"]
     print(Table("", "", header, [measure(*network) for network in NETWORKS]).markdown())
