@@ -71,6 +71,14 @@ def test_when_kafka_fails_what_came_is_kept_but_replaces_nothing(tmp_path):
         assert json.loads(gzip.decompress(out.read_bytes()))["kpis"] == {"k": 1}
 
 
+def test_cells_of_two_sites_with_one_id_are_not_recorded_as_one(topic, tmp_path):
+    send(topic, *(json.dumps({"ts": TS, "site": it, "cell_id": 1, "k": 5}) for it in "ab"))
+    out = tmp_path / "feed.jsonl"
+    assert 'give --cell "site,cell_id"' in record(topic, out, status=1).stderr
+    record(topic, out, "--cell=site,cell_id")
+    assert [row[1] for row in rows(open_capture([out]))] == ["a/1", "b/1"]
+
+
 def test_one_cell_is_chosen_with_only_cell_and_cell_says_that_it_names_a_key(topic, tmp_path):
     send(topic, f"kpm,cell=macro k=1 {TS}", f"kpm,cell=micro k=2 {TS}")
     out = tmp_path / "feed.jsonl"

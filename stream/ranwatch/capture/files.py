@@ -59,10 +59,8 @@ def _in_folder(folder: Path) -> list[Path]:
     if not found:
         raise CaptureError(f"{folder}: no file in it is named as a capture.\n{formats.SUPPORTED}")
     if others:
-        log.warning(
-            "%s: skipped %d files that are not named as captures, such as %r",
-            *(folder, len(others), others[0].name),
-        )
+        text = "%s: skipped %d files that are not named as captures, such as %r"
+        log.warning(text, folder, len(others), others[0].name)
     return found
 
 

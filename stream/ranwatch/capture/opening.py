@@ -11,7 +11,7 @@ from ranwatch.bundle.manifest import Columns, Manifest
 from ranwatch.capture import advice, clock_changes, columnar, files, fit, long_tables, parts
 from ranwatch.capture.builder import CaptureBuilder
 from ranwatch.capture.source import CaptureFile
-from ranwatch.capture.survey import MayHaveParts, Survey, survey
+from ranwatch.capture.survey import Survey
 from ranwatch.codecs import durations, names
 from ranwatch.errors import CaptureError
 from ranwatch.progress import progress_bar
@@ -46,8 +46,7 @@ class Capture:
         self.label_column = next(filter(None, (it.layout.label for it in self.files)), None)
 
         try:
-            _put_in_order(builder)
-            self.survey = _survey(builder)
+            self.survey = _sorted_and_surveyed(builder)
         except OSError as error:
             raise CaptureError(f"{self.title}: {error}") from None
         self._store = builder.store
@@ -63,19 +62,21 @@ class Capture:
             fit.check(builder, manifest, self.period_ms, self.title)
 
         self.shift_ms = _shift(self.survey.first_ts, self.survey.last_ts, self.title)
-        self.notes = [remark for source in self.files for remark in source.remarks()]
-        self.notes += fit.remarks(builder, self.kpis)
-        self.notes += filter(None, map(advice.about_merged_series, self.files))
-        if not (self.survey.period_ms or builder.period_ms or manifest):
-            self.notes.append(f"{self.title}: no series has two times, so its period is not known")
-        if self.shift_ms:
-            self.notes.append(f"{self.title}: its times are counted from 2000-01-01")
-        for note in [] if quiet else self.notes[:_MOST_LOGGED]:
-            log.warning("%s", printable(note))
-        if not quiet and len(self.notes) > _MOST_LOGGED:
-            log.warning("`ranwatch inspect` lists all %d such notes", len(self.notes))
+        self.notes = self._notes(builder, has_model=manifest is not None)
+        if not quiet:
+            _log(self.notes)
         self._cells, self._ues, _ = np.array(series, object).T
         self.cells = len(set(self._cells))
+
+    def _notes(self, builder: CaptureBuilder, has_model: bool) -> list[str]:
+        notes = [remark for source in self.files for remark in source.remarks()]
+        notes += fit.remarks(builder, self.kpis)
+        notes += filter(None, map(advice.about_merged_series, self.files))
+        if not (self.survey.period_ms or builder.period_ms or has_model):
+            notes.append(f"{self.title}: no series has two times, so its period is not known")
+        if self.shift_ms:
+            notes.append(f"{self.title}: its times are counted from 2000-01-01")
+        return notes
 
     def batches(self, size: int = 16384) -> Iterator[Records]:
         """Every record in time order, at most `size` at a time."""
@@ -131,21 +132,26 @@ def capture_of_frame(
     return capture
 
 
-def _put_in_order(builder: CaptureBuilder) -> None:
+def _log(notes: list[str]) -> None:
+    for note in notes[:_MOST_LOGGED]:
+        log.warning("%s", printable(note))
+    if len(notes) > _MOST_LOGGED:
+        log.warning("`ranwatch inspect` lists all %d such notes", len(notes))
+
+
+def _sorted_and_surveyed(builder: CaptureBuilder) -> Survey:
+    files, width = builder.sources, len(builder.stored_kpis)
     for store in (builder.store, builder.long_store):
-        clock_changes.resolve(store, builder.sources, builder.usual_clock.zone)
+        clock_changes.resolve(store, files, builder.usual_clock.zone)
     if builder.long_store.keys.size:
-        long_tables.merge(builder.long_store, builder.store, len(builder.stored_kpis))
+        long_tables.merge(builder.long_store, builder.store, width)
     builder.store.sort()
-
-
-def _survey(builder: CaptureBuilder) -> Survey:
-    """Only a capture that may have records in parts pays for merging them."""
-    try:
-        return survey(builder.store, builder.sources, is_merged=False)
-    except MayHaveParts:
-        builder.store = parts.merged(builder.store, len(builder.stored_kpis))
-        return survey(builder.store, builder.sources, is_merged=True)
+    survey = Survey(builder.store, len(files))
+    if survey.has_conflicts:  # they may be the parts of one record
+        builder.store = parts.merged(builder.store, width)
+        survey = Survey(builder.store, len(files))
+    survey.check(files)
+    return survey
 
 
 def _shift(first: int, last: int, title: str) -> int:

@@ -33,6 +33,7 @@ def inspect(
     from ranwatch.bundle.store import read_manifest
     from ranwatch.capture import inspection, open_capture
     from ranwatch.kpis.classification import given_kinds
+    from ranwatch.views.inspection import lines
 
     TrainingSettings(window=window, gap_periods=gap_periods)  # refuses what training would
     manifest = read_manifest(model) if model else None
@@ -49,4 +50,4 @@ def inspect(
     if json:
         print(dumps(msgspec.to_builtins(found), indent=2))
     else:
-        print("\n".join(map(printable, inspection.lines(found))))
+        print("\n".join(map(printable, lines(found))))

@@ -113,7 +113,7 @@ def _usual_ids(fields: Sequence[Any]) -> list | None:
     """The quick way, for ids that are all text, whole numbers or null."""
     try:
         if all(fields) and "".join(fields):  # the quickest test that they are all text
-            return list(fields)
+            return fields if isinstance(fields, list) else list(fields)
     except TypeError:
         pass
     if {str, int, NoneType}.issuperset(map(type, fields)):

@@ -97,10 +97,10 @@ def joined_ids(table: FieldTable, role: list[str], errors: dict[int, RowError]) 
     parts = []
     for column in role:
         texts, unusable = columns.ids(table.columns[column], table.native, table.decimal)
-        for row, text in enumerate(texts if unusable else ()):
-            if text in unusable:
-                detail = f'{unusable[text]} in "{column}"'
-                errors[row] = RowError(table.place[row], "bad_id", detail, text)
+        if unusable:
+            for row in (row for row, text in enumerate(texts) if text in unusable):
+                detail = f'{unusable[texts[row]]} in "{column}"'
+                errors[row] = RowError(table.place[row], "bad_id", detail, texts[row])
         parts.append(texts)
     if len(parts) > 1:
         return ["/".join(filter(None, it)) or None for it in zip(*parts, strict=True)]

@@ -8,14 +8,6 @@ from confluent_kafka import Producer
 
 from ranwatch.kafka.topics import topic_configs
 from ranwatch.settings import KafkaSettings
-from ranwatch.worker.health import Health
-
-
-class EmbeddedHealth(Health):
-    def probe(self) -> str:
-        """The built-in broker cannot describe a topic. It also never stops or deletes one."""
-        self.topic_id = "embedded"
-        return self.topic_id
 
 
 @contextmanager

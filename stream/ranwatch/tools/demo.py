@@ -15,7 +15,7 @@ from rich.live import Live
 
 from ranwatch.bundle.reload import LiveModel
 from ranwatch.console.server import PortError, serving
-from ranwatch.kafka.embedded import EmbeddedHealth, embedded_broker
+from ranwatch.kafka.embedded import embedded_broker
 from ranwatch.kafka.incident_log import IncidentLog
 from ranwatch.kafka.reader import read_topic
 from ranwatch.kafka.sender import Sender
@@ -26,11 +26,19 @@ from ranwatch.tools.replay import paced, send_records
 from ranwatch.views import incidents as incident_views
 from ranwatch.views.live import LiveView
 from ranwatch.worker.app import running
+from ranwatch.worker.health import Health
 from ranwatch.worker.worker import Worker
 
 _REFRESH_SECONDS = 0.5
 _PLAIN_SECONDS = 5
 _DRAIN_SECONDS = 1.5
+
+
+class EmbeddedHealth(Health):
+    def probe(self) -> str:
+        """The built-in broker cannot describe a topic. It also never stops or deletes one."""
+        self.topic_id = "embedded"
+        return self.topic_id
 
 
 def run_demo(

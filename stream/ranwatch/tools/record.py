@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
@@ -16,8 +17,11 @@ from confluent_kafka import Message
 from ranwatch import limits
 from ranwatch.atomic import replacing_file
 from ranwatch.bundle.manifest import Columns
+from ranwatch.capture.series import SeriesNames
+from ranwatch.codecs.conversion import ConvertedTable
 from ranwatch.codecs.durations import moment_ms
 from ranwatch.codecs.json_output import as_sent, encoder
+from ranwatch.codecs.layout import quoted, with_full_cell
 from ranwatch.codecs.wire import Decoder
 from ranwatch.errors import BrokerError, CaptureError
 from ranwatch.kafka.input_reader import END, OLDEST, InputReader, offsets_at
@@ -125,12 +129,15 @@ def _lines(
 ) -> Iterator[bytes]:
     """Each batch as JSON lines. Adds to `count` by kind, and to `refused` by cause."""
     decoder, logged = Decoder([], columns), time.monotonic()
+    cells = SeriesNames()
     given = {"--time": columns.time, "--cell": columns.cell, "--ue": columns.ue}
     unseen = {flag: keys for flag, keys in given.items() if keys and keys.lower() != "none"}
     for batch in batches:
         payloads = [message.value() or b"" for message in batch]
         unseen = {flag: keys for flag, keys in unseen.items() if not _has_key(payloads, keys)}
         tables, refusals, ignored = decoder.tables(payloads)
+        if not columns.cell:
+            _check_cell_ids(tables, cells)
         for position, cause, detail in refusals:
             if not refused[cause]:
                 place = batch[position].partition(), batch[position].offset()
@@ -158,6 +165,18 @@ def _lines(
             log.info("%s records so far", f"{count['records']:,}")
     for flag, keys in unseen.items():
         log.warning("%s had no effect: it names a key, and no message has the key %r.", flag, keys)
+
+
+def _check_cell_ids(tables: list[ConvertedTable], cells: SeriesNames) -> None:
+    """A recording keeps only the cell's id, so two sites with one id could never be told apart."""
+    for table in (it.table for it in tables if not it.table.native):
+        layout = with_full_cell(table.layout)
+        cells.note_short_cells(replace(table, layout=layout), "")
+        if layout.short_cell and cells.cell_ids_repeat:
+            raise CaptureError(
+                f"Cells of different sites or carriers have the same {quoted(layout.short_cell)}.\n"
+                f'To keep them apart, give --cell "{",".join(layout.cell)}"'
+            )
 
 
 def _has_key(payloads: list[bytes], keys: str) -> bool:
