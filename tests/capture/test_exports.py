@@ -142,6 +142,7 @@ def test_a_late_comma_that_could_be_either_mark_is_not_guessed(tmp_path):
         ("eNodeB Name,Cell ID", "a,1", "b,1", ["a/1", "b/1"]),
         ("eNodeB Name,Cell ID", "a,1", "b,2", ["1", "2"]),
         *((f"{it},cell_id", "a,1", "b,1", ["a/1", "b/1"]) for it in NODES),
+        ("instance,cell", "pod-1,North", "pod-2,North", ["North", "North"]),
         ("hostname,pci", "a,1", "b,1", ["a/1", "b/1"]),
         ("site,pci,earfcn", "a,1,50", "a,1,60", ["50/a/1", "60/a/1"]),
         ("pci,earfcn", "1,50", "2,60", ["1", "2"]),
@@ -177,8 +178,9 @@ def test_series_that_take_turns_in_a_column_of_unknown_name_are_pointed_out(tmp_
 def test_the_totals_of_a_pivot_table_are_not_cells(total, tmp_path, caplog):
     text = series("site,cell,k", "a,1,5", "a,Totalmente,6", f"{total},11")
     assert column(opened(tmp_path, text), "k") == [5, 6]
-    assert "skipped line 4: a total of other rows" in caplog.text
+    assert "skipped line 4: named as a total" in caplog.text
     assert opened(tmp_path, series("cell,k", "Total,5")).records == 1
+    assert opened(tmp_path, series("site,cell,k", "ALL,1,5", "b Total,2,5", "c,3,5")).records == 3
 
 
 @pytest.mark.parametrize(
@@ -228,6 +230,12 @@ def test_advice_names_the_column_that_tells_rows_apart_and_never_merges_them(tmp
         ("Date,Hour,tz", ["2026-03-16,1,+01:00", "2026-03-16,1,UTC"]),
         ("Time,Time Zone", ["2026-03-16T00:00:00Z,+02:00", "2026-03-16T01:00:00Z,+02:00"]),
         ("Time", [f"Mon Mar 16 2026 0{it}:00:00 GMT+0100 (Central European Time)" for it in "12"]),
+        ("Time (UTC + 8)", ["2026-03-16 08:00", "2026-03-16 09:00"]),
+        ("Date,Time (UTC+5.5)", ["2026-03-16,05:30", "2026-03-16,06:30"]),
+        ("Time,Time Zone", ["2026-03-16 08:00,UTC+8", "2026-03-16 06:30,GMT+5:30"]),
+        ("Time,time_offset", ["2026-03-16 00:00:00,-10", "2026-03-16 01:00:00,-13"]),
+        ("timestamp,datetime_utc", ["1773619200,x", "1773622800,x"]),
+        ("year,month,day,hour", ["2026,3,2026-03-16,0", "2026,3,2026-03-16,1"]),
         ("Date,Hour", ["2026-03-16,00-01", "2026-03-16,01-02"]),
         ("Year,Month,Day,Hour", ["2026,3,16,0", "2026,3,16,1"]),
         ("Time,tz", ["2026-03-15 20:00,America/New_York", "2026-03-15 20:00,America/Chicago"]),
@@ -280,6 +288,21 @@ def test_advice_names_both_a_date_and_its_time_of_day(tmp_path):
 def test_a_guess_is_stated(text, said, tmp_path):
     [note] = opened(tmp_path, text).notes
     assert said in note
+
+
+def test_a_file_for_each_hour_may_give_its_time_as_a_range(tmp_path):
+    assert rows(opened(tmp_path, "time,k\n2026-03-16 00:00-01:00,1\n"))[0][0] == 1773619200000
+
+
+def test_a_column_with_the_zones_name_keeps_both_passes_of_a_repeated_hour(tmp_path):
+    lines = [f"2026-10-25 0{hour}:00,Europe/Berlin,1\n" for hour in (1, 2, 2, 3)]
+    capture = opened(tmp_path, "time,tz,k\n" + "".join(lines), timezone="Europe/Berlin")
+    assert capture.survey.steps == {HOUR: 3}
+
+
+def test_an_id_with_points_says_nothing_about_the_decimal_mark(tmp_path):
+    [row] = rows(opened(tmp_path, series("cell,k", "262.001.100,10.125")))
+    assert row[1:] == ("262.001.100", None, {"k": 10.125})
 
 
 def test_nokias_dates_with_points_are_not_taken_day_first(tmp_path):

@@ -28,6 +28,11 @@ def test_the_kpi_is_named_by_one_column_or_several(header, first, second, tmp_pa
     assert rows(opened(tmp_path, text)) == [(T0, "A", None, {"dl_rate": 1, "ul_rate": 2})]
 
 
+def test_a_direction_that_is_no_link_is_not_part_of_the_name(tmp_path):
+    text = series("cell,direction,kpi,value", "A,N,rsrp,-80", "A,NE,rsrp,-81")
+    assert opened(tmp_path, text).kpis == ["rsrp"]
+
+
 def test_a_long_table_may_have_other_numbers_beside_the_value(tmp_path):
     text = at_one_time("cell,kpi,value,threshold", "A,rate,1,50", "A,cqi,2,7")
     assert rows(opened(tmp_path, text)) == [(T0, "A", None, {"rate": 1, "cqi": 2})]

@@ -123,6 +123,19 @@ def test_a_sheet_that_sums_up_the_hours_by_day_is_skipped(book, caplog):
     assert 'skipped the sheet "Daily"' in caplog.text
 
 
+def test_a_sheet_that_lacks_an_hour_is_still_data(book):
+    for hours in ((0, 1, 2, 3), (4, 9, 10)):
+        sheet_of(book, ["Time", "k"], *([at(hour), 1] for hour in hours))
+    assert saved(book).records == 7
+
+
+@pytest.mark.parametrize("header", [["Time", "other"], ["Time", "Cell", "k (Mbps)"]])
+def test_a_sheet_of_calculations_is_not_joined_to_the_data(header, book):
+    sheet_of(book, ["Time", "Cell", "k (kbps)"], [at(0), "A", 1000])
+    sheet_of(book, header, [at(0), *["A", 1][3 - len(header) :]])
+    assert rows(saved(book)) == [(MIDNIGHT, "A", None, {"k": 1000})]
+
+
 def test_a_column_that_is_in_percent_on_one_sheet_only_is_pointed_out(book, caplog):
     sheet_of(book, ["Time", "sr"], [at(0), 0.9])
     sheet_of(book, ["Time", "sr"], [at(1)]).write(1, 1, 0.9, book.add_format({"num_format": "0%"}))

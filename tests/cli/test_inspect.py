@@ -60,3 +60,8 @@ def test_inspect_shows_each_kpis_kind_and_takes_the_users(tmp_path):
     ]
     for wrong, cause in (("cqi=good", "KIND is one of coverage"), ("rsrp=load", "does not name")):
         assert cause in ranwatch("inspect", tmp_path, "--kpi-kind", wrong, status=1).stderr
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (tmp_path / "a.csv").write_text(f"ts,d\u00e9bit\n{T0},1\n", encoding="utf-8")
+    assert "d\\xe9bit" in ranwatch("inspect", tmp_path, env={"PYTHONIOENCODING": "ascii"}).stdout

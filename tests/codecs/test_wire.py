@@ -52,6 +52,7 @@ def test_kpis_are_found_by_name_in_any_order_and_spelling(kpis, values):
         (message(cell=["c"]), "bad_id"),
         (message(ts=32_503_680_000_000), "bad_timestamp"),
         (message(ts=1e308), "bad_timestamp"),
+        (message(ts="2026-06-01 10:00 Europe/__init__/x"), "bad_timestamp"),
         (message(ts=-5), "bad_timestamp"),
         pytest.param(message(pad="x" * limits.MESSAGE_BYTES), "too_large", id="huge"),
         pytest.param(b'{"x":' + b"[" * 100_000, "bad_syntax", id="deep"),
@@ -208,3 +209,9 @@ def test_records_come_back_from_the_wire_unchanged(width, height, missing, name)
     back = Decoder(kpis).decode(encode_records(sent, kpis)).records
     assert (back.ts.tolist(), back.cell, back.ue) == (sent.ts.tolist(), sent.cell, sent.ue)
     np.testing.assert_equal(back.values, values)
+
+
+def test_with_no_model_the_first_unit_of_a_kpi_holds_for_later_batches():
+    decoder = Decoder([])
+    found = [decoder.tables([message(kpis={"rate": it})])[0] for it in ("5 kbps", "2 Mbps")]
+    assert [table.records.values.item() for [table] in found] == [5, 2000]

@@ -69,7 +69,9 @@ def about_merged_series(source: CaptureFile) -> str | None:
     layout, sample = source.layout, source.sample
     if not any(map(len, sample.values())):
         return None
-    sites = names.best(layout.left_out, "|".join([*vocabulary.CELL, vocabulary.NODE]))
+    sites = names.best(
+        layout.left_out, "|".join([*vocabulary.CELL, vocabulary.NODE, vocabulary.HOST])
+    )
     ids = list(zip(*(sample[column] for column in layout.row_ids), strict=True))
     rows = [row for row, it in enumerate(ids) if it == ids[0]][:100] if ids else range(100)
     for column in _unused(layout, sample):
@@ -115,9 +117,8 @@ def _about_empty_fields(sample: FirstRows, columns: list[str]) -> str | None:
 
 def _holds_times(fields: Sequence[object]) -> bool:
     distinct = factorised(fields)[0]
-    return bool(distinct) and all(
-        map(_is_time, distinct[1:99] or distinct)
-    )  # the first may be a unit
+    later = distinct[1:99] or distinct  # the first may be a unit
+    return bool(later) and all(map(_is_time, later))
 
 
 def _is_time(field: object) -> bool:

@@ -26,7 +26,7 @@ from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
 _MOST_SAMPLES = 10  # files whose first rows are kept, to explain an error
-_TOTAL = re.compile(r"((^|[ /])(sub)?totals?|(^|/)all( cells| sites)?)($|/)", re.IGNORECASE)
+_TOTAL = re.compile(r"(.*/)?((grand |sub ?)?totals?|all (cells|sites)|\(all\))", re.IGNORECASE)
 
 
 class CaptureBuilder:
@@ -70,7 +70,8 @@ class CaptureBuilder:
 
     def choose(self, sample: FirstRows, native: bool = False) -> Layout:
         layout = long_tables.recognised(self._layout(tuple(sample), native), sample)
-        layout = with_zone(layout if self.settings.cell else with_full_cell(layout), sample)
+        layout = layout if self.settings.cell else with_full_cell(layout)
+        layout = layout if self.chooser.remembered.time else with_zone(layout, sample)
         if layout.other_ue and not native and set(map(str, sample[layout.ue[0]])) <= {"0", ""}:
             left_out = {it: why for it, why in layout.left_out.items() if it not in layout.other_ue}
             left_out[layout.ue[0]] = "no id"
@@ -161,7 +162,12 @@ def _refuse_totals(part: ConvertedTable) -> None:
     """A pivot table has rows such as `Total` and `Site 1 Total` among those of its cells."""
     for ids in (part.records.cell, part.records.ue):
         distinct = set(ids)
-        totals = {it for it in distinct if it and _TOTAL.search(it)}
+        sites = {it.rpartition("/")[0] for it in distinct if it}
+        totals = {
+            it
+            for it in distinct
+            if it and (_TOTAL.fullmatch(it) or (it.endswith(" Total") and it[:-6] in sites))
+        }
         if totals and totals != distinct:
             for row in (row for row, it in enumerate(ids) if it in totals):
                 part.errors.setdefault(row, RowError(part.table.place[row], "", TOTAL, ids[row]))

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from datetime import UTC, datetime, tzinfo
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from ranwatch.capture.source import CaptureFile
 from ranwatch.capture.store import Store
+from ranwatch.codecs import zones
 from ranwatch.errors import CaptureError
 
 _QUARTER_MS = 900_000  # clocks change only at whole quarters of an hour
@@ -74,7 +75,7 @@ def _is_change(wall_times: list[datetime], direction: int) -> bool:
     """Whether the clocks of some zone repeat (1) or skip (-1) all of these times."""
     return not any(5 < it.hour < 21 for it in wall_times) and any(
         all(direction * _shift_ms(it.replace(tzinfo=ZoneInfo(name))) > 0 for it in wall_times)
-        for name in available_timezones()
+        for name in zones.known()
     )
 
 

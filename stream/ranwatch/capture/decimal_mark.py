@@ -7,14 +7,15 @@ from typing import Any
 from ranwatch.capture.source import CaptureFile
 from ranwatch.errors import CaptureError
 
-# A number that shows the mark: 1,5 and 0,125 and 1.250.000, but not 1,250.
+# A number in which the mark can only be decimal: 1,5 and 0,125, but not 1,250.
 _CLEAR = {
     mark: re.compile(
-        rf"-?(?:(?:0|\d{{4,}})[{mark}]\d+|[\d{other} \xa0]+[{mark}](?:\d\d?|\d{{4,}})"
-        rf"|\d{{1,3}}(?:[{other}]\d{{3}}){{2}})([eE][-+]?\d+)? ?[%a-zA-Z/]*"
+        rf"-?(?:(?:0|\d{{4,}})[{mark}]\d+|[\d{other} \xa0]+[{mark}](?:\d\d?|\d{{4,}}))"
+        r"([eE][-+]?\d+)? ?[%a-zA-Z/]*"
     )
     for mark, other in (".,", ",.")
 }
+_MILLIONS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})+")
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 Texts = Mapping[str, set[str]]  # each column's distinct fields
@@ -43,6 +44,8 @@ def assumed(
     for name, fields in columns.items():
         if not (ambiguous := list(filter(_AMBIGUOUS.fullmatch, fields))):
             continue
+        if millions := next(filter(None, map(_MILLIONS.fullmatch, fields)), None):
+            return "," if millions[1] == "." else "."
         smallest = min(ambiguous, key=lambda it: (len(it), it))
         largest_whole = max((int(it) for it in fields if it.isdecimal()), default=0)
         ratio = largest_whole / float(smallest.replace(",", "."))

@@ -1,6 +1,6 @@
 """Long tables, which have one KPI's name and value in each row. InfluxDB's CSV is one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,31 +16,46 @@ from ranwatch.errors import CaptureError
 from ranwatch.records import Records
 
 MOST_NAMES = 8 * limits.KPIS
+_LINKS = {"", "none", "dl", "ul", "down", "up", "downlink", "uplink", "tx", "rx"}
 _METRIC_TYPES = {"gauge", "counter", "untyped", "value"}  # Telegraf's fields for Prometheus data
 
 
 def recognised(layout: Layout, sample: FirstRows) -> Layout:
-    """The layout of a long table, if it has a column of names and one of values."""
+    """The layout of a long table if it is one, and otherwise `layout`."""
     free = [*layout.kpis, *layout.left_out]
-    value = names.best(free, vocabulary.KPI_VALUE)[:1]
-    name = _name_columns(free, sample) if value else []
     unit = next(iter(names.best(free, "units?")), None)
-    if not name and unit and _has_several_units(sample[unit]):  # of the one KPI, if there is one
-        value = [it for it in layout.kpis if _has_measurements(it, sample)][:1]
-    elif not name:
-        return layout
-    others = [column for column in free if column not in name + value]
-    measured = [it for it in others if _has_measurements(it, sample)]
-    # InfluxDB's other columns are all tags. Elsewhere they may be such as a threshold.
-    if not value or (measured and "_field" not in free and not _names_rows(name, layout, sample)):
+    long = _by_name(layout, free, unit, sample) or _by_unit(layout, unit, sample)
+    if not long:
         return layout
     if not layout.time:
         raise CaptureError(
             "it has one KPI in each row, so it needs a time column.\n"
             "Name it with --time, and give no --period"
         )
-    left_out = {it: names.never_a_kpi(it) or "a tag" for it in others if it != unit}
-    return replace(layout, kpis={}, left_out=left_out, long=LongColumns(name, value[0], unit))
+    others = [it for it in free if it not in (*long.name, long.value, unit)]
+    left_out = {it: names.never_a_kpi(it) or "a tag" for it in others}
+    return replace(layout, kpis={}, left_out=left_out, long=long)
+
+
+def _by_name(
+    layout: Layout, free: list[str], unit: str | None, sample: FirstRows
+) -> LongColumns | None:
+    value = names.best(free, vocabulary.KPI_VALUE)[:1]
+    if not value or not (name := _name_columns(free, sample)):
+        return None
+    has_more = any(_has_measurements(it, sample) for it in free if it not in name + value)
+    # InfluxDB's other columns are all tags. Elsewhere they may be such as a threshold.
+    is_long = not has_more or "_field" in free or _names_rows(name, layout, sample)
+    return LongColumns(name, value[0], unit) if is_long else None
+
+
+def _by_unit(layout: Layout, unit: str | None, sample: FirstRows) -> LongColumns | None:
+    """A table of one KPI, whose unit is in a column and changes."""
+    texts = set(map(str, sample[unit])) if unit else set()
+    if sum(it[:1].isalpha() and bool(values.number(f"1 {it}")) for it in texts) < 2:
+        return None
+    measured = [it for it in layout.kpis if _has_measurements(it, sample)]
+    return LongColumns([], measured[0], unit) if len(measured) == 1 else None
 
 
 def _name_columns(columns: list[str], sample: FirstRows) -> list[str]:
@@ -51,7 +66,10 @@ def _name_columns(columns: list[str], sample: FirstRows) -> list[str]:
             name = ["_measurement"]
         elif len(set(zip(sample["_measurement"], sample["_field"], strict=True))) > len(fields):
             name = ["_measurement", "_field"]
-    return name and names.best(columns, vocabulary.DIRECTION)[:1] + name
+    links = names.best(columns, vocabulary.DIRECTION)[:1]
+    return (
+        name and [it for it in links if {str(link).lower() for link in sample[it]} <= _LINKS] + name
+    )
 
 
 def _names_rows(name: list[str], layout: Layout, sample: FirstRows) -> bool:
@@ -60,14 +78,7 @@ def _names_rows(name: list[str], layout: Layout, sample: FirstRows) -> bool:
         set(zip(*(map(str, sample[it]) for it in layout.time + layout.row_ids + more), strict=True))
         for more in ([], name)
     )
-    return bool(names.best(name, vocabulary.KPI_NAME[:3])) and len(with_name) > 1.5 * len(without)
-
-
-def _has_several_units(fields: Sequence[object]) -> bool:
-    return (
-        len({it for it in set(map(str, fields)) if values.number(f"1 {it}") and it[:1].isalpha()})
-        > 1
-    )
+    return bool(names.best(name, vocabulary.PLAIN_KPI_NAME)) and len(with_name) > 1.5 * len(without)
 
 
 def _has_measurements(column: str, sample: FirstRows) -> bool:

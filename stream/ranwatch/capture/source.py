@@ -9,7 +9,7 @@ from ranwatch.codecs.layout import Layout
 # Why a line that was never a record is skipped. Any other cause counts against the file.
 HARMLESS = TITLE, TOTAL, COMMENT, HEADER, OTHER_MESSAGE = (
     "above the header",
-    "a total of other rows",
+    "named as a total",
     "a comment",
     "the header again",
     "no UE or cell report in it",

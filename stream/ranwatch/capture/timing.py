@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import replace
+from datetime import timezone
 
 import numpy as np
 
 from ranwatch import limits
 from ranwatch.capture.source import CaptureFile, FirstRows
-from ranwatch.codecs import dates, durations, names, srsran, timestamps, units, vocabulary
+from ranwatch.codecs import dates, durations, names, srsran, timestamps, units, vocabulary, zones
 from ranwatch.codecs.columns import factorised, numbers
 from ranwatch.codecs.conversion import FieldTable, joined_ids
 from ranwatch.codecs.layout import Layout
@@ -20,7 +21,7 @@ _MOST_STEPS_BACK = 0.25  # of the rows: only midnight takes a time of day back
 _SAMPLE_ROWS = 20_000
 _DAY_MS = durations.MS_PER["d"]
 _DAY_AND_MONTH = re.compile(r"\s*\d\d?([-/.])\d\d?[-/.]\d\d")
-_ZONE_IN_NAME = re.compile(r"[ _(\[]([A-Z]{1,2}[ESD]T|MSK|SGT|HKT|[A-Z][a-z]+/[A-Z]\w+)[)\]]?$")
+_SMALL_NUMBER = re.compile(r"-?\d{1,3}(\.\d+)?")
 _EXPORT_MINUTES = np.array([5, 10, 15, 30, 60])
 
 
@@ -32,7 +33,7 @@ class FileClock:
     ):
         """`usual` is the clock of the bundle or the earlier files, and is updated here."""
         self.clock = Clock(None, None, settings.date_order, usual.zone)
-        self._source, self._usual, self._column = source, usual, table.layout.time[0]
+        self._source, self._usual, self._column = source, usual, " ".join(table.layout.time)
         self._time_of_day = False
         self._last = self._added = 0.0
         # srsRAN 4G starts its time again when it appends to a file.
@@ -65,7 +66,7 @@ class FileClock:
                 unit = "ms" if table.native else self._srsran_unit or self._usual.other_unit
                 unit = unit or self._guess_unit(table, counts, middle)
         if unit not in durations.MS_PER:
-            self._source.local_times = not timestamps.stated_zone(self._column)
+            self._source.local_times = not zones.of_column(self._column)
             self.clock.other_unit = unit
         else:
             self.clock.unit = unit
@@ -100,11 +101,14 @@ class FileClock:
         dated = [moment for moment in read if moment and moment.year > 1970]
         self.clock.earliest_ms = 1e10 if dated else 0
         self._time_of_day = not dated and "1970" not in texts[0]
-        has_zone = timestamps.stated_zone(self._column) or all(it.tzinfo for it in dated)
-        self._source.local_times = not has_zone
-        if not (has_zone or self.clock.zone) and (named := _ZONE_IN_NAME.search(self._column)):
+        # A zone's name, unlike an offset, leaves open which pass of a repeated hour is meant.
+        has_offset = zones.of_column(self._column) or all(
+            isinstance(it.tzinfo, timezone) for it in dated
+        )
+        self._source.local_times = not has_offset
+        if not (has_offset or self.clock.zone) and (named := zones.named_in(self._column)):
             raise CaptureError(
-                f'the times in "{self._column}" are in {named[1]}.\n'
+                f'the times in "{self._column}" are in {named}.\n'
                 "Name that zone with --timezone, e.g. --timezone Europe/Berlin"
             )
 
@@ -118,7 +122,7 @@ class FileClock:
         if self._usual.date_order or by_day == by_month:
             return self._usual.date_order
         # With points the day usually comes first, but not in Nokia's exports.
-        is_nokia = names.key(self._column) == "periodstarttime"
+        is_nokia = names.key(self._column).startswith("periodstarttime")
         if (
             mark == "."
             and not is_nokia
@@ -163,19 +167,27 @@ def _are_ranges(texts: list[str]) -> bool:
         if it
     ]
     minutes = {(60 * (h2 - h1) + m2 - m1) % 1440 for h1, m1, h2, m2 in found}
-    return len(minutes) == 1 and len(set(found)) > 1
+    if len(set(found)) == 1:  # a file for each hour
+        return minutes <= {15, 30, 60} and texts[-1].count(":") == 2 and "T" not in texts[-1]
+    return len(minutes) == 1
 
 
 def with_zone(layout: Layout, sample: FirstRows) -> Layout:
     """Adds a column such as `Time Zone` to the time, if it completes dates that have no zone."""
     zone = names.best(layout.left_out, vocabulary.ZONE)[:1]
-    if not zone or not layout.time or timestamps.stated_zone(layout.time[0]):
+    if not zone or not layout.time or zones.of_column(" ".join(layout.time)):
         return layout
-    for text in timestamps.joined([sample[name][:5] for name in layout.time + zone]):
-        if any((it := dates.parse(text[:100], order)) and it.tzinfo for order in ("dmy", "mdy")):
-            left_out = {name: why for name, why in layout.left_out.items() if name not in zone}
-            return replace(layout, time=layout.time + zone, left_out=left_out)
-    return layout
+    columns = [sample[name][-20:] for name in layout.time + zone]
+    if any(map(_SMALL_NUMBER.fullmatch, map(str, columns[-1]))):  # such as a clock's error
+        return layout
+    moments = [
+        dates.parse(it[:100], "dmy") or dates.parse(it[:100], "mdy")
+        for it in timestamps.joined(columns)
+    ]
+    if 2 * sum(bool(it and it.tzinfo) for it in moments) <= len(moments):
+        return layout
+    left_out = {name: why for name, why in layout.left_out.items() if name not in zone}
+    return replace(layout, time=layout.time + zone, left_out=left_out)
 
 
 def _series(table: FieldTable) -> list[str | None]:

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks. Each sheet of data is read as the CSV that it would save."""
 
+import math
 import re
 import warnings
 from collections import Counter
@@ -30,15 +31,24 @@ class _Sheet:
         start = [list(map(_text, row)) for row in self._rows(header.ROWS)]
         _, self.top = header.find({" ": start or [[]]})
         self.columns = list(filter(None, self.top[-1]))
-        self.first_times: list[float] = []  # the two earliest in its first rows, in milliseconds
+        self.start_ms, self.step_ms = math.nan, math.nan  # in its first rows
         for name in names.best(self.columns, vocabulary.TIME)[:1]:
             fields = [row[self.top[-1].index(name)] for row in start[len(self.top) :]] or [""]
             ms = Clock(other_unit="s", date_order="dmy").ms(fields, name, False, ".")
-            self.first_times = np.unique(ms[ms >= 0])[:2].tolist()
+            times = np.unique(ms[ms >= 0])
+            self.start_ms = min(times, default=math.nan)
+            self.step_ms = min(np.diff(times), default=math.nan)
 
-    @property
-    def hours_per_row(self) -> float:
-        return np.ptp(self.first_times) / MS_PER["h"] if self.first_times else 0
+    def has_other_period(self, other: "_Sheet") -> bool:
+        """Whether one sums up the other, such as its hours by day."""
+        shorter, longer = np.sort([self.step_ms, other.step_ms])
+        return longer >= MS_PER["h"] and longer >= 4 * shorter
+
+    def has_more_kpis_for(self, other: "_Sheet") -> bool:
+        ours, theirs = ({names.key(it): it for it in sheet.columns} for sheet in (self, other))
+        ids = {key for key, name in (ours | theirs).items() if names.never_a_kpi(name)}
+        has_same_rows = self.height == other.height and self.start_ms == other.start_ms
+        return has_same_rows and ours.keys() & theirs.keys() == ids
 
     def blocks(self, percents: list[int], added: list[str]) -> Iterator[delimited.Block]:
         rows = self._rows(None)
@@ -113,24 +123,18 @@ def _sheets_of_data(loaded: list[Any]) -> dict[str, _Sheet]:
             "Give each KPI a column, and put the times in a column too."
         )
     best = max(tables, key=lambda it: (header.has_time(it.columns), it.height))
-    found = {}
-    for it in tables:
-        shorter, longer = sorted([it.hours_per_row, best.hours_per_row])
-        is_summary = shorter > 0 and longer >= max(1, 2 * shorter)  # such as days beside hours
-        has_same_rows = it.first_times and (it.height, it.first_times) == (
-            best.height,
-            best.first_times,
-        )
-        if has_same_rows or (it.columns == best.columns and not is_summary):
-            found[it.name] = it
-    return found
+    return {
+        it.name: it
+        for it in tables
+        if it.has_more_kpis_for(best)
+        or (it.columns == best.columns and not it.has_other_period(best))
+    }
 
 
 def _role_of_sheet_names(sheets: list[_Sheet]) -> str | None:
     """Only their names tell apart the rows of sheets with the same columns and times."""
     first, *others = sheets
-    starts = [it.first_times for it in others if it.columns == first.columns]
-    if not first.first_times or first.first_times not in starts:
+    if not any(it.columns == first.columns and it.start_ms == first.start_ms for it in others):
         return None
     if not names.best(first.columns, vocabulary.CELL):
         return None if names.best(first.columns, vocabulary.UE) else "cell"

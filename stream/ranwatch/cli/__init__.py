@@ -1,6 +1,7 @@
 """The command line. A command imports its work when it runs, so that `--help` is quick."""
 
 import gc
+import io
 import logging
 import os
 import re
@@ -77,6 +78,8 @@ def main() -> None:
     # No command uses numpy's pool of threads, yet each of them would spin as it is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # a batch's objects are freed by reference counting
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("ranwatch").setLevel(logging.INFO)
     try:

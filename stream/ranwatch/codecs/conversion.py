@@ -84,7 +84,7 @@ def _times(table: FieldTable, times: timestamps.Clock, errors: dict[int, RowErro
     fields = timestamps.joined(
         [table.columns[name] for name in time] or [[None] * len(table.place)]
     )
-    ms = times.ms(fields, time[0] if time else "", table.native, table.decimal)
+    ms = times.ms(fields, " ".join(time), table.native, table.decimal)
     for row in np.isnan(ms).nonzero()[0].tolist():
         detail, ms[row] = f"{NO_TIME} in {quoted(time) or 'any key'}", 0
         example = values.identity(fields[row])
@@ -142,17 +142,17 @@ def _remove_non_values(matrix: np.ndarray, kpis: Sequence[str]) -> tuple[np.ndar
     extreme = matrix >= _HIGH
     extreme |= matrix <= low
     if not np.count_nonzero(extreme):
-        return extreme, extreme
+        return extreme, extreme  # both are all false
     absent = matrix == ABSENT
     matrix[absent] = np.nan
-    extreme ^= absent
-    if np.count_nonzero(extreme):
-        rows, column = np.divmod(extreme.ravel().nonzero()[0], len(kpis))
+    placeholders = extreme ^ absent
+    if np.count_nonzero(placeholders):
+        rows, column = np.divmod(placeholders.ravel().nonzero()[0], len(kpis))
         value = matrix[rows, column]
         mark = np.where(value < 0, negative[column], positive[column])
-        extreme[rows, column] = np.abs(value - mark) < _TOLERANCE * np.abs(mark)
-        matrix[extreme] = np.nan
-    return absent, extreme
+        placeholders[rows, column] = np.abs(value - mark) < _TOLERANCE * np.abs(mark)
+        matrix[placeholders] = np.nan
+    return absent, placeholders
 
 
 @lru_cache(maxsize=256)

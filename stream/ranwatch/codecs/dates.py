@@ -1,9 +1,10 @@
 """One date or time of day in text, in the formats that loggers and vendors use."""
 
 import re
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from functools import lru_cache
-from zoneinfo import ZoneInfo
+
+from ranwatch.codecs import zones
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*"
@@ -11,8 +12,7 @@ _YEAR = r"(?P<year>\d{4}|\d\d)(?!\d)"
 _CLOCK = (
     r"(?P<hour>[01]?\d|2[0-4])(?:[:._-]?(?P<minute>\d\d)"
     r"(?:[:._-]?(?P<second>\d\d)[.,:_]?(?P<fraction>\d*))?)?"
-    r" ?(?P<half>[AP]M(?![a-z]))? ?(?:UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)?"
-    r" ?(?P<zone>Z|[A-Z]{3,4}|[A-Z]+/[\w/-]+)?"
+    rf" ?(?P<half>[AP]M(?![a-z]))? ?(?P<zone>{zones.PATTERN})?"
     r"(?: \([a-z ]+ time\))?"  # as JavaScript names the zone
 )
 _DAYS = [
@@ -28,10 +28,6 @@ _FORMATS = [
     rf"(?=\d\d?:\d\d(?![.\d])){_CLOCK}",
 ]
 _PATTERNS = [re.compile(pattern, re.IGNORECASE) for pattern in _FORMATS]
-# Hours ahead of UTC. CST, IST, BST and others stand for several zones, so they are not here.
-_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
-_HOURS |= {"MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
-_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 
 
 @lru_cache(maxsize=4096)
@@ -41,9 +37,12 @@ def parse(text: str, order: str | None, zone: tzinfo | None = None) -> datetime 
     `order` is "dmy" or "mdy": with neither, 03/04/2026 is not read.
     """
     found = next(filter(None, (pattern.fullmatch(text.strip()) for pattern in _PATTERNS)), None)
+    if not found:
+        return None
     try:
-        return found and _in_zone(_moment(found.groupdict(""), order), found["zone"], zone)
-    except (ValueError, OverflowError, KeyError, OSError):  # the last two: there is no such zone
+        moment = _moment(found.groupdict(""), order)
+        return zones.applied(moment, found["zone"], zone) if found["zone"] else moment
+    except (ValueError, OverflowError):
         return None
 
 
@@ -61,17 +60,5 @@ def _moment(parts: dict[str, str], order: str | None) -> datetime:
     return datetime.fromisoformat(
         f"{year if year > 99 else 2000 + year:04}-"
         f"{_MONTHS.index(month) + 1 if month in _MONTHS else month:0>2}-{day:0>2}"
-        f"T00:{parts['minute']:0>2}:{parts['second']:0>2}.{parts['fraction']}0{parts['offset']}"
+        f"T00:{parts['minute']:0>2}:{parts['second']:0>2}.{parts['fraction']}0"
     ) + timedelta(hours=hour)
-
-
-def _in_zone(moment: datetime, name: str | None, zone: tzinfo | None) -> datetime | None:
-    if moment.tzinfo or not name:
-        return moment
-    if "/" in name:
-        return moment.replace(tzinfo=ZoneInfo(name))
-    for local in (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1)):
-        if zone and (local.tzname() == name or name == "DST"):  # Huawei marks summer time so
-            return local
-    hours = 1 if name == "DST" else _HOURS.get(name.upper())
-    return None if hours is None else moment.replace(tzinfo=timezone(timedelta(hours=hours)))

@@ -1,5 +1,6 @@
 """Chooses what each column is for, from the names alone. Files and topics share it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -55,7 +56,7 @@ class Layout:
 
     @property
     def used(self) -> set[str | None]:
-        values = self.long[1:] if self.long else self.kpis
+        values = (self.long.value, self.long.unit) if self.long else self.kpis
         return {*self.texts, *self.time, *values, self.label}
 
 
@@ -153,7 +154,8 @@ def _time_columns(found: list[str], columns: list[str]) -> list[str]:
         if names.key(date[0]) == "day" and len(year_and_month) == 2:
             date = year_and_month + date
         return date + hour + minute if hour else date
-    if date and [names.key(it).replace("time", "date") for it in found] == [names.key(date[0])]:
+    as_dates = [re.sub(r"time(?:(?:utc|gmt)\d*)?", "date", names.key(it)) for it in found]
+    if date and as_dates == [names.key(date[0])]:
         return date + found
     return found
 
@@ -171,6 +173,8 @@ def with_full_cell(layout: Layout) -> Layout:
     added = []
     if len(cell) == 1 and not names.best(cell, vocabulary.UNIQUE_CELL):
         added = _site(others) or names.best(others, [vocabulary.CELL_NAME, vocabulary.OBJECT])[:1]
+        if not added and names.best(cell, ["cellid", vocabulary.PCI]):  # every gNB has a cell 1
+            added = names.best(others, vocabulary.HOST)[:1]
     if names.best(cell, vocabulary.PCI) and not layout.one_ue:  # a site's carriers share a PCI
         added += names.best(others, vocabulary.CHANNEL)[:1]
     return replace(layout, cell=added + cell, short_cell=cell) if added else layout

@@ -44,7 +44,7 @@ def never_a_kpi(name: str) -> str | None:
         return "no name"
     if name.startswith("tag_"):
         return "a tag"
-    if unit_of(name) == "%":
+    if key(name) == "uptime" and unit_of(name) == "%":
         return None
     for reason, pattern in vocabulary.BY_NAME.items():
         if re.fullmatch(pattern, key(name)):

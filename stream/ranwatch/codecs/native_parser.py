@@ -62,7 +62,7 @@ class NativeParser:
         message = np.delete(np.arange(len(payloads)), left) if left else np.arange(len(payloads))
         try:
             return self._columns(found), message, left
-        except AttributeError:  # some messages are arrays
+        except AttributeError:  # some messages are arrays: looking for them first would cost more
             arrays = [it if type(it) is list else [it] for it in found]
             return self._columns(list(chain(*arrays))), message.repeat(list(map(len, arrays))), left
 

@@ -98,7 +98,7 @@ def corrected(sent: Row) -> Row | None:
 def _renamed(keys: tuple[str, ...]) -> tuple[str, dict[str, str]]:
     """The measurement's name, and each column's. Tags get names that cannot be taken for KPIs."""
     name, keys = keys[0].removeprefix(_MEASUREMENT), keys[1:]
-    about_ran = name == "ue" or names.best(keys, [*vocabulary.UE, *vocabulary.CELL[:3]])
+    about_ran = name == "ue" or names.best(keys, [*vocabulary.UE, *vocabulary.PLAIN_CELL])
     if _IGNORED.fullmatch(name) or not about_ran:
         return name, {}
     tags = keys[: keys.index("timestamp")]

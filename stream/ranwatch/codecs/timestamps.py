@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -12,7 +12,7 @@ import numpy as np
 
 from ranwatch import limits
 from ranwatch.bundle.manifest import Columns
-from ranwatch.codecs import dates, names, units, values
+from ranwatch.codecs import dates, names, units, values, zones
 from ranwatch.codecs.columns import factorised, floats
 from ranwatch.codecs.durations import MS_PER
 
@@ -20,9 +20,6 @@ from ranwatch.codecs.durations import MS_PER
 DIGITS, SPREADSHEET_DAYS = "digits", "days"  # 202603011200, and 46082.5
 RANGE = re.compile(
     r"(?<![^ T])((\d\d?)(?::(\d\d))?(?::00)?) ?[-–~] ?(\d\d?)(?::(\d\d))?(?::\d\d)?\s*$"
-)
-_UTC_IN_NAME = re.compile(
-    r"(?<![a-z])(?:UTC|GMT)(?![a-z]) ?(?:([+-])(\d\d?)(?::?(\d\d))?)?", re.IGNORECASE
 )
 _SIZES, _SCALES = np.array([1e11, 1e14, 1e17]), np.array([1e3, 1, 1e-3, 1e-6])  # s, ms, us, ns
 
@@ -50,7 +47,7 @@ class Clock:
             ms = self._of_counts(counts, column, other_unit)
         else:
             distinct, codes = factorised(fields)
-            zone = stated_zone(column) or self.zone
+            zone = zones.of_column(column) or self.zone
             ms = np.array([self._of_date(field, other_unit, zone) for field in distinct], float)
             rest = np.flatnonzero(np.isnan(ms))
             counts = np.array(
@@ -110,16 +107,6 @@ def stated_unit(column: str) -> str | None:
     return unit if unit in MS_PER and "unix" not in column.lower() else None
 
 
-@lru_cache(maxsize=256)
-def stated_zone(column: str) -> tzinfo | None:
-    """The zone that a name such as `Time (UTC+08:00)` or `time_utc` states, if any."""
-    if not (found := _UTC_IN_NAME.search(column)):
-        return None
-    sign, hours, minutes = found.groups("0")
-    offset = timedelta(hours=min(int(hours), 22), minutes=int(minutes))
-    return timezone(-offset if sign == "-" else offset)
-
-
 def joined(columns: list[Sequence[Any]]) -> Sequence[Any]:
     """One column of times, from a date or its parts, a time of day or its parts, and a zone."""
     if len(columns) == 1:
@@ -131,7 +118,7 @@ def joined(columns: list[Sequence[Any]]) -> Sequence[Any]:
 def _from_parts(fields: tuple[str, ...]) -> str:
     day, *rest = (field.strip() for field in fields)
     if len(day) == 4 and day.isdecimal() and len(rest) > 1:
-        day, rest = "-".join([day, *rest[:2]]), rest[2:]
+        day, rest = rest[1] if len(rest[1]) > 2 else "-".join([day, *rest[:2]]), rest[2:]
     if clock := [it.zfill(2) for it in rest if it.isdecimal() and len(it) <= 2]:
         rest = [":".join([*clock, "00"]), *rest[len(clock) :]]
     if rest and rest[0][:1].isdecimal():  # a workbook's date has a time of day of its own

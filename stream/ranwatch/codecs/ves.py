@@ -29,7 +29,8 @@ def rows(message: Row) -> list[Row]:
 def _objects(header: Row, collection: Row) -> list[Row]:
     # The end of the period. ONAP's PM mapper writes milliseconds here, so the size gives the unit.
     ts = header.get("lastEpochMicrosec") or header.get("startEpochMicrosec")
-    source, entity = header.get("sourceName") or "", collection.get("measuredEntityDn") or ""
+    source = (header.get("sourceName") or "").strip()
+    entity = (collection.get("measuredEntityDn") or "").strip()
     objects: dict[str, Row] = {}
     for group in collection.get("measInfoList", ()):
         types = group.get("measTypes", {})
@@ -38,7 +39,7 @@ def _objects(header: Row, collection: Row) -> list[Row]:
         )
         for measured in group["measValuesList"]:
             # An id such as NRCellDU=1 is unique only within its node.
-            cell = str(measured.get("measObjInstId", ""))
+            cell = str(measured.get("measObjInstId", "")).strip()
             for owner in (entity, source):
                 if owner and f"={owner}," not in f"={cell},".replace("/", ","):
                     cell = f"{owner}/{cell}".removesuffix("/")

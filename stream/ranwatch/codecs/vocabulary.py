@@ -6,12 +6,12 @@ digits: `Cell ID` is `cellid`. Each role lists its best names first.
 
 _TIME_UNIT = "(?:[mun]?s|secs?|seconds|millis|milliseconds)?"
 TIME = (
-    "ts|timestamp|datetime|(?:ts|timestamp|time|datetime)?(?:epoch|unix|utc|gmt)\\d*"
-    f"(?:time|timestamp)?{_TIME_UNIT}",
+    f"ts|timestamp|datetime|(?:ts|timestamp|time)?(?:epoch|unix|utc)(?:time|timestamp)?{_TIME_UNIT}",
     f"(?:ts|timestamp|time){_TIME_UNIT}",
     ".*timestamp.*|(?:event|report|meas|measurement|sample|log|local|start|begin)time|createdat",
     "(?:periodstart|init|result|record|collect|collection)time|(?:period|interval|rop)start",
     f"(?:t|elapsed|elapsedtime|timeelapsed|uptime|simtime|reltime|timesincestart){_TIME_UNIT}",
+    r"(?:date)?time(?:utc|gmt)\d*",
     "date|seconds|millis",
     "(?:period)?(?:end|stop)time",
     "(?:start|begin)date|dateid|day",
@@ -23,6 +23,7 @@ ZONE = "(?:dc)?timezone|tz|(?:time|utc|tz|timezone)offset"
 
 IMSI = "(?:ue)?(?:imsi|supi)(?:complete)?"
 UE = (
+    "(?:ue)?(?:imsi|supi)",
     IMSI,
     "imei|msisdn",
     "(?:ue|user|device|subscriber|terminal)(?:id|name)?",
@@ -34,34 +35,28 @@ UE = (
 PCI = "(?:serving|nr)?(?:pci|physcellid|physicalcellid)"
 CHANNEL = "(?:dl|ssb)?(?:e|u|nr)?arfcn|ch"
 SITE = "(?:site|gnb|gnodeb|enb|enodeb|e2node|bs|basestation|du)(?:id|name)?"
-VENDOR_SITE = "(?:(?:mr|ln|nr|w)?bts|managedelement|[eg]?nodeb(?:function)?|erbs|ne|nb)(?:id|name)?"
+VENDOR_SITE = (
+    "(?:(?:mr|ln|nr|w)?bts|managedelement|[eg]?nodeb(?:function)?|erbs|ne)(?:id|name)?|nbid"
+)
 # These tell cells with one id apart, but are not taken as the cell themselves.
-NODE = "(?:node|mecontext|gnb[cd]u|o?[dr]u|station|host|instance)(?:id|name)?"
+NODE = "(?:node|mecontext|gnb[cd]u|o?[dr]u|station)(?:id|name)?"
+HOST = "(?:host|instance)(?:id|name)?"  # of a gNB, or only of its collector
 GLOBAL_CELL = ".*(?:identity|globalid|globalcell|cgi|nci|eci).*"
 UNIQUE_CELL = GLOBAL_CELL, SITE, VENDOR_SITE  # as the cell's column, these need no site
 CELL_NAME = "(?:.*cell|lncel|nrcel|wcel)name|lncel|nrcel|wcel|e?utrancell(?:fdd|tdd)?|nrcell[cd]u"
 LOCAL_CELL = "(?:local|nrdu|eutran(?:fdd|tdd)?)cell(?:id)?|celllocalid|lcrid|(?:lncel|nrcel)id|cid"
 OBJECT = "object(?:name)?|measobj(?:instid|ldn)|moid|l?dn"
-CELL = (
+PLAIN_CELL = (
     "(?:serving|nr|global)?cell(?:id|identity|globalid)?|n?r?cgi|ecgi|nci|eci",
     "cellname|sector(?:id)?",
     CELL_NAME,
-    PCI,
-    OBJECT,
-    LOCAL_CELL,
-    SITE,
-    VENDOR_SITE,
 )
+CELL = (*PLAIN_CELL, PCI, OBJECT, LOCAL_CELL, SITE, VENDOR_SITE)
 
 # The columns of a long table.
 _KPI = "(?:kpi|metric|counter|parameter|param|indicator|variable|meas)"
-KPI_NAME = (
-    "field(?:name)?",
-    f"{_KPI}(?:name|type)?",
-    f"{_KPI}id",
-    "measurement(?:name)?",
-    "name|key|attribute|series",
-)
+PLAIN_KPI_NAME = "field(?:name)?", f"{_KPI}(?:name|type)?", f"{_KPI}id"
+KPI_NAME = (*PLAIN_KPI_NAME, "measurement(?:name)?", "name|key|attribute|series")
 DIRECTION = "direction|dir|dlul|uldl"  # a part of the KPI's name
 KPI_VALUE = f"(?:{_KPI}|measurement|field)?(?:value|val)|measresult"
 
@@ -71,7 +66,7 @@ BY_NAME = {
     + "|end|slot|subf|(?:s|sub)?frame(?:no|num|number)?|1stsym|tti|year|month|week|weekday|second"
     "|dayofweek|hourofday|is(?:weekend|holiday)|interval|timelevel|gran(?:ularity)?(?:period)?"
     "|period(?:duration)?",
-    "an id": "|".join([*UE, *CELL, NODE, CHANNEL])
+    "an id": "|".join([*UE, *CELL, NODE, HOST, CHANNEL])
     + r"|n(?:cell|lac|arfcn)?\d|cc|lcid|sst|band(?:no|num|number)?|name|operator|carrier"
     "|subnet(?:work)?|[rs]ac|rsi"
     "|bsc|rnc|5?qc?i|cluster|zip|(?:region|area|zip|postal|vendor)(?:code)?|ngrannode|net(?:work)?type"
@@ -82,7 +77,7 @@ BY_NAME = {
     "a row number": r"table|index|idx|row(?:id)?|no|seq(?:uence)?|sample|step|unnamed\d+"
     r"|indexlevel\d",
     "a host statistic": r"proc[rv]mem(?:kb)?|sysmem|sys(?:tem)?load|threadcount|cpu\d+",
-    "a status of the export": "integrity|(?:dc)?suspect(?:flag)?",
+    "a status of the export": "(?:dc)?suspect(?:flag)?",
 }
 
 _QUANTITY = (

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ranwatch import limits
 from ranwatch.bundle.manifest import Columns
 from ranwatch.codecs.conversion import ConvertedTable, RowError, converted, merged
 from ranwatch.codecs.layout import ColumnChooser
@@ -38,7 +39,7 @@ class Decoder:
 
     def __init__(self, kpis: Sequence[str], columns: Columns | None = None) -> None:
         columns = columns or Columns()
-        self._kpis, self._units, self._clock = list(kpis), columns.units, usual_clock(columns)
+        self._kpis, self._units, self._clock = list(kpis), dict(columns.units), usual_clock(columns)
         layout = lru_cache(256)(ColumnChooser(remembered=columns, model_kpis=self._kpis).layout)
         self._parser = MessageParser(lambda found, native: layout(tuple(found), native))
 
@@ -55,6 +56,10 @@ class Decoder:
         """
         batch = self._parser.parse(payloads)
         parts = [converted(it, self._clock, self._units, self._kpis) for it in batch.tables]
+        if not self._kpis and len(self._units) < limits.KPIS:  # as in a file, the first unit holds
+            self._units = {
+                kpi: unit for it in parts for kpi, unit in it.units.items() if unit
+            } | self._units
         errors = batch.errors + [error for part in parts for error in part.errors.values()]
         return parts, _refusals(errors) if errors else [], len(batch.ignored)
 
