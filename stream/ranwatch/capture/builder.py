@@ -1,6 +1,5 @@
-"""Puts the records of a capture's tables in the store, and keeps count of what they hold."""
+"""Puts the records of a capture's tables in the store."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,23 +9,22 @@ import msgspec
 import numpy as np
 
 from ranwatch.bundle.manifest import Columns, Manifest
-from ranwatch.capture import advice, long_tables
+from ranwatch.capture import long_tables, skipped_rows
 from ranwatch.capture.kpi_columns import KpiColumns
 from ranwatch.capture.long_tables import MOST_NAMES
 from ranwatch.capture.series import SeriesNames
-from ranwatch.capture.source import HARMLESS, SAMPLE_ROWS, TOTAL, CaptureFile, FirstRows
+from ranwatch.capture.source import SAMPLE_ROWS, CaptureFile, FirstRows
 from ranwatch.capture.store import Store
 from ranwatch.capture.timing import FileClock, PeriodClock, with_zone
-from ranwatch.codecs import columns, conversion, durations, formats
-from ranwatch.codecs.conversion import ConvertedTable, FieldTable, RowError
-from ranwatch.codecs.layout import DEFAULT_CELL, ColumnChooser, Layout, with_full_cell
+from ranwatch.codecs import conversion, durations
+from ranwatch.codecs.conversion import ConvertedTable, FieldTable
+from ranwatch.codecs.layout import ColumnChooser, Layout, with_full_cell
 from ranwatch.codecs.names import DECLARED
 from ranwatch.codecs.timestamps import usual_clock
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 
 _MOST_SAMPLES = 10  # files whose first rows are kept, to explain an error
-_TOTAL = re.compile(r"(.*/)?((grand |sub ?)?totals?|all (cells|sites)|\(all\))", re.IGNORECASE)
 
 
 class CaptureBuilder:
@@ -63,7 +61,7 @@ class CaptureBuilder:
         self._period_clock.new_file()
         try:
             yield
-            _check_skipped(source)
+            skipped_rows.check(source)
         except (CaptureError, OSError) as error:
             why = getattr(error, "strerror", None) or error
             raise CaptureError(f"{source.name}: {why}") from None
@@ -116,9 +114,9 @@ class CaptureBuilder:
         wanted = model_kpis if must_fit else []
         part = conversion.converted(table, clock, self.kpi_columns.units, wanted)
         if not clock:
-            _refuse_empty_rows(part)
+            skipped_rows.mark_empty(part)
         if table.order is None:
-            _refuse_totals(part)
+            skipped_rows.mark_totals(part)
         for place, _, detail, example in part.errors.values():
             self.source.skip(detail, place, 1, example)
         self.kpi_columns.count(part, self.source)
@@ -148,45 +146,3 @@ class CaptureBuilder:
         (self.long_store if long else self.store).add(records, series, len(self.sources) - 1, place)
         source.rows += len(records)
         source.heartbeats += int(np.count_nonzero(records.heartbeat))
-
-
-def _refuse_empty_rows(part: ConvertedTable) -> None:
-    """With no time column, a row of units or a note is known by having no numbers and no ids."""
-    records = part.records
-    for row in np.flatnonzero(~np.isfinite(records.values).any(axis=1)).tolist():
-        if records.cell[row] == DEFAULT_CELL and not records.ue[row]:
-            part.errors[row] = RowError(part.table.place[row], "", "no values")
-
-
-def _refuse_totals(part: ConvertedTable) -> None:
-    """A pivot table has rows such as `Total` and `Site 1 Total` among those of its cells."""
-    for ids in (part.records.cell, part.records.ue):
-        distinct = set(ids)
-        sites = {it.rpartition("/")[0] for it in distinct if it}
-        totals = {
-            it
-            for it in distinct
-            if it and (_TOTAL.fullmatch(it) or (it.endswith(" Total") and it[:-6] in sites))
-        }
-        if totals and totals != distinct:
-            for row in (row for row, it in enumerate(ids) if it in totals):
-                part.errors.setdefault(row, RowError(part.table.place[row], "", TOTAL, ids[row]))
-
-
-def _check_skipped(source: CaptureFile) -> None:
-    errors = [it for why, it in source.skipped.items() if why not in HARMLESS]
-    for rounded in (it for it in errors if it.why.startswith(columns.ROUNDED)):
-        raise CaptureError(
-            f"{rounded.where}: {rounded.why}, so they may no longer differ.\n"
-            "Name another column with --ue or --cell, or export the ids as text."
-        )
-    if (lost := sum(it.rows for it in errors)) > source.rows:
-        worst = max(errors, key=lambda it: it.rows)
-        step = advice.about_no_time(source) if conversion.NO_TIME in worst.why else worst.advice
-        step = step or ("Correct those rows." if source.format else formats.SUPPORTED)
-        raise CaptureError(
-            f"{lost:,} of its {lost + source.rows:,} rows cannot be read, from {worst.where} on: "
-            f"{worst.why}.\n{step}"
-        )
-    if not source.rows:
-        source.note("it holds no records")
