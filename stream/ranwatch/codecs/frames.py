@@ -28,7 +28,7 @@ class _Versioned(msgspec.Struct, gc=False):
     frame: int
 
 
-class Frame(_Versioned, gc=False):
+class SentFrame(_Versioned, gc=False):
     ts: float
     cell: str | int
     ues: Annotated[list[str | int | None], _MOST_ITEMS] = []
@@ -46,7 +46,7 @@ class FrameHeader:
 
 
 _HEARTBEAT = FrameHeader([], DTYPES["float32"])
-_decode = msgspec.msgpack.Decoder(Frame).decode
+_decode = msgspec.msgpack.Decoder(SentFrame).decode
 
 
 def is_frame(payload: Any) -> bool:
@@ -54,13 +54,13 @@ def is_frame(payload: Any) -> bool:
     return isinstance(payload, bytes) and _MAP.match(payload) is not None
 
 
-def read(payload: bytes) -> tuple[FrameHeader, Frame]:
+def read(payload: bytes) -> tuple[FrameHeader, SentFrame]:
     try:
         frame = _decode(payload)
     except (ValueError, RecursionError):
         # Another version may have other fields, so the version is checked first.
         _check_version(_unpacked(payload, _Versioned, "it does not have the fields of a frame"))
-        frame = _unpacked(payload, Frame, "it does not have the fields of a frame")
+        frame = _unpacked(payload, SentFrame, "it does not have the fields of a frame")
     _check_version(frame)
     if not frame.ues and not frame.values:
         frame.ues = [None]
@@ -105,7 +105,7 @@ def _header(packed_names: bytes, dtype: str) -> FrameHeader:
     return FrameHeader(keys, DTYPES[dtype])
 
 
-def columns_of(header: FrameHeader, frames: Sequence[Frame]) -> tuple[MatrixColumns, list[int]]:
+def columns_of(header: FrameHeader, frames: Sequence[SentFrame]) -> tuple[MatrixColumns, list[int]]:
     """The columns, and the number of rows of each frame."""
     counts = [len(frame.ues) for frame in frames]
     sent = np.frombuffer(b"".join([frame.values for frame in frames]), header.dtype)
