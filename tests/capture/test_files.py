@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ranwatch.capture import capture_of_frame, delimited, files, open_capture, store
+from ranwatch.capture import capture_of_frame, columnar, delimited, files, open_capture, store
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 from tests.codecs.reading import CLEAN, ROWS, T0, opened, rows
@@ -209,6 +209,57 @@ def test_a_damaged_table_is_read_or_refused_with_its_name(tmp_path_factory, data
         assert len(times) == capture.records
         assert times == sorted(times)
         assert all(0 <= ts < 1e9 or 1e10 <= ts < 8e12 for ts in times)
+
+
+ODD_LINES = ["", ",,,,,", "# note", "#,1,2,3,4,5", "Total,,,1,2,3", f"{T0},c1", HEADER.strip()]
+ODD_LINES += ["ue,ts,cell,rate,bler,sinr", f"{T0},c1,1,1,1,1,", f"{T0},c1,1,1,1,1,1"]
+ODD_FIELDS = ["", " 7 ", "+1e3", "n/a", "inf", "nan", "14M", "true", "0x10", "1.5.", "007"]
+ODD_FIELDS += ['"7"', ' "7"', '"1,5"', '"a\nb"', '"a""b"', 'a"b', '"a"b', '""', "\0", "é"]
+
+
+@settings(max_examples=120)
+@given(
+    st.dictionaries(st.integers(0, 59), st.sampled_from(ODD_LINES), max_size=2),
+    st.dictionaries(st.integers(0, 359), st.sampled_from(ODD_FIELDS), max_size=4),
+    st.sampled_from([{}, {44: ";"}, {44: ";", 46: ","}, {44: "\t"}]),
+    st.sampled_from([str, lambda ms: f"2026-06-25 11:42:{ms % 60:02}"]),
+)
+def test_duckdb_reads_a_part_of_a_file_as_the_csv_module_does(
+    tmp_path_factory, lines, fields, style, spelt
+):
+    text = HEADER
+    for row in range(60):
+        usual = [spelt(T0 + row), "c1", "17921", "18.5", str(row), "-3"]
+        text += (
+            lines.get(row, ",".join(fields.get(6 * row + at, it) for at, it in enumerate(usual)))
+            + "\n"
+        )
+
+    def outcome():
+        try:
+            capture = opened(tmp_path_factory.getbasetemp(), text.translate(style))
+        except CaptureError as error:
+            return str(error)
+        return rows(capture), sorted(note.partition(", e.g.")[0] for note in capture.notes)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "PIECE_BYTES", 400)
+        patch.setattr(delimited, "FIELDS_AT_ONCE", 1)
+        with_duckdb = outcome()
+        patch.setattr(columnar, "of_csv", lambda *_: None)
+        assert with_duckdb == outcome()
+
+
+def test_the_later_parts_of_a_large_plain_file_go_through_duckdb(tmp_path, monkeypatch):
+    found, of_csv = [], columnar.of_csv
+    monkeypatch.setattr(columnar, "of_csv", lambda *args: found.append(of_csv(*args)) or found[-1])
+    monkeypatch.setattr(files, "PIECE_BYTES", 400)
+    monkeypatch.setattr(delimited, "FIELDS_AT_ONCE", 1)
+    text = "ts;cell;k\n" + "".join(f'{T0 + at};"c;1";{at},5\n' for at in range(100))
+    assert rows(opened(tmp_path, text)) == [
+        (T0 + at, "c;1", None, {"k": at + 0.5}) for at in range(100)
+    ]
+    assert found and all(found)
 
 
 def test_a_quote_that_is_never_closed_costs_only_the_rows_that_it_takes_in(tmp_path, caplog):

@@ -67,7 +67,7 @@ def about_repeated_times(source: CaptureFile) -> str:
 def about_merged_series(source: CaptureFile) -> str | None:
     """A note if a series' rows take turns between the values of a column, as two sites' would."""
     layout, sample = source.layout, source.sample
-    if not any(map(len, sample.values())):
+    if not sample:
         return None
     sites = names.best(
         layout.left_out, "|".join([*vocabulary.CELL, vocabulary.NODE, vocabulary.HOST])

@@ -74,11 +74,12 @@ class CaptureBuilder:
             left_out = {it: why for it, why in layout.left_out.items() if it not in layout.other_ue}
             left_out[layout.ue[0]] = "no id"
             layout = replace(layout, ue=layout.other_ue, left_out=left_out)
-        widest = self.source.layout
-        if (len(layout.kpis), len(layout.time)) > (len(widest.kpis), len(widest.time)):
-            self.source.layout = layout
+        source, widest = self.source, self.source.layout
+        is_wider = (len(layout.kpis), len(layout.time)) > (len(widest.kpis), len(widest.time))
+        if is_wider and all(len(sample[name]) for name in sample):  # a header may have no rows
+            source.layout = layout
             if len(self.sources) <= _MOST_SAMPLES:
-                self.source.sample = {name: sample[name][:SAMPLE_ROWS] for name in sample}
+                source.sample = {name: sample[name][:SAMPLE_ROWS] for name in sample}
         return layout
 
     def add(self, found: list[FieldTable]) -> None:

@@ -1,5 +1,8 @@
-"""Parquet files and data frames, which DuckDB reads."""
+"""What DuckDB reads: Parquet files, data frames, and the regular parts of a large CSV file."""
 
+import tempfile
+from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +22,57 @@ _DUCKDB: dict[str, Any] = {
 }
 
 
+@cache
+def _database() -> Any:
+    import duckdb  # it is slow to import, and a small CSV file does not need it
+
+    return duckdb.connect(config=_DUCKDB)
+
+
 def read(table: Any, builder: CaptureBuilder) -> None:
     """`table` is the path of a Parquet file, or a pandas, polars or Arrow table."""
-    import duckdb  # it is slow to import, and only these inputs need it
+    import duckdb
 
     is_file = isinstance(table, Path)
     builder.source.format, builder.source.place = "Parquet" if is_file else "data frame", "row"
     try:
-        with duckdb.connect(config=_DUCKDB) as database:
+        with _database().cursor() as database:
             database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             _read_relation(_numbered(table, database), builder)
     except duckdb.Error as error:
         what = "valid Parquet" if is_file else "a pandas, polars or Arrow table that can be read"
         raise CaptureError(f"it is not {what}: {str(error).splitlines()[0]}") from None
+
+
+def of_csv(
+    text: str,
+    separator: str,
+    mark: str,
+    width: int,
+    wanted: Mapping[str, int],
+    numbers: Collection[str],
+) -> dict[str, Any] | None:
+    """The columns at the `wanted` positions. None if a row is irregular."""
+    import duckdb
+
+    types = {f"c{at}": "VARCHAR" for at in range(width)}
+    types |= {f"c{wanted[name]}": "DOUBLE" for name in numbers}
+    select = ", ".join(
+        f"if(isfinite(c{at}), c{at}, 'nan')" if name in numbers else f"coalesce(c{at}, '')"
+        for name, at in wanted.items()
+    )
+    query = f"""SELECT {select} FROM read_csv(?, sep = ?, decimal_separator = ?, columns = ?,
+        quote = '"', escape = '"', header = false, auto_detect = false, buffer_size = 5_000_000)"""
+    with tempfile.TemporaryFile() as file, _database().cursor() as database:
+        file.write(text.encode())
+        file.seek(0)
+        path = f"/dev/fd/{file.fileno()}"
+        try:
+            result = database.execute(query, [path, separator, mark, types])
+            found = dict(zip(wanted, result.fetchnumpy().values(), strict=True))
+        except duckdb.Error:
+            return None
+    return {name: it if name in numbers else it.tolist() for name, it in found.items()}
 
 
 def _numbered(table: Any, database: Any) -> Any:
@@ -43,8 +84,9 @@ def _numbered(table: Any, database: Any) -> Any:
         table = table.reset_index(allow_duplicates=True)
     elif hasattr(table, "reset_index") and table.index.dtype.kind == "M":
         table = table.reset_index(names="timestamp", allow_duplicates=True)
-    copy = "CREATE TABLE copied AS SELECT *, row_number() OVER () - 1 AS file_row_number FROM frame"
-    return database.register("frame", table).execute(copy).table("copied")
+    numbered = "SELECT *, row_number() OVER () - 1 AS file_row_number FROM frame"
+    database.register("frame", table).execute(f"CREATE TEMP TABLE copied AS {numbered}")
+    return database.table("copied")
 
 
 def _read_relation(table: Any, builder: CaptureBuilder) -> None:

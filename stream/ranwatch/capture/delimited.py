@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from ranwatch import limits
-from ranwatch.capture import header
+from ranwatch.capture import columnar, header
 from ranwatch.capture.builder import CaptureBuilder
 from ranwatch.capture.source import COMMENT, HEADER, SAMPLE_ROWS, TITLE
 from ranwatch.capture.table_reader import FIELDS_AT_ONCE, TableReader
@@ -30,21 +30,35 @@ Block = tuple[Sequence[int], list[list[str]]]  # the line on which each row star
 
 
 def read(pieces: Iterable[str], builder: CaptureBuilder) -> None:
-    lines = chain.from_iterable(map(_lines, pieces))
-    start = list(islice(lines, header.ROWS))
+    pieces = _whole_rows(iter(pieces))
+    first = next(pieces)
+    start = [it[0] for it in islice(_LINE.finditer(first), header.ROWS)]
     cut = [line[: csv.field_size_limit()] for line in start]
     separators = [it for it in header.SEPARATORS if it == " " or any(it in line for line in cut)]
     splits: dict = {it: [next(_reader([line], it), []) for line in cut] for it in separators}
     separator, top = header.find(splits)
     builder.source.format = {",": "CSV", "\t": "TSV"}.get(separator, f'CSV by "{separator}"')
-    blocks = _blocks(_reader(chain(start[len(top) :], lines), separator), len(top) + 1, builder)
-    read_rows(top, blocks, separator, builder)
+    reader, line = RowReader(top, separator, builder), len(top) + 1
+    for text in chain([first[sum(map(len, start[: len(top)])) :]], pieces):
+        count = text.count("\n")
+        if not reader.section.add_if_regular(text, range(line, line + count)):
+            for lines, rows in _blocks(_reader(_LINE.findall(text), separator), line, builder):
+                reader.add(lines, rows)
+        line += count
+    reader.section.flush()
 
 
-def _lines(piece: str) -> Iterable[str]:
-    if not piece.endswith("\n"):
-        raise CaptureError(f"a line is longer than the limit of {limits.MESSAGE_BYTES:,} bytes.")
-    return _LINE.findall(piece)
+def _whole_rows(pieces: Iterator[str]) -> Iterator[str]:
+    """Joins a piece to the next if it seems to end inside a quoted field."""
+    for piece in pieces:
+        most = len(piece) + csv.field_size_limit()
+        while piece.count('"') % 2 and len(piece) < most and (more := next(pieces, "")):
+            piece += more
+        if not piece.endswith("\n"):
+            raise CaptureError(
+                f"a line is longer than the limit of {limits.MESSAGE_BYTES:,} bytes."
+            )
+        yield piece
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:
@@ -68,31 +82,34 @@ def _blocks(reader: Any, first_line: int, builder: CaptureBuilder) -> Iterator[B
         yield starts[:-1], rows
 
 
-def read_rows(
-    top: list[list[str]], blocks: Iterable[Block], separator: str, builder: CaptureBuilder
-) -> None:
-    """`top` ends in the header. Joined files and InfluxDB's exports have more headers below."""
-    for line, row in enumerate(top[:-1], 1):
-        if "".join(row).strip() and not row[0].startswith(header.ANNOTATIONS):
-            builder.source.skip(TITLE, line)
-    section = _Section(top[-1], separator, builder)
-    for lines, rows in blocks:
-        if section.is_plain(rows, texts := _joined(rows)):
-            section.add(lines, texts)
-            continue
+class RowReader:
+    """Joined files and InfluxDB's exports have more headers below the first."""
+
+    def __init__(self, top: list[list[str]], separator: str, builder: CaptureBuilder) -> None:
+        """`top` has the rows down to the header."""
+        self._separator, self._builder = separator, builder
+        for line, row in enumerate(top[:-1], 1):
+            if "".join(row).strip() and not row[0].startswith(header.ANNOTATIONS):
+                builder.source.skip(TITLE, line)
+        self.section = _Section(top[-1], separator, builder)
+
+    def add(self, lines: Sequence[int], rows: list[list[str]]) -> None:
+        if self.section.is_plain(rows, texts := _joined(rows)):
+            self.section.add(lines, texts)
+            return
         kept: dict[int, list[str]] = {}
         for line, row in zip(lines, rows, strict=True):
-            if (why := section.reason_to_skip(row)) is None:
+            why = self.section.reason_to_skip(row)
+            other = _Section(row, self._separator, self._builder) if why == HEADER else None
+            if why is None:
                 kept[line] = row
-            elif (
-                why == HEADER and (other := _Section(row, separator, builder)).keys != section.keys
-            ):
-                section.add(list(kept), _joined(kept.values()), last=True)
-                section, kept = other, {}
+            elif other and other.keys != self.section.keys:
+                self.section.add(list(kept), _joined(kept.values()))
+                self.section.flush()
+                self.section, kept = other, {}
             elif why:
-                builder.source.skip(why, line, "".join(row).strip().count("\n") + 1)
-        section.add(list(kept), _joined(kept.values()))
-    section.add([], [], last=True)
+                self._builder.source.skip(why, line, "".join(row).strip().count("\n") + 1)
+        self.section.add(list(kept), _joined(kept.values()))
 
 
 class _Section:
@@ -112,6 +129,7 @@ class _Section:
         # A name that any later header also has.
         self._word = [*names.best(self._indexes, vocabulary.TIME), *self._indexes][0]
         self._reader: TableReader | None = None
+        self._with_words: set[str] = set()  # the columns of numbers that have other text too
         self._lines: list[int] = []
         self._blocks: list[list[str]] = []
 
@@ -138,10 +156,33 @@ class _Section:
             return f"{'fewer' if is_short else 'more'} fields than the header"
         return _OPEN_QUOTE if "\n" in row[-1] and self._separator in row[-1] else None
 
-    def add(self, lines: Sequence[int], texts: list[str], last: bool = False) -> None:
+    def add_if_regular(self, text: str, lines: range) -> bool:
+        """DuckDB reads the later parts of a large table faster, if each line is a plain row."""
+        reader, separator = self._reader, self._separator
+        if not reader or not (reader.mark or separator == ","):
+            return False
+        if separator == " " or ('"' in text and f'{separator} "' in text):
+            return False
+        wanted = {name: self._indexes[name] for name in (*reader.used, self._word)}
+        numbers = reader.numeric - self._with_words
+        found = columnar.of_csv(text, separator, reader.mark or ".", self._width, wanted, numbers)
+        if found is None or len(times := found[self._word]) != len(lines):
+            return False
+        if np.isnan(times).any() if self._word in numbers else {"", self._word} & set(times):
+            return False  # an empty row, or a header
+        self.flush()
+        reader.learn_mark((it, found[it]) for it in self._with_words if "," in "".join(found[it]))
+        reader.add(found, np.arange(lines.start, lines.stop))
+        return True
+
+    def add(self, lines: Sequence[int], texts: list[str]) -> None:
         self._lines += lines
         self._blocks += [texts] if lines else []
-        if not last and len(self._lines) * self._needed < FIELDS_AT_ONCE:
+        if len(self._lines) * self._needed >= FIELDS_AT_ONCE:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._reader and not self._lines:
             return
         blocks, size = self._blocks, min(len(self._lines), SAMPLE_ROWS)
         text = {name: _JOINT.join([it[at] for it in blocks]) for name, at in self._indexes.items()}
@@ -159,6 +200,7 @@ class _Section:
         for name in reader.used:
             numbers = _numbers(text[name], reader.mark) if name in reader.numeric else None
             found[name] = text[name].split(_JOINT) if numbers is None else numbers
+        self._with_words |= {name for name in reader.numeric if isinstance(found[name], list)}
         reader.add(found, np.array(self._lines, np.int64))
         self._lines, self._blocks = [], []
 

@@ -4,9 +4,9 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -50,16 +50,19 @@ class _Sheet:
         has_same_rows = self.height == other.height and self.start_ms == other.start_ms
         return has_same_rows and ours.keys() & theirs.keys() == ids
 
-    def blocks(self, percents: list[int], added: list[str]) -> Iterator[delimited.Block]:
-        rows = self._rows(None)
+    def read(self, percents: list[int], added: list[str], builder: CaptureBuilder) -> None:
+        for at in percents:
+            name = self.top[-1][at]
+            self.top[-1][at] += " (%)" if name and not names.unit_of(name) else ""
+        rows, reader = self._rows(None), delimited.RowReader(self.top, "\t", builder)
         for start in range(len(self.top), len(rows), delimited.BLOCK_ROWS):
             block = rows[start : start + delimited.BLOCK_ROWS]
-            for row in block:
-                for at in percents:
-                    if type(row[at]) in (int, float):
-                        row[at] = _text(round(100 * row[at], 10)) + "%"
+            for row, at in product(block, percents):
+                if type(row[at]) in (int, float):
+                    row[at] = round(100 * row[at], 10)
             lines = range(start + 1, start + 1 + len(block))
-            yield lines, [[*map(_text, row), *added] for row in block]
+            reader.add(lines, [[*map(_text, row), *added] for row in block])
+        reader.section.flush()
 
     def _rows(self, count: int | None) -> list[list[Any]]:
         """A cell that is merged with those below it is repeated in them."""
@@ -97,8 +100,7 @@ def read(path: Path, builder: CaptureBuilder) -> None:
     for name, sheet in sheets.items():
         source.place = f'sheet "{name}", row' if len(sheets) > 1 else "row"
         sheet.top[-1] += [role] if role else []
-        blocks = sheet.blocks(percents.get(name, []), [name] if role else [])
-        delimited.read_rows(sheet.top, blocks, "\t", builder)
+        sheet.read(percents.get(name, []), [name] if role else [], builder)
     kinds = {(tuple(sheets[name].columns), tuple(it)) for name, it in percents.items()}
     if len(kinds) > len({columns for columns, _ in kinds}):
         source.note("a column is shown in percent on some sheets only, so its scale may change")
