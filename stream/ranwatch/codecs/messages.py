@@ -35,7 +35,8 @@ class MessageParser:
         """A payload is bytes, an object that `Splitter` has parsed, or None for a tombstone."""
         batch = ParsedBatch(self._choose)
         left: Sequence[int] = range(len(payloads))
-        if native := self._native or native_parser.parser_for(payloads):
+        is_text = bool(payloads) and not frames.is_frame(payloads[0])
+        if is_text and (native := self._native or native_parser.parser_for(payloads)):
             columns, message, left = native.parse(payloads)
             if len(message):
                 batch.add_table(formats.NATIVE, columns, message)
