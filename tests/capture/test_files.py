@@ -13,7 +13,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ranwatch.capture import capture_of_frame, columnar, delimited, files, open_capture, store
+from ranwatch.capture import (
+    capture_of_frame,
+    columnar,
+    delimited,
+    files,
+    open_capture,
+    store,
+    text_rows,
+)
 from ranwatch.errors import CaptureError
 from ranwatch.settings import CaptureSettings
 from tests.codecs.reading import CLEAN, ROWS, T0, opened, rows
@@ -183,7 +191,7 @@ def test_files_merge_stably_by_time_whatever_the_size_of_pieces(tmp_path_factory
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "PIECE_BYTES", size)
         patch.setattr(store, "ROWS_AT_ONCE", 30)
-        patch.setattr(delimited, "FIELDS_AT_ONCE", 100)
+        patch.setattr(text_rows, "FIELDS_AT_ONCE", 100)
         patch.setattr(delimited, "BLOCK_ROWS", 7)
         capture = opened(tmp_path_factory.getbasetemp(), *texts)
         expected = sorted((row for table in tables for row in table), key=lambda row: row[0])
@@ -244,7 +252,7 @@ def test_duckdb_reads_a_part_of_a_file_as_the_csv_module_does(
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "PIECE_BYTES", 400)
-        patch.setattr(delimited, "FIELDS_AT_ONCE", 1)
+        patch.setattr(text_rows, "FIELDS_AT_ONCE", 1)
         with_duckdb = outcome()
         patch.setattr(columnar, "of_csv", lambda *_: None)
         assert with_duckdb == outcome()
@@ -254,7 +262,7 @@ def test_the_later_parts_of_a_large_plain_file_go_through_duckdb(tmp_path, monke
     found, of_csv = [], columnar.of_csv
     monkeypatch.setattr(columnar, "of_csv", lambda *args: found.append(of_csv(*args)) or found[-1])
     monkeypatch.setattr(files, "PIECE_BYTES", 400)
-    monkeypatch.setattr(delimited, "FIELDS_AT_ONCE", 1)
+    monkeypatch.setattr(text_rows, "FIELDS_AT_ONCE", 1)
     text = "ts;cell;k\n" + "".join(f'{T0 + at};"c;1";{at},5\n' for at in range(100))
     assert rows(opened(tmp_path, text)) == [
         (T0 + at, "c;1", None, {"k": at + 0.5}) for at in range(100)

@@ -123,6 +123,12 @@ def test_a_sheet_that_sums_up_the_hours_by_day_is_skipped(book, caplog):
     assert 'skipped the sheet "Daily"' in caplog.text
 
 
+def test_sheets_that_split_one_day_by_its_hours_are_not_sites(book):
+    for hour in (0, 1):
+        sheet_of(book, ["Date", "Hour", "Cell ID", "k"], [at(0), hour, 1, 5])
+    assert [row[:2] for row in rows(saved(book))] == [(MIDNIGHT, "1"), (MIDNIGHT + HOUR, "1")]
+
+
 def test_a_sheet_that_lacks_an_hour_is_still_data(book):
     for hours in ((0, 1, 2, 3), (4, 9, 10)):
         sheet_of(book, ["Time", "k"], *([at(hour), 1] for hour in hours))

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
-from ranwatch.capture import delimited, header
+from ranwatch.capture import header
 from ranwatch.capture.builder import CaptureBuilder
+from ranwatch.capture.text_rows import BLOCK_ROWS, RowReader
 from ranwatch.codecs import formats, names, vocabulary
 from ranwatch.codecs.durations import MS_PER
-from ranwatch.codecs.timestamps import Clock
+from ranwatch.codecs.layout import time_columns
+from ranwatch.codecs.timestamps import Clock, joined
 from ranwatch.errors import CaptureError
 
 _LITERAL = re.compile(r'"[^"]*"|\\.')  # in a number format: text that is only shown
@@ -32,9 +34,11 @@ class _Sheet:
         _, self.top = header.find({" ": start or [[]]})
         self.columns = list(filter(None, self.top[-1]))
         self.start_ms, self.step_ms = math.nan, math.nan  # in its first rows
-        for name in names.best(self.columns, vocabulary.TIME)[:1]:
-            fields = [row[self.top[-1].index(name)] for row in start[len(self.top) :]] or [""]
-            ms = Clock(other_unit="s", date_order="dmy").ms(fields, name, False, ".")
+        found, body = names.best(self.columns, vocabulary.TIME)[:1], start[len(self.top) :]
+        if found and body:
+            parts = map(self.top[-1].index, time_columns(found, self.columns))
+            fields = joined([[row[at] for row in body] for at in parts])
+            ms = Clock(other_unit="s", date_order="dmy").ms(fields, found[0], False, ".")
             times = np.unique(ms[ms >= 0])
             self.start_ms = min(times, default=math.nan)
             self.step_ms = min(np.diff(times), default=math.nan)
@@ -54,9 +58,9 @@ class _Sheet:
         for at in percents:
             name = self.top[-1][at]
             self.top[-1][at] += " (%)" if name and not names.unit_of(name) else ""
-        rows, reader = self._rows(None), delimited.RowReader(self.top, "\t", builder)
-        for start in range(len(self.top), len(rows), delimited.BLOCK_ROWS):
-            block = rows[start : start + delimited.BLOCK_ROWS]
+        rows, reader = self._rows(None), RowReader(self.top, "\t", builder)
+        for start in range(len(self.top), len(rows), BLOCK_ROWS):
+            block = rows[start : start + BLOCK_ROWS]
             for row, at in product(block, percents):
                 if type(row[at]) in (int, float):
                     row[at] = round(100 * row[at], 10)

@@ -142,10 +142,10 @@ class ColumnChooser:
                 f"the columns {quoted(found)} could each be the {'UE' if role == 'ue' else role}.\n"
                 f"Choose one with --{role}"
             )
-        return _time_columns(found, columns) if role == "time" else _with_site(found, columns)
+        return time_columns(found, columns) if role == "time" else _with_site(found, columns)
 
 
-def _time_columns(found: list[str], columns: list[str]) -> list[str]:
+def time_columns(found: list[str], columns: list[str]) -> list[str]:
     """Adds the other columns of a time that is written in parts, such as a date and an hour."""
     date = names.best(columns, vocabulary.DATE)[:1]
     if date and found == date:
