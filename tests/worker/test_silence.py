@@ -9,6 +9,7 @@ import pytest
 from ranwatch.bundle.store import demo_bundle, load_bundle
 from ranwatch.engine.pipeline import Engine
 from ranwatch.metrics.exporter import Metrics
+from ranwatch.worker.keeping_up import KeepingUp
 from ranwatch.worker.partition import Partition
 from ranwatch.worker.scoring import Scoring
 from tests.servers.process import eventually
@@ -43,6 +44,13 @@ def test_the_wall_clock_gives_a_files_outages_and_results_across_restarts(rig, l
     rig.worker()
     rig.assert_undisturbed()
     assert [event["reason"] for event in outages(rig)].count("recovered") == 4
+
+
+def test_a_backlog_is_no_silence_after_a_tick_at_which_its_end_was_unknown():
+    keeping_up = KeepingUp()
+    ticks = [(100, 900), (200, -1001), (200, 900), (900, 950), (940, 990), (990, 990)]
+    found = [keeping_up.check(0, position, end) for position, end in ticks]
+    assert found == [False, False, False, True, False, True]
 
 
 def test_silence_is_counted_on_through_stops_and_crashes(rig):

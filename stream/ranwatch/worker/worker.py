@@ -15,6 +15,7 @@ from ranwatch.settings import KafkaSettings, WorkerSettings
 from ranwatch.worker.baselines import SavedBaselines
 from ranwatch.worker.control import Control
 from ranwatch.worker.health import Health
+from ranwatch.worker.keeping_up import KeepingUp
 from ranwatch.worker.outputs import Outputs
 from ranwatch.worker.partition import Partition
 from ranwatch.worker.recovery import Recovery
@@ -58,7 +59,7 @@ class Worker:
         self._scoring = self._new_scoring()
         self._scoring.engine.release()
         self._scoring.engine.drop_cells()  # compiles the engine now, before records wait for it
-        self._ends: dict[int, int] = {}  # each partition's end at the last tick
+        self._keeping_up = KeepingUp()
         self._commit_queue: list[Partition] = []  # those whose regular commit is due
         self._has_scored = False  # since the last call of `between_batches`
         self._last_tick = self._last_commit = self._last_renewal = time.monotonic()
@@ -119,7 +120,7 @@ class Worker:
         """Forgets all partitions. Whatever is not committed, their next owner does again."""
         self._scoring.flush_counts()
         self._scoring = self._new_scoring()
-        self._ends.clear()
+        self._keeping_up = KeepingUp()
         self._commit_queue = []
         self.health.joined = False
         self.metrics.cells, self.metrics.lags = {}, {}
@@ -257,8 +258,7 @@ class Worker:
         lags, audits, changed = {}, [], False
         for partition, position, end in self._progress(reader):
             lags[partition.number] = max(end - position, 0)
-            kept_up = end >= 0 and position >= self._ends.get(partition.number, end)
-            self._ends[partition.number] = end
+            kept_up = self._keeping_up.check(partition.number, position, end)
             partition.reads_promptly = (
                 kept_up and self.health.is_ready() and not partition.is_paused
             )
