@@ -2,7 +2,7 @@ import logging
 from dataclasses import replace
 
 from ranwatch.settings import ConsoleSettings, KafkaSettings
-from ranwatch.stopping import stop_on_signals
+from ranwatch.stopping import stop_on_signals, wait_for
 
 log = logging.getLogger(__name__)
 
@@ -16,4 +16,4 @@ def console(settings: ConsoleSettings, kafka: KafkaSettings) -> None:
     settings = replace(settings, store=settings.store or default_path(kafka))
     with serving(kafka, settings, stop) as address:
         log.info("The console is at %s and its store is %s", address, settings.store)
-        stop.wait()
+        wait_for(stop)

@@ -3,6 +3,7 @@ import sys
 
 from ranwatch.cli.options import Model
 from ranwatch.settings import KafkaSettings, LineSettings, WorkerSettings
+from ranwatch.stopping import wait_for
 
 
 def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: LineSettings) -> None:
@@ -17,4 +18,4 @@ def run(model: Model, kafka: KafkaSettings, settings: WorkerSettings, lines: Lin
     with waiting_for_bundle(model, kafka, settings):
         worker = Worker(kafka, settings, LiveModel(model, lines, settings.cell_timeout_seconds))
     with running(worker) as stop:
-        stop.wait()
+        wait_for(stop)
