@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import combinations
 
-from ranwatch.capture.source import CaptureFile, FirstRows
+from ranwatch.capture.source import CaptureFile, FirstRows, distinct_rows
 from ranwatch.codecs import dates, names, timestamps, values, vocabulary
 from ranwatch.codecs.columns import factorised
 from ranwatch.codecs.layout import Layout, quoted
@@ -124,7 +124,7 @@ def _holds_times(fields: Sequence[object]) -> bool:
 def _is_time(field: object) -> bool:
     if number := values.number(field):
         return bool(number[0] < 1e20 and timestamps.epoch_ms(number[0]) > 0)
-    return bool(dates.parse(str(field)[:100], "dmy") or dates.parse(str(field)[:100], "mdy"))
+    return bool(dates.in_either_order(str(field)))
 
 
 def _unused(layout: Layout, sample: FirstRows) -> list[str]:
@@ -148,5 +148,4 @@ def _possible_ids(layout: Layout, sample: FirstRows) -> list[str]:
 
 
 def _repeats(sample: FirstRows, columns: list[str]) -> int:
-    rows = list(zip(*(map(str, sample[column]) for column in columns), strict=True))
-    return len(rows) - len(set(rows))
+    return len(sample[columns[0]]) - distinct_rows(sample, columns) if columns else 0

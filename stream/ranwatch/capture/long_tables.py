@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ranwatch import limits
-from ranwatch.capture.source import FirstRows
+from ranwatch.capture.source import FirstRows, distinct_rows
 from ranwatch.capture.store import Store
 from ranwatch.codecs import names, values, vocabulary
 from ranwatch.codecs.columns import factorised
@@ -74,11 +74,9 @@ def _name_columns(columns: list[str], sample: FirstRows) -> list[str]:
 
 def _names_rows(name: list[str], layout: Layout, sample: FirstRows) -> bool:
     """Whether these columns tell apart the rows that have one series and time."""
-    without, with_name = (
-        set(zip(*(map(str, sample[it]) for it in layout.time + layout.row_ids + more), strict=True))
-        for more in ([], name)
-    )
-    return bool(names.best(name, vocabulary.PLAIN_KPI_NAME)) and len(with_name) > 1.5 * len(without)
+    known = layout.time + layout.row_ids
+    adds_rows = distinct_rows(sample, known + name) > 1.5 * distinct_rows(sample, known)
+    return bool(names.best(name, vocabulary.PLAIN_KPI_NAME)) and adds_rows
 
 
 def _has_measurements(column: str, sample: FirstRows) -> bool:

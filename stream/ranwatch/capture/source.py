@@ -19,6 +19,10 @@ SAMPLE_ROWS = 5000
 FirstRows = Mapping[str, Sequence[Any]]  # the first rows of a table, by column
 
 
+def distinct_rows(sample: FirstRows, columns: Sequence[str]) -> int:
+    return len(set(zip(*(map(str, sample[column]) for column in columns), strict=True)))
+
+
 @dataclass(slots=True)
 class Skipped:
     why: str

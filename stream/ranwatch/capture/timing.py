@@ -180,10 +180,7 @@ def with_zone(layout: Layout, sample: FirstRows) -> Layout:
     columns = [sample[name][-20:] for name in layout.time + zone]
     if any(map(_SMALL_NUMBER.fullmatch, map(str, columns[-1]))):  # such as a clock's error
         return layout
-    moments = [
-        dates.parse(it[:100], "dmy") or dates.parse(it[:100], "mdy")
-        for it in timestamps.joined(columns)
-    ]
+    moments = list(map(dates.in_either_order, timestamps.joined(columns)))
     if 2 * sum(bool(it and it.tzinfo) for it in moments) <= len(moments):
         return layout
     left_out = {name: why for name, why in layout.left_out.items() if name not in zone}

@@ -169,9 +169,8 @@ def _check_absent(found: ConvertedTable, for_model: bool) -> None:
         return
     layout = table.layout
     others = [table.columns[it] for it, why in layout.left_out.items() if why == NOT_ASKED_FOR]
-    has_words = not layout.kpis.keys().isdisjoint(
-        table.columns.keys()
-    )  # unless all are in a matrix
+    # The keys leave out the columns of a matrix, which hold only numbers.
+    has_words = not layout.kpis.keys().isdisjoint(table.columns.keys())
     for row in rows:
         known = len(kpis) - lacked.item(row)
         place = table.place[row]

@@ -46,6 +46,11 @@ def parse(text: str, order: str | None, zone: tzinfo | None = None) -> datetime 
         return None
 
 
+def in_either_order(text: str) -> datetime | None:
+    """To test whether a field is a date, before the order of day and month is known."""
+    return parse(text[:100], "dmy") or parse(text[:100], "mdy")
+
+
 def _moment(parts: dict[str, str], order: str | None) -> datetime:
     day, month = parts.get("day", "1"), parts.get("month", "1").lower()
     if "first" in parts:

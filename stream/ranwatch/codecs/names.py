@@ -7,11 +7,11 @@ from functools import lru_cache
 
 from ranwatch.codecs import vocabulary
 from ranwatch.codecs.units import UNIT
+from ranwatch.kpis import catalogue
 
 DECLARED = "kpis."  # marks a column that its format declares a KPI; the rest is its exact name
 _BRACKETED_UNIT = re.compile(rf"\s*[\[(]\s*(?:(?:unix|epoch) )?({UNIT})\s*[\])]", re.IGNORECASE)
 _LONGEST = 256  # characters of a name that are searched for words
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 # What a KPI is split by: `DRB.UEThpDl.UEID` in 3GPP's style, and `cqi{pci="1"}` in Prometheus's.
 _SPLIT_BY = re.compile(r"(?<=\w)\{.*\}$|(?:(\..+)\.(?:UEID|PLMN))$", re.IGNORECASE)
 
@@ -51,7 +51,7 @@ def never_a_kpi(name: str) -> str | None:
         if re.fullmatch(pattern, key(name)):
             return reason
     plain = _SPLIT_BY.sub(r"\1", _without_unit(name[:_LONGEST]))
-    words = " ".join(_WORD.findall(plain)).lower()
+    words = catalogue.words(plain)
     if unit_of(name) in ("ms", "us"):
         words += " ms"
     # A change of case need not start a word: `iMSI`.

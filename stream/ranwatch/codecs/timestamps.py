@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -111,10 +111,10 @@ def joined(columns: list[Sequence[Any]]) -> Sequence[Any]:
     """One column of times, from a date or its parts, a time of day or its parts, and a zone."""
     if len(columns) == 1:
         return columns[0]
-    return list(map(_from_parts, zip(*(map(str, column) for column in columns), strict=True)))
+    rows = zip(*(map(str, column) for column in columns), strict=True)
+    return list(map(cache(_from_parts), rows))  # cached for this call only: a field may be huge
 
 
-@lru_cache(maxsize=4096)
 def _from_parts(fields: tuple[str, ...]) -> str:
     day, *rest = (field.strip() for field in fields)
     if len(day) == 4 and day.isdecimal() and len(rest) > 1:

@@ -21,7 +21,7 @@ from ranwatch.kafka.reader import read_topic
 from ranwatch.kafka.sender import Sender
 from ranwatch.records import Records
 from ranwatch.settings import ConsoleSettings, KafkaSettings, LineSettings, WorkerSettings
-from ranwatch.stopping import stop_on_signals
+from ranwatch.stopping import stop_on_signals, wait_for
 from ranwatch.tools.replay import paced, send_records
 from ranwatch.views import incidents as incident_views
 from ranwatch.views.live import LiveView
@@ -107,7 +107,7 @@ def run_demo(
         if stay and has_ended.is_set():
             leave = stop_on_signals()
             print(f"The console stays at {address} until you press Ctrl-C.", flush=True)
-            leave.wait()
+            wait_for(leave)
 
 
 @contextmanager
